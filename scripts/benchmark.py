@@ -18,11 +18,12 @@ import pandas as pd
 import peers
 import torch
 from threadpoolctl import threadpool_limits
-from workloads import WORKLOADS, Workload, random_shapes
+from workloads import WORKLOADS, Workload, large_tables, random_shapes
 
 from perceptron_lab import PerceptronBatch
 from perceptron_lab.backends import open_backend, usable_cores
 from perceptron_lab.datasets import open_dataset
+from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams
 
 PEERS = {"numba": peers.numba_loop, "jax": peers.jax_scan, "torch": peers.batched_torch, "sklearn": peers.scikit_learn}
@@ -197,6 +198,22 @@ def whole_processes():
         yield {"process": name, "seconds": f"{seconds[name]:.2f}", "torch imports": f"{ratio:.1f}", "limit": limit}
 
 
+def reading_files():
+    """Rows that compare reading, checking and hashing a 100 MB CSV with `pandas.read_csv`."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "data.csv"
+
+        def ours():
+            path.touch()  # or it would be remembered
+            open_real("file", {"path": str(path)}, wants_classes=True)
+
+        for name, frame in large_tables():
+            frame.add_prefix("column_").to_csv(path, index=False)
+            theirs, seconds = (best_time(read, 9)[0] for read in (lambda: pd.read_csv(path), ours))
+            row = {"file": name, "ours, s": f"{seconds:.3f}", "pandas, s": f"{theirs:.3f}"}
+            yield row | {"ratio": f"{seconds / theirs:.2f}", "limit": f"1.5{' MISSED' * (seconds > 1.5 * theirs)}"}
+
+
 def print_markdown(rows):
     cells = pd.DataFrame(list(rows)).fillna("")
     for line in (cells.columns, ["---"] * cells.shape[1], *cells.to_numpy()):
@@ -204,7 +221,7 @@ def print_markdown(rows):
 
 
 def main():
-    families = [*dict.fromkeys(each.family for each in WORKLOADS), "random", "process"]
+    families = [*dict.fromkeys(each.family for each in WORKLOADS), "random", "process", "files"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", metavar="FAMILY", help=f"of {', '.join(families)} (default: all)")
     parser.add_argument("--dtype", nargs="+", default=["float64", "float32"], choices=["float64", "float32"])
@@ -222,6 +239,8 @@ def main():
     all_agree = True
     if "process" in (options.families or families):
         print_markdown(whole_processes())
+    if "files" in (options.families or families):
+        print_markdown(reading_files())
     for dtype in options.dtype if workloads else ():
         limit, rows = product_rate(dtype, "cpu", options.threads), []
         for work in workloads:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,18 @@ def random_shapes(rng, count):
         seeds = max(2, int(3e7 / (samples * (features + 10) * rates)))
         shape = ragged(rule, features, seeds, samples, rates, f"{rule}, {samples} x {features}, {rates} rates")
         yield Workload(**vars(shape) | {"family": "random", "floor": 1, "keys": shape.keys | {"max_epochs": 100}})
+
+
+def large_tables():
+    """Each is about 100 MB as a CSV."""
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(256, size=(55_000, 784)) * (rng.random((55_000, 784)) < 0.2)
+    for name, x, labels in (
+        ("pixels", pixels, range(10)),
+        ("numbers with 6 decimals", rng.normal(size=(520_000, 20)).round(6), ["yes", "no"]),
+        ("numbers with 17 digits", rng.normal(size=(100_000, 50)), [0, 1]),
+    ):
+        yield f"{len(x):,} x {x.shape[1]} {name}", pd.DataFrame(x).assign(label=rng.choice(labels, len(x)))
 
 
 FIXED = {"rule": "perceptron", "order": "fixed"}

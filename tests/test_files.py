@@ -8,6 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from perceptron_lab.datasets.files import parsing
 from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams
 from perceptron_lab.errors import InputError
@@ -32,6 +33,13 @@ def write(tmp_path):
     return write
 
 
+@pytest.fixture(params=["small", "large"])
+def _of_any_size(request, monkeypatch):
+    """Large files have a parser of their own."""
+    if request.param == "large":
+        monkeypatch.setattr(parsing, "LARGE_BYTES", 0)
+
+
 def read(path, **options):
     data = open_real("file", {"path": path, **options}, wants_classes=True)
     return data.outline, *data.draw(Streams(None, np.array([0])))
@@ -54,6 +62,7 @@ SAME_ROWS = {
     "no last line end": CLEAN.strip(),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
+    "CR, with an empty row on top": "\r" + CLEAN.replace("\n", "\r"),
     "BOM": "\ufeff" + BODY,
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -77,6 +86,7 @@ SAME_ROWS = {
 }
 
 
+@pytest.mark.usefixtures("_of_any_size")
 @pytest.mark.parametrize("text", SAME_ROWS.values(), ids=SAME_ROWS)
 def test_variations_give_the_same_rows(write, text):
     assert_clean(write(text))
@@ -92,6 +102,7 @@ REFUSED = [
     ("a;b\n1,234;x\n2,500;y\n3,100;x\n", "'1,234' is not a plain number.*dataset.decimal"),
     (CLEAN.replace("4.9,", ""), "row 3: '3.0,no' has 2 fields, where other rows have 3"),
     (BODY.replace("5.1,", ""), "row 1"),
+    (CLEAN.replace("3.0,no", "3.0"), "row 3: '4.9,3.0' has 2 fields"),
     (CLEAN.replace("3.0,no", "3.0,no,7"), "row 3.*has 4 fields"),
     (CLEAN.replace("3.2,yes", '3.2,"yes'), "row 4, column 'kind': a quote is not closed"),
     (BODY.replace("5.1", "five"), "header or data.*dataset.header"),
@@ -101,6 +112,7 @@ REFUSED = [
     ("", "is empty"),
     ("1\n2\n3\n", "needs a feature and a label"),
     (CLEAN.replace("yes", "sí").encode("latin-1"), r"not UTF-8 text \(line 2\)"),
+    (CLEAN.replace("14.6", "1\x004.6"), r"not UTF-8 text \(line 5\)"),
     (CLEAN.encode("utf-16"), "Save it as UTF-8"),
     (CLEAN.replace("no", "yes"), "'yes' in every row"),
     ("+1 2:1 1:1\n-1 1:1\n", "cannot be read as LIBSVM"),
@@ -109,6 +121,7 @@ REFUSED = [
 ]
 
 
+@pytest.mark.usefixtures("_of_any_size")
 @pytest.mark.parametrize(("content", "message"), REFUSED, ids=[message for _, message in REFUSED])
 def test_doubtful_files_are_refused_with_the_cause(write, content, message):
     with pytest.raises(InputError, match=message):
@@ -122,6 +135,7 @@ def test_options_settle_doubtful_files(write):
     assert train.x.tolist() == [[[1.234], [2.5]]]
 
 
+@pytest.mark.usefixtures("_of_any_size")
 def test_missing_values_are_dropped_or_filled_and_counted(write):
     path = write("1,10,a\n?,20,b\n3,oops,a\n8,60,b\n")
     outline, train, _ = read(path, missing="drop")
@@ -135,6 +149,18 @@ def test_missing_values_are_dropped_or_filled_and_counted(write):
 def test_a_column_is_typed_by_the_whole_file(write):
     path = write("a,b\n" + "1,x\n2,y\n" * 600_000 + "2.5,x\n")  # more than one of Arrow's blocks
     assert read(path)[1].x[0, -2:, 0].tolist() == [2, 2.5]
+
+
+def test_a_large_file_keeps_every_bit_and_spelling(write, monkeypatch):
+    monkeypatch.setattr(parsing, "LARGE_BYTES", 0)
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((100_000, 3)) * 10.0 ** rng.integers(-30, 30, (100_000, 3))  # enough to parse in parallel
+    outline, train, _ = read(
+        write(pd.DataFrame(x).add_prefix("x").assign(y=np.where(x[:, 0] > 0, "TRUE", "FALSE")).to_csv())
+    )
+    assert np.array_equal(train.x[0], x)
+    assert outline.classes == ("FALSE", "TRUE")
+    assert np.array_equal(train.y[0], np.sign(x[:, 0]))
 
 
 def test_an_id_is_left_out_aloud_and_the_label_is_suggested(write):

@@ -28,7 +28,7 @@ class Dialect:
     width: int
     filled_width: int  # without trailing separators
     names: Row | None
-    numeric: list[int]  # the columns that begin with a number
+    first: Row  # of the data; it hints at each column's type
     title_rows: int  # filled rows above the table
     data_start: int  # rows of any kind above the data
 
@@ -82,8 +82,8 @@ def find_dialect(source: str, content: Content, reading: Reading) -> Dialect:
     names = [*map(cells.tidy, first), *[""] * width][:width] if has_header else None
     data = body if has_header else [first, *body]
     decimal = reading.decimal or _decimal_mark(data)
-    numeric = [index for row in data[:1] for index, cell in enumerate(row) if cells.looks_numeric(cell)]
-    return Dialect(separator, decimal, width, min(width, filled_width), names, numeric, titles, start + has_header)
+    filled_width, first = min(width, filled_width), data[0] if data else []
+    return Dialect(separator, decimal, width, filled_width, names, first, titles, start + has_header)
 
 
 def _count_titles(rows: Sequence[Row], width: int, filled_width: int) -> int:

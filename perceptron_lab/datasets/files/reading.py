@@ -85,7 +85,7 @@ def _parse(paths: Sequence[Path], contents: Sequence[Content], reading: Reading)
     if "libsvm" in kinds:
         return formats.read_libsvm(sources, unpacked)
     sheets = []
-    for part, source, kind, content in zip(("train", "test"), sources, kinds, unpacked, strict=False):
+    for part, path, source, kind, content in zip(("train", "test"), paths, sources, kinds, unpacked, strict=False):
         match kind:
             case "arff":
                 sheets.append(formats.read_arff(source, content))
@@ -96,7 +96,9 @@ def _parse(paths: Sequence[Path], contents: Sequence[Content], reading: Reading)
             case "xlsx":
                 sheets.append(formats.read_workbook(source, content, reading))
             case _:
-                sheets.append(read_delimited(source, content, reading))
+                sheets.append(
+                    read_delimited(source, content, reading, path if isinstance(content, mmap.mmap) else None)
+                )
     return sheets
 
 
@@ -116,16 +118,24 @@ def _unpack(kind: str | None, path: Path, content: Content) -> tuple[str, Conten
     kind = kind or FORMAT_BY_SUFFIX.get(suffix)
     if kind in ("parquet", "xlsx", "npz"):
         return kind, content
-    try:
-        if np.frombuffer(content, np.uint8).max() > 127:  # ASCII needs no second look
-            codecs.decode(content)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
+    if (flaw := _first_flaw(content)) >= 0:
+        line = content[:flaw].count(b"\n") + 1
         raise InputError(
             f"{path.name} is not UTF-8 text (line {line}). Save it as UTF-8 ('CSV UTF-8' in Excel), "
             f"or name its format with dataset.format: {', '.join(FORMATS)}."
-        ) from None
+        )
     if content[:3] == codecs.BOM_UTF8:
         content = content[3:]
     start = content[:65536]
     return kind or ("arff" if ARFF_START.search(start) else "libsvm" if LIBSVM_ROW.search(start) else "text"), content
+
+
+def _first_flaw(content: Content) -> int:
+    """Where the content stops being text, or -1. A parser might end a number at a zero byte."""
+    if np.frombuffer(content, np.int8).min() > 0:  # plain ASCII needs no second look
+        return -1
+    try:
+        codecs.decode(content)
+    except UnicodeDecodeError as error:
+        return error.start
+    return content.find(b"\0")
