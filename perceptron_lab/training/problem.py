@@ -47,7 +47,7 @@ class Problem:
         return Samples(*optimum.condense(self._on_host(self.train.x), self.targets[0]))
 
     def _condenses(self, loss: Formula) -> bool:
-        return loss is rules.squared_loss and self.heads == 1 and self.samples >= 2 * (self.features + 2)
+        return loss is rules.squared_loss and self.heads == 1 and self.samples >= 1.25 * (self.features + 2)
 
     def gauge(self, loss: Formula) -> Samples:
         """The fewest samples that give the training loss."""

@@ -25,6 +25,7 @@ from perceptron_lab.formulas import Array, Formula
 
 ROUND_STEPS = 150  # the fewest in a round, to pay for packing a block
 UNSTOPPED_ROUND_STEPS = 4000  # where no model leaves early, packing again gains nothing
+SHELF_PLACES = 2**20  # for each thread
 NO_SCREENING = Costs(0.0, 0.0, 0.0, 0.0)
 
 
@@ -53,7 +54,10 @@ class CpuBackend:
         return np.einsum("...i,...i->...", a, b)
 
     def random(self, distribution: Formula, keys: np.ndarray, count: int) -> np.ndarray:
-        keys, numbers = self.asarray(keys, "int64"), np.empty((len(keys), count))
+        keys, numbers = (
+            self.asarray(keys, "int64"),
+            packing.aligned_zeros(len(keys) * count, float).reshape(len(keys), count),
+        )
         fill = compiled(fill_random, distribution).ctypes
         tasks = int(np.clip(8 * numbers.size // threads.SMALLEST_TASK, 1, self.threads))
         cuts = [len(keys) * task // tasks for task in range(tasks + 1)]
@@ -134,12 +138,13 @@ class CpuBackend:
         rows = [(kernel_for(t.layout), t.layout.models, t.layout.viewers, t.fewest, t.blocks) for t in tiers]
         kernels = Kernels(np.array(rows), kernel_for(alone(scoring)), screened, orders, frame.ctypes.data)
         scratch_bytes = max(tier.blocks * block_bytes(tier.layout) for tier in tiers)
-        scratch_bytes += 4 * (screening.LEDGER + screening.padded(work.samples)) * bool(screened)
+        shelf_size = screening.shelf_size(work.samples)
+        shelves = min(int(live[-1] - live[0]) + 1, SHELF_PLACES // shelf_size) * bool(screened)
         order_entries = packing.STREAMS_AT_ONCE * packing.longest_round(work.samples) * work.samples * bool(orders)
 
         @functools.cache
         def room_of(thread: int) -> Room:
-            return Room.of_size(scratch_bytes, order_entries, len(tiers))
+            return Room.of_size(scratch_bytes, order_entries, shelves, shelf_size, len(tiers))
 
         def run(begin: int, end: int) -> None:
             packing.run_models(kernels, costs, work, room_of(threading.get_ident()), live[begin:end].copy())

@@ -1,7 +1,7 @@
 """A block: the few models whose scores fill a register or two. It lives in scratch memory while a kernel runs."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,6 +31,7 @@ ARRAYS = ("weights", "memory", "batch_sum", "before")
 VECTORS = ("rate", "head", "first_row", "running", "watch", "record", "goal", "ceiling", "safe", "total", "updates")
 OWED = ("owed_first", "owed_second")
 SCORED_TOGETHER = 4  # samples, in a pass that only scores
+BETWEEN_CHECKS = 16  # samples, in a pass that may end early
 
 
 def _vector_names(layout: Layout) -> list[str]:
@@ -54,7 +55,6 @@ class Block:
         self.members = Memory(members, INT64) + index * (self.lanes + layout.viewers)
         arrays = Memory(scratch, self.real) + index * (block_bytes(layout) * 8 // BITS[self.real])
         self.weights, self.memory, self.batch_sum, self.before = (arrays + i * layout.size for i in range(4))
-        self.spare = (arrays + block_bytes(layout) * 8 // BITS[self.real]).pointer  # if it is the only block
         self._vectors = Memory((arrays + len(ARRAYS) * layout.size).pointer, INT64)
 
     def field(self, name: str, kind: Any = None) -> Memory:
@@ -145,12 +145,18 @@ class Block:
         return value_of(apply(formula, xp, quantities), self.real).to(self.real).spread(self.lanes)
 
     @contextmanager
-    def each_dot(self, x: Memory, samples: Value) -> Iterator[tuple[Value, list[Value], Value]]:
-        """Run some code for every sample in turn, with its index, its rows and its dot product."""
+    def each_dot(
+        self, x: Memory, samples: Value, undecided: Callable[[], Value] | None = None
+    ) -> Iterator[tuple[Value, list[Value], Value]]:
+        """Run some code for each sample, with its index, rows and dot product, while a running model is `undecided`."""
         first_rows = [self.frame.draw[self.members[viewer]] * samples for viewer in range(self.layout.viewers)]
         together = 1 if is_narrow(self.scoring) else SCORED_TOGETHER
         dots = Memory.on_stack(self.real, together * self.lanes)
-        with loop(0, samples, together, rolled=True) as first:
+        with (
+            loop(0, samples, BETWEEN_CHECKS, rolled=True) as begin,
+            when((self.running & undecided()).any()) if undecided else nullcontext(),
+            loop(begin, call("smin", begin + BETWEEN_CHECKS, samples), together, rolled=True) as first,
+        ):
             indices = [call("smin", first + ahead, samples - 1) for ahead in range(together)]
             for ahead, dot in enumerate(self.dots([self.sample(x, [row + i for row in first_rows]) for i in indices])):
                 dots[ahead * self.lanes] = dot
@@ -158,16 +164,12 @@ class Block:
                 index = first + place
                 yield index, [row + index for row in first_rows], dots.vector(place * self.lanes, self.lanes)
 
-    def means(self, formulas: list[Formula], x: Memory, y: Memory, samples: Value, keep_scores: bool = False) -> list:
-        """Each formula's mean over the samples, in float64."""
-        sums = [Variable(value_of(0, FLOAT64).spread(self.lanes)) for _ in formulas]
-        with self.each_dot(x, samples) as (index, rows, dot):
-            quantities = self.quantities(dot, y, rows)
-            for total, formula in zip(sums, formulas, strict=True):
-                total.value += self.evaluate(formula, quantities)
-            for lane in range(self.lanes if keep_scores else 0):
-                self.frame.scores[self.members[lane] * samples + index] = quantities["score"][lane]
-        return [total.value / samples.to(FLOAT64) for total in sums]
+    def mean(self, formula: Formula, x: Memory, y: Memory, samples: Value, cap: Value | None = None) -> Value:
+        """Over the samples, in float64. No term is negative, so a mean above its `cap` may be cut short above it."""
+        total, count = Variable(value_of(0, FLOAT64).spread(self.lanes)), samples.to(FLOAT64)
+        with self.each_dot(x, samples, None if cap is None else lambda: total.value / count <= cap) as (_, rows, dot):
+            total.value += self.evaluate(formula, self.quantities(dot, y, rows))
+        return total.value / count
 
 
 def measure_blocks(layout: Layout, scratch: Any, frame: Value, members: Value, count: Value, *unused: Value) -> None:
@@ -176,7 +178,13 @@ def measure_blocks(layout: Layout, scratch: Any, frame: Value, members: Value, c
     with loop(0, count, rolled=True) as index:
         block = Block(layout, data, scratch, members, index)
         block.load()
-        formulas = [scoring.loss, rules.zero_one_loss]
-        loss, error = block.means(formulas, data.x, data.y, data.samples, keep_scores=scoring.one_vs_rest)
+        sums = [Variable(value_of(0, FLOAT64).spread(block.lanes)) for _ in range(2)]
+        with block.each_dot(data.x, data.samples) as (sample, rows, dot):
+            quantities = block.quantities(dot, data.y, rows)
+            for total, formula in zip(sums, (scoring.loss, rules.zero_one_loss), strict=True):
+                total.value += block.evaluate(formula, quantities)
+            for lane in range(block.lanes if scoring.one_vs_rest else 0):
+                data.scores[block.members[lane] * data.samples + sample] = quantities["score"][lane]
+        loss, error = (total.value / data.samples.to(FLOAT64) for total in sums)
         with block.each_model(block.running, loss=loss, error=error) as own:
             data.loss[own.model], data.error[own.model] = own.loss, own.error

@@ -1,5 +1,6 @@
 """The training kernel: some blocks run whole epochs, and each model leaves when it is done."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -111,36 +112,37 @@ def _judge(block: Block, epoch: Epoch, updates: Value) -> Value:
     """Each model's status at the epoch's end. It makes only the passes over the data that this needs."""
     frame, method, weights, layout = block.frame, epoch.method, block.weights, block.layout
     known = {"updates": updates, "goal": block.get("goal", FLOAT64)}
-    wanted = {name for name in ("loss", "error") if method.stop_needs(name)}
-    wanted |= {method.pocket_by} if method.keep == "pocket" else set()
+    pocket_by = method.pocket_by if method.keep == "pocket" else None
+    is_safe = length(block, lambda place: place.load(weights)) <= block.get("safe", FLOAT64)
     gauge = frame.gauge_x, frame.gauge_y, frame.gauge_samples
-    if "loss" in wanted:
-        (known["loss"],) = block.means([block.scoring.loss], *gauge)
-    if "error" in wanted:
-        (known["error"],) = block.means([rules.zero_one_loss], frame.x, frame.y, frame.samples)
+    # The pocket and the test for divergence need whole means. A stop test needs only to see that it has failed.
+    if pocket_by == "loss" or method.stop_needs("loss"):
+        cap = None if pocket_by == "loss" else where(is_safe, known["goal"], math.inf)
+        known["loss"] = block.mean(block.scoring.loss, *gauge, cap)
+    if pocket_by == "error" or method.stop_needs("error"):
+        cap = None if pocket_by == "error" else value_of(0, FLOAT64)
+        known["error"] = block.mean(rules.zero_one_loss, frame.x, frame.y, frame.samples, cap)
     if method.stop_needs("movement"):
         known["movement"] = length(block, lambda place: place.load(weights) - place.load(block.before))
         layout.each(lambda place: place.store(block.before, place.load(weights)))
     if method.stop is stopping.clean_epoch and method.order == "random":
         known["updates"] = _with_unseen_updates(block, epoch, updates)
-    if method.keep == "pocket":
-        _fill_pocket(block, known[method.pocket_by])
+    if pocket_by:
+        _fill_pocket(block, known[pocket_by])
 
     loss, finite = (Variable(known.get("loss", value_of(0, FLOAT64).spread(block.lanes))), Variable(updates >= 0))
-    is_safe = length(block, lambda place: place.load(weights)) <= block.get("safe", FLOAT64)
     with when((block.running & ~is_safe).any()):
         rate = block.get("rate")
         finite.value = layout.totals(lambda place: [(place.load(weights) * place.own(rate), 0.0)])[0] == 0.0
         if "loss" not in known and block.scoring.loss is not rules.zero_one_loss:
-            (loss.value,) = block.means([block.scoring.loss], *gauge)
+            loss.value = block.mean(block.scoring.loss, *gauge)
     passed, is_last = apply(method.stop, xp, known), epoch.epoch + 1 == frame.max_epochs
     return stopping.verdict(xp, passed, finite.value, loss.value, block.get("ceiling", FLOAT64), is_last)
 
 
 def _with_unseen_updates(block: Block, epoch: Epoch, updates: Value) -> Value:
     count, factor = Variable(updates), epoch.factor(epoch.steps - 1)
-    with when((block.running & (updates == 0)).any()), block.each_dot(block.frame.x, block.frame.samples) as scored:
-        _, rows, dot = scored
+    with block.each_dot(block.frame.x, block.frame.samples, lambda: count.value == 0) as (_, rows, dot):
         count.value += (epoch.pull(block, dot, rows, factor) != 0.0).to(INT64)
     return count.value
 

@@ -55,14 +55,16 @@ class Room(NamedTuple):
 
     scratch: np.ndarray
     orders: np.ndarray
+    shelves: np.ndarray  # [model mod their number, place]: for screening
     members: np.ndarray  # [tier, MEMBERS]: the blocks that wait for a call
     filled: np.ndarray  # [tier]: how many of those blocks' viewers have their models
 
     @classmethod
-    def of_size(cls, scratch_bytes: int, order_entries: int, tiers: int) -> "Room":
+    def of_size(cls, scratch_bytes: int, order_entries: int, shelves: int, shelf_size: int, tiers: int) -> "Room":
         orders = np.zeros(order_entries + OVERREAD, np.int32)
         members = np.empty((tiers + 1, MEMBERS), np.int64)
-        return cls(aligned_zeros(scratch_bytes, np.uint8), orders, members, np.zeros(tiers, np.int64))
+        kept = aligned_zeros(shelves * shelf_size, np.float32).reshape(shelves, shelf_size)
+        return cls(aligned_zeros(scratch_bytes, np.uint8), orders, kept, members, np.zeros(tiers, np.int64))
 
 
 def aligned_zeros(count: int, dtype: type) -> np.ndarray:
@@ -116,10 +118,11 @@ def run_models(kernels: Kernels, costs: Costs, work: Work, room: Room, live: np.
 
             if kernels.screened:
                 step = costs.step_in_lanes if end - begin > 3 else costs.step_alone
-                affordable = samples * (step - costs.refresh / (last - first)) / costs.mistake
+                affordable = samples * (step - costs.refresh / first) / costs.mistake
                 for index in range(begin, end):
                     if work.recent[live[index]] < affordable and not work.cancelled[0]:
-                        lone[0], lone[1] = live[index], order
+                        shelf = room.shelves[live[index] % len(room.shelves)]
+                        lone[0], lone[1], lone[2] = live[index], order, shelf.ctypes.data
                         call_kernel(kernels.screened, scratch, kernels.frame, lone.ctypes.data, 1, first, last)
                         live[index], live[begin] = live[begin], live[index]
                         begin += 1

@@ -18,16 +18,17 @@ from perceptron_lab.backends.cpu.steps import Blocks, Epoch, overlap
 from perceptron_lab.backends.cpu.vectors import (
     FLOAT32,
     FLOAT64,
+    INT32,
     INT64,
     Memory,
     Value,
     Variable,
     call,
+    first_where,
     fma,
     loop,
     repeat_while,
     value_of,
-    vector_of,
     when,
     where,
 )
@@ -38,7 +39,7 @@ SCREENED_RULES = (rules.perceptron, rules.hinge, rules.passive_aggressive)
 MOST_SAMPLES = 4096
 MOST_GRAM_BYTES = 2**28
 STRETCH = 32  # margins that are updated at once
-LEDGER = 16  # float32 places before the margins, for the counts that outlive an epoch
+LEDGER = 16  # float32 places before the margins: the counts since they were fresh, and whose they are
 
 
 def can_screen(method: Method, train: Samples) -> bool:
@@ -49,6 +50,11 @@ def can_screen(method: Method, train: Samples) -> bool:
 
 def padded(samples: int) -> int:
     return -(-samples // STRETCH) * STRETCH
+
+
+def shelf_size(samples: int) -> int:
+    """A shelf keeps one model's margins from round to round: float32 places, whole cache lines."""
+    return LEDGER + padded(samples)
 
 
 def gram_entries(train: Samples, fit_bias: bool) -> dict[str, object]:
@@ -67,9 +73,16 @@ def gram_entries(train: Samples, fit_bias: bool) -> dict[str, object]:
 class ScreenedEpoch(Epoch):
     def run(self, blocks: Blocks) -> None:
         with blocks() as block:
-            self.margins, ledger = Memory(block.spare, FLOAT32) + LEDGER, Memory(block.spare, FLOAT64)
+            model, shelf = block.members[0], block.members[2]
+            self.margins, ledger, label = (
+                Memory(shelf, FLOAT32) + LEDGER,
+                Memory(shelf, FLOAT64),
+                Memory(shelf, INT64) + 3,
+            )
+            is_stale = (label[0] != model) | (label[1] != self.epoch + 1)  # epochs from 1, as a new shelf holds zeros
+            label[0], label[1] = model, self.epoch + 2
             # Doubts grow with the updates made, and each costs as much as eight margins worked out afresh.
-            with when(self.is_first | (8.0 * ledger[1] > self.frame.samples) | (ledger[0] > 2.0**16)):
+            with when(is_stale | (8.0 * ledger[1] > self.frame.samples) | (ledger[0] > 2.0**16)):
                 self.refresh(block)
                 size = block.layout.totals(lambda place: [(place.load(block.weights),) * 2])[0][0]
                 ledger[0], ledger[1], ledger[2] = 0, 0, call("sqrt", size)
@@ -125,7 +138,7 @@ class ScreenedEpoch(Epoch):
         return block.get("option margin")[0].to(FLOAT64) if is_hinge else value_of(1, FLOAT64)
 
     def slack_of(self, block: Block, threshold: Value, start_size: Value) -> Callable[[Value], Value]:
-        """The most by which rounding can part a rough margin near the threshold from the true one, twice over."""
+        """The most by which rounding can part a rough margin near the threshold from the true one, and more."""
         radius = self.frame.radii[self.frame.draw[block.members[0]]]
         rough, fine = np.finfo(np.float32), np.finfo(block.scoring.dtype)
         underflow = 2.0**-100 + 4 * float(fine.tiny) / block.get("rate")[0].to(FLOAT64)
@@ -133,13 +146,14 @@ class ScreenedEpoch(Epoch):
 
         speed = 2.0 * radius * radius  # the furthest that one update can move a margin
         reach = start_size * radius  # the largest that a margin could be at the refresh
-        # After k updates, the margins' roundings add up to (k + 4) eps (threshold + k speed), and the weights' to
-        # (k + dot_roundings) eps (reach + k speed).
+        # A rounding is at most eps / 2 of its result, and j updates ago the margin was within j speed of where it is.
+        # So after k updates the margins' roundings add up to (k + 4) eps (threshold + k speed / 2) / 2, and the
+        # weights' to less than (k + dot_roundings) eps (reach + k speed).
         of_margins, of_weights = float(rough.eps), float(fine.eps)
         constant = 4 * of_margins * threshold + dot_roundings * of_weights * reach + underflow
         constant = where(reach + threshold + speed < 1e30, constant, np.inf)
         linear = of_margins * (threshold + 4.0 * speed) + of_weights * (reach + dot_roundings * speed)
-        quadratic = (of_margins + of_weights) * speed
+        quadratic = (0.3 * of_margins + of_weights) * speed
 
         def slack(changes: Value) -> Value:
             return fma(fma(quadratic, changes, linear), changes, constant)
@@ -148,17 +162,18 @@ class ScreenedEpoch(Epoch):
 
     def find(self, block: Block, position: Variable, limit: Value) -> Value:
         """Move on to the next position whose margin is not above the limit; whether there is one."""
-        samples, is_fixed, limit = self.frame.samples, self.order_offset is None, limit.to(FLOAT32)
-        lanes = STRETCH if is_fixed else OVERREAD
-        start = Variable(position.value & -lanes if is_fixed else position.value)
-        passed, found = Variable(position.value - start.value), Variable(value_of(0, INT64))
-        with repeat_while(lambda: (found.value == 0) & (start.value < samples)):
-            if is_fixed:
-                margins = self.margins.vector(start.value, lanes)
-            else:  # this may read past the epoch's order, into entries that are other samples' indices
-                order = block.order(0) + self.order_offset + start.value
-                margins = vector_of([self.margins[order[lane]] for lane in range(lanes)])
-            found.value = (~(margins > limit)).bits() >> passed.value << passed.value
-            start.value, passed.value = start.value + lanes, 0
-        position.value = start.value - lanes + found.value.lowest_bit()
-        return (found.value != 0) & (position.value < samples)
+        samples, limit = self.frame.samples, limit.to(FLOAT32)
+        if self.order_offset is None:
+            start, found = Variable(position.value & -STRETCH), Variable(value_of(0, INT64))
+            passed = Variable(position.value - start.value)
+            with repeat_while(lambda: (found.value == 0) & (start.value < samples)):
+                low = ~(self.margins.vector(start.value, STRETCH) > limit)
+                found.value = low.bits() >> passed.value << passed.value
+                start.value, passed.value = start.value + STRETCH, 0
+            position.value = start.value - STRETCH + found.value.lowest_bit()
+            return (found.value != 0) & (position.value < samples)
+        # The limit is positive, so the bits compare as the numbers do, and sooner. A NaN needs an infinite limit.
+        order, bits = block.order(0) + self.order_offset, Memory(self.margins.pointer, INT32)
+        highest = where(limit < np.inf, limit.view(INT32), 2**31 - 1)
+        position.value = first_where(lambda at: bits[order[at]] <= highest, position.value, samples, OVERREAD)
+        return position.value < samples

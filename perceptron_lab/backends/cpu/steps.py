@@ -55,7 +55,6 @@ class Epoch:
         self.counter = INT32 if self.real == FLOAT32 else INT64  # as wide as g, so that lanes line up
         self.order_offset = None if method.order == "fixed" else (epoch - first) * frame.samples
         self.steps = (frame.samples + frame.batch_size - 1) // frame.batch_size if method.batched else frame.samples
-        self.is_first = epoch == first
 
     def run(self, blocks: Blocks) -> None:
         frame = self.frame

@@ -250,6 +250,21 @@ def repeat_while(condition: Callable[[], Value]) -> Iterator[None]:
     emit.position_at_end(end)
 
 
+def first_where(test: Callable[[Value], Value], start: Value, stop: Value, at_once: int) -> Value:
+    """The first index that passes, or one from `stop` on. Up to `at_once` indices past `stop` may be tested."""
+    emit, index = builder.get(), Variable(start)
+    found = emit.append_basic_block()
+    with repeat_while(lambda: index.value < stop):
+        for _ in range(at_once):
+            failed = emit.append_basic_block()
+            emit.cbranch(test(index.value).ir, found, failed).set_weights([1, 9])
+            emit.position_at_end(failed)
+            index.value += 1
+    emit.branch(found)
+    emit.position_at_end(found)
+    return index.value
+
+
 def either(condition: Value, if_true: Callable[[], list[Value]], if_false: Callable[[], list[Value]]) -> list[Value]:
     """The values of one function or the other, where only the chosen one is run."""
     with builder.get().if_else(condition.ir) as (then, otherwise):
