@@ -131,7 +131,7 @@ class PerceptronBatch(torch.nn.Module):
         backend = self._backend()
         x = x if self.eager or x.is_cuda else x.numpy()
         draws = x.reshape(-1, *x.shape[-2:])
-        samples = Samples(draws, np.broadcast_to(targets, draws.shape[:2]).copy())
+        samples = Samples(draws, np.broadcast_to(targets, draws.shape[:2]))
         problem = Problem(backend, samples, None, len(labels), recipe.dtype)
         if self.labels is None and (problem.heads != self._weights().shape[1] or self._init["name"] == "least_squares"):
             self._start_afresh(problem.heads, problem)

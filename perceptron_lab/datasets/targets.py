@@ -16,7 +16,7 @@ def targets_from(y: Any, task: str, wants_classes: bool, known: list[Any] | None
     `task` is as `dataset.task`, or `numbers`: regression, unless y holds words or only two values.
     """
     y = np.asarray(y)
-    if known in (None, [-1, 1]) and task != "regression" and y.dtype.kind in "if" and (np.abs(y) == 1).all():
+    if known in (None, [-1, 1]) and task != "regression" and y.dtype.kind in "if" and ((y == 1) | (y == -1)).all():
         return y, [-1, 1]  # even if one of the two does not occur
     sheet = plain_sheet("y", y.ravel())
     if task == "numbers":
