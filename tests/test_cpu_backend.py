@@ -68,6 +68,24 @@ def test_screening_changes_no_bit(case, monkeypatch):
     never, always = results(1e9), results(1e-9)
     assert (never[2], always[2]) == (False, True)
     np.testing.assert_equal(never[:2], always[:2])
+    # Now models move in and out of screening, and take each other's shelves.
+    monkeypatch.setattr("perceptron_lab.backends.cpu.SHELF_PLACES", 400)
+    for mistake_cost in (1e-9, 2.5):
+        np.testing.assert_equal(results(mistake_cost), always)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        parity.Case("logistic", 2, 70),
+        parity.Case("delta", 70, 50, classes=0),
+        parity.Case("passive_aggressive", 5, 50),
+        parity.Case("perceptron", 2, 60, recipe={"order": "random"}),
+    ],
+    ids=str,
+)
+def test_a_pass_that_ends_early_gives_the_right_verdict(case):
+    parity.check_against_reference(cpu(), case, group_sizes=(9, 1, 1), max_epochs=30)
 
 
 def test_registers_of_any_width_give_the_same_bits(monkeypatch):

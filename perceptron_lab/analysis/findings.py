@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from perceptron_lab.analysis.tables import Group, Tables
+from perceptron_lab.sweeps.cells import Cell
 
 
 def epochs_text(epochs: float, cap: int) -> str:
@@ -41,10 +42,14 @@ def best_held_out(tables: Tables) -> list[pd.Series]:
     tasks = [key for key in tables.plan.spec.axes if key.startswith("dataset") and key != "dataset.standardize"]
     merit = rows["mean_test_error"].fillna(rows["mean_test_loss"])
     # Errors can be compared across rules, but a squared loss and an absolute one cannot.
-    losses = np.array([cell.config.get("rule.loss", "squared") for cell in tables.plan.cells])
+    losses = np.array([_loss_of(tables, cell) for cell in tables.plan.cells])
     measure = np.where(rows["mean_test_error"].isna(), losses[tables.cell_numbers(rows["setting"])], "error")
     best = merit.groupby([*(rows[key] for key in tasks), measure], dropna=False, sort=False).idxmin()
     return [rows.loc[index] for index in best[:10]]
+
+
+def _loss_of(tables: Tables, cell: Cell) -> str:
+    return cell.loss_and_stop(tables.plan.outline(cell))[0]
 
 
 def held_out_findings(tables: Tables) -> list[str]:
@@ -53,7 +58,7 @@ def held_out_findings(tables: Tables) -> list[str]:
         setting = f"{tables.label(row, tables.varying_keys)}, lr={row['lr']:.4g}"
         baseline = tables.evidence.get("baselines", {}).get(str(row["setting"]))
         if pd.isna(row["mean_test_error"]):
-            loss = tables.cell_of(row["setting"]).config.get("rule.loss", "squared")
+            loss = _loss_of(tables, tables.cell_of(row["setting"]))
             result = f"mean {loss} loss {row['mean_test_loss']:.4g}"
         else:
             result = f"mean error {row['mean_test_error']:.2%}"

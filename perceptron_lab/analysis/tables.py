@@ -49,10 +49,12 @@ class Group:
         return self.cell.config["max_epochs"]
 
     @property
+    def loss(self) -> str:
+        return self.cell.loss_and_stop(self.outline)[0]
+
+    @property
     def stop(self) -> str:
-        config = self.cell.config
-        by_default = "clean_epoch" if self.outline.classes else "loss_gap"  # for a bare function
-        return config.get("rule.stop", by_default) if config["stop"] == "auto" else config["stop"]
+        return self.cell.loss_and_stop(self.outline)[1]
 
     @property
     def measure(self) -> str:
@@ -61,7 +63,7 @@ class Group:
     @property
     def plotted_measure(self) -> str:
         """A gradient rule's training error drops at once; its loss is what tells rates apart."""
-        descends = self.cell.config.get("rule.loss") in ("squared", "absolute", "log")
+        descends = self.loss in ("squared", "absolute", "log")
         return "loss" if descends and not self.outline.test_samples else self.measure
 
     @property

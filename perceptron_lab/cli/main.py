@@ -1,5 +1,6 @@
 """Chooses the command, and turns whatever the user can mend into one line."""
 
+import gc
 import importlib
 import logging
 import os
@@ -51,4 +52,8 @@ def main() -> None:
     logger.addHandler(_Notices())
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    sys.exit(run(sys.argv[1:]))
+    # The libraries make a million lasting objects. Searching them for garbage would take a tenth of a small sweep.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

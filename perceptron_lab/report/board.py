@@ -169,7 +169,7 @@ def _log_curves(logs: Logs, tables: Tables, names: dict[Group, str]) -> None:
     curves = tables.curves([setting for rates in chosen.values() for setting in rates["setting"]])
     for group, rates in chosen.items():
         measures = ["train_error", "test_error"] * bool(group.outline.classes)
-        measures += ["train_loss", "test_loss"] * (group.cell.config.get("rule.loss") != "zero_one")
+        measures += ["train_loss", "test_loss"] * (group.loss != "zero_one")
         for rate in rates[rates["setting"].isin(curves)].itertuples():
             curve = curves[rate.setting]
             for measure in measures:

@@ -16,7 +16,7 @@ from perceptron_lab.datasets import open_dataset
 from perceptron_lab.datasets.record import Dataset, Outline
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.spec import Spec, length
-from perceptron_lab.training.recipe import Recipe, Rule
+from perceptron_lab.training.recipe import Recipe, Rule, loss_and_stop
 
 MOST_CELLS = 10_000
 
@@ -47,6 +47,11 @@ class Cell:
         """Each axis's value at these settings."""
         places = np.unravel_index(settings, [len(values) for values in self.axes.values()])
         return {key: values[place] for (key, values), place in zip(self.axes.items(), places, strict=True)}
+
+    def loss_and_stop(self, outline: Outline) -> tuple[str, str]:
+        """Their names, which need no rule from Python."""
+        stop = self.config.get("rule.stop") if self.config["stop"] == "auto" else self.config["stop"]
+        return loss_and_stop(self.config.get("rule.loss"), stop, len(outline.classes))
 
     def seeds_at(self, places: np.ndarray) -> np.ndarray:
         if isinstance(self.seeds, range):

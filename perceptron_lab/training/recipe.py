@@ -16,6 +16,12 @@ RULE_INPUTS = ("score", "target", "output", "rate", "norm")
 LOSSES_FOR_CLASSES = ("zero_one", "hinge", "log")
 
 
+def loss_and_stop(loss: str | None, stop: str | None, classes: int) -> tuple[str, str]:
+    """Each as a rule names it, or else as suits data with this many classes (0 for regression)."""
+    loss = loss or ("zero_one" if classes else "squared")
+    return loss, stop or ("clean_epoch" if loss in ("zero_one", "hinge") else "loss_gap")
+
+
 @dataclass(frozen=True)
 class Rule:
     """A rule function, with the loss that reports on it and the stop test that suits it.
@@ -62,9 +68,7 @@ class Rule:
         return {key: value for key, value in named.items() if value} | (self.numbers() if with_numbers else {})
 
     def suited_to(self, classes: int) -> "Rule":
-        """With a loss and a stop test, for data with this many classes (0 for regression)."""
-        loss = self.loss or ("zero_one" if classes else "squared")
-        stop = self.stop or ("clean_epoch" if loss in ("zero_one", "hinge") else "loss_gap")
+        loss, stop = loss_and_stop(self.loss, self.stop, classes)
         return replace(self, loss=loss, stop=stop)
 
     @property

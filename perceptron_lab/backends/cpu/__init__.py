@@ -11,11 +11,12 @@ import psutil
 from perceptron_lab import stopping
 from perceptron_lab.backends.contract import Job, Leg, Measures, Models, Scoring, State
 from perceptron_lab.backends.cpu import packing, screening, threads
-from perceptron_lab.backends.cpu.block import block_bytes, measure_blocks
+from perceptron_lab.backends.cpu.block import block_bytes
 from perceptron_lab.backends.cpu.compiler import compiled
 from perceptron_lab.backends.cpu.epochs import train_blocks
 from perceptron_lab.backends.cpu.frame import pack_frame
 from perceptron_lab.backends.cpu.layouts import Layout
+from perceptron_lab.backends.cpu.measuring import measure_blocks
 from perceptron_lab.backends.cpu.packing import Costs, Kernels, Room, Work
 from perceptron_lab.backends.cpu.steps import Epoch
 from perceptron_lab.backends.cpu.streams import fill_orders, fill_random
@@ -54,10 +55,8 @@ class CpuBackend:
         return np.einsum("...i,...i->...", a, b)
 
     def random(self, distribution: Formula, keys: np.ndarray, count: int) -> np.ndarray:
-        keys, numbers = (
-            self.asarray(keys, "int64"),
-            packing.aligned_zeros(len(keys) * count, float).reshape(len(keys), count),
-        )
+        keys = self.asarray(keys, "int64")
+        numbers = packing.aligned_zeros(len(keys) * count, float).reshape(len(keys), count)
         fill = compiled(fill_random, distribution).ctypes
         tasks = int(np.clip(8 * numbers.size // threads.SMALLEST_TASK, 1, self.threads))
         cuts = [len(keys) * task // tasks for task in range(tasks + 1)]
@@ -117,7 +116,8 @@ class CpuBackend:
             costs = costs_of(job.method, samples)
             step = costs.step_in_lanes if len(leg.live) > 3 * len(job.train.y) else costs.step_alone
             gaining = np.count_nonzero(state.recent[leg.live] * costs.mistake < samples * step)
-            if gaining * (leg.last - leg.first) < job.train.y.size:
+            epochs_to_repay = len(job.train.y) * (samples + 60)  # as even a tiny Gram matrix takes a call to make
+            if gaining * (leg.last - leg.first) < epochs_to_repay:
                 return {}
             self._gram = job.train, fit_bias, screening.gram_entries(job.train, fit_bias)
         return self._gram[2]

@@ -33,7 +33,7 @@ class Costs(NamedTuple):
     """In cycles, roughly. They choose between kernels that give the same bits."""
 
     mistake: float  # when screened
-    refresh: float  # for each sample, at the start of a screened round
+    refresh: float  # for each sample, when a model comes to be screened
     step_in_lanes: float
     step_alone: float
 
@@ -118,6 +118,7 @@ def run_models(kernels: Kernels, costs: Costs, work: Work, room: Room, live: np.
 
             if kernels.screened:
                 step = costs.step_in_lanes if end - begin > 3 else costs.step_alone
+                # A refresh is repaid over the epochs to come, which are likely to be as many as those run.
                 affordable = samples * (step - costs.refresh / first) / costs.mistake
                 for index in range(begin, end):
                     if work.recent[live[index]] < affordable and not work.cancelled[0]:

@@ -39,7 +39,7 @@ SCREENED_RULES = (rules.perceptron, rules.hinge, rules.passive_aggressive)
 MOST_SAMPLES = 4096
 MOST_GRAM_BYTES = 2**28
 STRETCH = 32  # margins that are updated at once
-LEDGER = 16  # float32 places before the margins: the counts since they were fresh, and whose they are
+LEDGER = 16  # float32 places that a shelf keeps before its margins: a cache line
 
 
 def can_screen(method: Method, train: Samples) -> bool:
@@ -53,7 +53,7 @@ def padded(samples: int) -> int:
 
 
 def shelf_size(samples: int) -> int:
-    """A shelf keeps one model's margins from round to round: float32 places, whole cache lines."""
+    """In float32 places."""
     return LEDGER + padded(samples)
 
 
@@ -70,25 +70,32 @@ def gram_entries(train: Samples, fit_bias: bool) -> dict[str, object]:
     return {"gram": gram, "gram_width": padded(samples), "radii": radii}
 
 
+class Shelf:
+    """Keeps one model's margins from round to round, unless another model has needed the space."""
+
+    def __init__(self, address: Value):
+        self.margins = Memory(address, FLOAT32) + LEDGER
+        self.model, self.epochs = (Memory(address, INT64) + place for place in (0, 1))  # whose they are, and as of when
+        # The updates and doubts since the margins were fresh, and the weights' length then.
+        self.changes, self.doubts, self.start_size = (Memory(address, FLOAT64) + place for place in (2, 3, 4))
+
+
 class ScreenedEpoch(Epoch):
     def run(self, blocks: Blocks) -> None:
         with blocks() as block:
-            model, shelf = block.members[0], block.members[2]
-            self.margins, ledger, label = (
-                Memory(shelf, FLOAT32) + LEDGER,
-                Memory(shelf, FLOAT64),
-                Memory(shelf, INT64) + 3,
-            )
-            is_stale = (label[0] != model) | (label[1] != self.epoch + 1)  # epochs from 1, as a new shelf holds zeros
-            label[0], label[1] = model, self.epoch + 2
+            model, shelf = block.members[0], Shelf(block.members[2])
+            self.margins = shelf.margins
+            # A new shelf holds zeros, which match no model: none is screened in its first epoch.
+            is_stale = (shelf.model[0] != model) | (shelf.epochs[0] != self.epoch)
             # Doubts grow with the updates made, and each costs as much as eight margins worked out afresh.
-            with when(is_stale | (8.0 * ledger[1] > self.frame.samples) | (ledger[0] > 2.0**16)):
+            with when(is_stale | (8.0 * shelf.doubts[0] > self.frame.samples) | (shelf.changes[0] > 2.0**16)):
                 self.refresh(block)
                 size = block.layout.totals(lambda place: [(place.load(block.weights),) * 2])[0][0]
-                ledger[0], ledger[1], ledger[2] = 0, 0, call("sqrt", size)
-            changes, doubts = Variable(ledger[0]), Variable(ledger[1])
-            self.screen(block, changes, doubts, ledger[2])
-            ledger[0], ledger[1] = changes.value, doubts.value
+                shelf.changes[0], shelf.doubts[0], shelf.start_size[0] = 0, 0, call("sqrt", size)
+            changes, doubts = Variable(shelf.changes[0]), Variable(shelf.doubts[0])
+            self.screen(block, changes, doubts, shelf.start_size[0])
+            shelf.changes[0], shelf.doubts[0] = changes.value, doubts.value
+            shelf.model[0], shelf.epochs[0] = model, self.epoch + 1
 
     def refresh(self, block: Block) -> None:
         self.margins[self.frame.gram_width - STRETCH] = value_of(np.inf, FLOAT32).spread(STRETCH)
@@ -172,8 +179,8 @@ class ScreenedEpoch(Epoch):
                 start.value, passed.value = start.value + STRETCH, 0
             position.value = start.value - STRETCH + found.value.lowest_bit()
             return (found.value != 0) & (position.value < samples)
-        # The limit is positive, so the bits compare as the numbers do, and sooner. A NaN needs an infinite limit.
+        # Against a positive limit, bits compare as the numbers do, and sooner. No margin is NaN under a finite one.
         order, bits = block.order(0) + self.order_offset, Memory(self.margins.pointer, INT32)
-        highest = where(limit < np.inf, limit.view(INT32), 2**31 - 1)
+        highest = where((limit > 0.0) & (limit < np.inf), limit.view(INT32), 2**31 - 1)
         position.value = first_where(lambda at: bits[order[at]] <= highest, position.value, samples, OVERREAD)
         return position.value < samples

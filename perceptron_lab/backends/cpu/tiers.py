@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba.core.registry import cpu_target
 
+from perceptron_lab import rules
 from perceptron_lab.backends.contract import Method, Scoring
 from perceptron_lab.backends.cpu.layouts import Lanes, Layout, Strip, is_narrow
 from perceptron_lab.backends.cpu.packing import Costs
@@ -48,8 +49,9 @@ def tiers_for(scoring: Scoring) -> list[Tier]:
 def costs_of(method: Method, samples: int) -> Costs:
     scoring, passes = method.scoring, 1 + (method.keep == "average")
     vectors = scoring.width * np.dtype(scoring.dtype).itemsize / 32
+    scoring_again = 60 + 3 * vectors if method.rule is rules.passive_aggressive else 0
     return Costs(
-        mistake=40.0 + samples / 7 + 1.5 * vectors * passes,
+        mistake=65.0 + samples / 7 + 1.5 * vectors * passes + scoring_again,
         refresh=10 + vectors,
         step_in_lanes=1 + 1.5 * passes * scoring.width / register_lanes(scoring),
         step_alone=12 + 3 * vectors * passes,
