@@ -127,6 +127,7 @@ class PerceptronBatch(torch.nn.Module):
             self.recipe, rule=self.recipe.rule.suited_to(len(labels)), dtype=keys.checked("dtype", _name_of(x.dtype))
         )
         recipe.check_suits(len(labels))
+        keys.check_fits_dtype(self.lr.cpu().numpy(), recipe.dtype)
 
         backend = self._backend()
         x = x if self.eager or x.is_cuda else x.numpy()

@@ -31,6 +31,7 @@ def axes(*overrides, **composer):
         ("lr", "range(0.1,0.4,0.1)", [0.1, 0.2, 0.3]),
         ("lr", [0.5, 2], [0.5, 2]),
         ("seed", "range(2,9,3)", [2, 5, 8]),
+        ("seed", "range(1,2,100000000000000000000)", [1]),
         ("max_epochs", "1e6", [1_000_000]),
         ("batch_size", "1,full", [1, "full"]),
         ("dataset", "[iris,xor]", ["iris", "xor"]),

@@ -1,5 +1,6 @@
 import collections
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import parity
@@ -9,10 +10,11 @@ from scipy import stats
 
 from perceptron_lab import PerceptronBatch, seeding
 from perceptron_lab.backends import open_backend
-from perceptron_lab.backends.cpu import tiers, xp
+from perceptron_lab.backends.cpu import screening, tiers, xp
 from perceptron_lab.backends.cpu.compiler import compiled
 from perceptron_lab.backends.cpu.packing import Costs
 from perceptron_lab.backends.cpu.vectors import KINDS, Memory, loop
+from perceptron_lab.training.recipe import Rule
 from perceptron_lab.training.run import Run
 
 # Groups that fill, part fill and overflow every kind of block.
@@ -86,6 +88,12 @@ def test_screening_changes_no_bit(case, monkeypatch):
 )
 def test_a_pass_that_ends_early_gives_the_right_verdict(case):
     parity.check_against_reference(cpu(), case, group_sizes=(9, 1, 1), max_epochs=30)
+
+
+def test_a_quantity_is_never_screened():
+    rule = replace(Rule.of("perceptron"), loss="squared")
+    problem, recipe, rows = parity.set_up(cpu(), parity.Case(rule, classes=0))
+    assert not screening.can_screen(Run(problem, recipe, rows).job.method, problem.train)
 
 
 def test_registers_of_any_width_give_the_same_bits(monkeypatch):

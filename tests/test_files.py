@@ -60,6 +60,7 @@ SAME_ROWS = {
     "clean": CLEAN,
     "no header": BODY,
     "no last line end": CLEAN.strip(),
+    "empty last rows": CLEAN + "\n\n",
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "CR, with an empty row on top": "\r" + CLEAN.replace("\n", "\r"),

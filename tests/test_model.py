@@ -85,6 +85,11 @@ def test_whole_numbers_are_a_quantity_to_the_delta_rule_unless_they_are_called_c
     assert PerceptronBatch(1, 0.01, rule="delta", classes=0).fit(x, y > 4).labels == []
 
 
+def test_labels_that_differ_only_in_case_are_different_classes():
+    x, y = np.eye(3), ["a", "A", "b"]
+    assert PerceptronBatch(3).fit(x, y).fit(x, y).predict(x).tolist() == [y]
+
+
 def test_a_sweeps_model_is_never_parted_from_its_encoding(sweep):
     done, saved = sweep("dataset.standardize=true seed=range(5)", data=(X * 100 + 500, Y)), io.BytesIO()
     model = done.model(done.results[::-1].reset_index(drop=True).iloc[0])

@@ -83,6 +83,16 @@ def test_a_truncated_table_is_made_again(lab, whole):
     assert_same("copy", whole)
 
 
+def test_a_lost_table_costs_no_view(lab):
+    lab("sweep experiment=null dataset=and hydra.run.dir=done")
+    Path("done/summary.csv").unlink()
+    assert len(perceptron_lab.load("done").results) == 1
+    page = Path("done/report.html").read_bytes()
+    Path("done/history.parquet").unlink()
+    assert "history.parquet is missing" in lab("report done", status=2).err
+    assert Path("done/report.html").read_bytes() == page
+
+
 def test_resume_refuses_changed_data_and_a_busy_shard(lab, stopped):
     Path("data.csv").write_text("0,0,0\n0,1,0\n1,0,0\n1,1,1\n")
     folder = stopped("dataset=file dataset.path=data.csv lr=0.1 seed=range(6)")

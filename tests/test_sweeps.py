@@ -126,6 +126,20 @@ def test_folds_are_rows_that_the_summary_pools(sweep):
     assert list(done.evidence["baselines"].values()) == pytest.approx([212 / 569], abs=0.01)
 
 
+def test_data_with_and_without_folds_has_curves(sweep):
+    assert list(sweep("dataset.folds=null,3").curves([0, 1])) == [0, 1]
+
+
+def test_very_wide_data_is_the_same_alone():
+    wide = {"samples": 4, "test_samples": 0, "features": 9000, "margin": 0.1}
+    assert np.array_equal(draw("teacher", [3], **wide)[0].x[0], draw("teacher", [2, 3], **wide)[0].x[1])
+
+
+def test_data_too_large_for_float32_is_refused(sweep):
+    with pytest.raises(InputError, match=r"holds 1e\+39"):
+        sweep("dtype=float32", data=([[1.0], [-1e39]], [0, 1]))
+
+
 def test_a_long_history_is_thinned_but_keeps_its_end(sweep):
     epochs = sweep("dataset=xor max_epochs=54321").history["epoch"]
     assert epochs[:1000].tolist() == list(range(1, 1001))

@@ -1,7 +1,7 @@
 """All that the views need from the data itself, kept in evidence.json so that they can be rebuilt without it.
 
 theory     by group: see `_theory`
-baselines  by dataset: the held-out error of always answering with the most common training class
+baselines  by setting: the held-out error of always answering with the most common training class
 planes     by group, for 2-D data: the first seed's points, and its weights at a few rates
 confusion  by group, for several classes: the first seed's counts at one rate
 """

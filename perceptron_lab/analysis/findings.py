@@ -126,13 +126,13 @@ def _on_convergence(tables: Tables, group: Group, theory: dict[str, Any]) -> Ite
     if group.stop == "never" or most > 0.9 or group.rates["share_diverged"].min() > 0.5:
         return
     separable, draws = theory.get("separable"), theory.get("draws", 0)
-    is_mistake_driven = config["rule.name"] in ("perceptron", "hinge", "passive_aggressive")
-    needs_separation = group.stop == "separated" or (group.stop == "clean_epoch" and is_mistake_driven)
+    seeks_separation = config["rule.name"] in ("perceptron", "hinge", "passive_aggressive")
+    needs_separation = group.stop == "separated" or (group.stop == "clean_epoch" and seeks_separation)
     if needs_separation and separable == 0 and most == 0 and not group.outline.per_seed:
         yield "The data is not separable, so no rate can converge."
     elif needs_separation and separable is not None and separable < draws and group.outline.per_seed:
         yield f"No rate converges on a draw that is not separable, as {draws - separable} of {draws} sampled are not."
-    elif needs_separation and is_mistake_driven and separable and theory["novikoff_bound"] > 10 * group.cap:
+    elif needs_separation and seeks_separation and separable and theory["novikoff_bound"] > 10 * group.cap:
         remedy = " or set dataset.standardize=true" * (config.get("dataset.standardize") is False)
         yield f"The data is separable but the margin is tiny ({theory['margin']:.2g}): raise max_epochs{remedy}."
     else:

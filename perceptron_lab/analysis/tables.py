@@ -180,7 +180,9 @@ class Tables:
         curves = {}
         for setting, rows in history.groupby("setting"):
             epochs, total = np.unique(rows["epoch"]), 0.0
-            runs = [run.to_numpy(float) for _, run in rows.groupby(run_keys)[["epoch", "updates", *MEASURES]]]
+            runs = [
+                run.to_numpy(float) for _, run in rows.groupby(run_keys, dropna=False)[["epoch", "updates", *MEASURES]]
+            ]
             for run in runs:
                 held = run[np.searchsorted(run[:, 0], epochs, side="right") - 1, 1:]
                 held[epochs > run[-1, 0], 0] = 0

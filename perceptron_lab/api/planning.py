@@ -1,5 +1,6 @@
 """Everything before training: a request is checked in full, and only then given a folder."""
 
+from os.path import expanduser
 from pathlib import Path
 
 import psutil
@@ -28,4 +29,4 @@ def begin(request: Request, materials: Materials, command: str, is_remote: bool 
     device = spec.value("device")
     device = "cuda" if is_remote and device.startswith("cuda") else resolve_device(device)
     manifest = Manifest.new(plan_for(spec, materials, device), device, command)
-    return Store.create(Path(folder).expanduser(), manifest, exactly=is_named)
+    return Store.create(Path(expanduser(folder)), manifest, exactly=is_named)

@@ -30,12 +30,17 @@ class Sweep(Tables):
         self.path, self._store, self._materials = store.path, store, materials
         self.seconds: dict[str, float] = {}  # that each stage took, if this process ran it
         self._batches: list[Batch] | None = None
-        if store.is_finished():
-            super().__init__(store.manifest, store.path)
+        manifest, is_under_way = store.manifest, store.work.exists()
+        if not (missing := [name for name in store.missing_tables() if name != "summary.csv"]):  # which is a copy
+            super().__init__(manifest, store.path)
             return
+        if not is_under_way:
+            raise InputError(
+                f"{store.path / missing[0]} is missing or damaged. Put it back, or use `resume` to train it again."
+            )
         # The folder may be read-only, or in use, so the tables of what is done so far go elsewhere.
         self._scratch, self._batches = tempfile.TemporaryDirectory(), list(store.finished_batches())
-        super().__init__(store.manifest, Path(self._scratch.name))
+        super().__init__(manifest, Path(self._scratch.name))
         write_summary(store, self._batches, self._folder)
         merge_history(store, self._batches, self._folder / "history.parquet")
 

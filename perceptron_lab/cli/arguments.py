@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from os.path import expanduser
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,5 +27,5 @@ class Parser(argparse.ArgumentParser):
 
 
 def request_from(options: argparse.Namespace, overrides: Sequence[str]) -> Request:
-    user_dir = options.config_dir and options.config_dir.expanduser()
+    user_dir = options.config_dir and Path(expanduser(options.config_dir))
     return Request.parse(overrides, name=options.config_name.removesuffix(".yaml"), user_dir=user_dir)

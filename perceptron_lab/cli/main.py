@@ -29,7 +29,7 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (OSError, MemoryError) as error:
-        return _fail(f"Error: {error or 'Out of memory.'}", error, 1)
+        return _fail(f"Error: {str(error) or 'Out of memory.'}", error, 1)
     except KeyboardInterrupt as interruption:
         return _fail("Interrupted.", interruption, 130)
 

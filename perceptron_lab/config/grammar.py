@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +42,11 @@ def axis(key: str, given: Any) -> Sequence[Any]:
     if isinstance(values, range):
         keys.checked(key, values[0]), keys.checked(key, values[-1])
         if key == "seed":
-            return values
+            return values if values[1:] else range(values[0], values[0] + 1)  # a step that is not taken may be huge
     if values[LONGEST_AXIS:]:
         raise InputError(f"{key} has more than {LONGEST_AXIS:,} values, which is the limit for one axis.")
     if key in keys.PATH_KEYS:
-        values = [each if each is None else str(Path(str(each)).expanduser().absolute()) for each in values]
+        values = [each if each is None else str(Path(expanduser(str(each))).absolute()) for each in values]
     distinct = list({repr(value): value for value in (keys.checked(key, each) for each in values)}.values())
     if len(distinct) > 1 and key in keys.MACHINE_KEYS:
         raise InputError(f"{key} describes the whole sweep, so it takes one value, not {len(distinct)}.")
@@ -64,7 +65,7 @@ def _from_python(key: str, given: Any) -> Sequence[Any]:
 def _parse(key: str, text: str) -> Sequence[Any]:
     is_free_text = key.startswith("dataset.") and key not in keys.CHECKS
     if key in keys.PATH_KEYS and text != "null" and not text.startswith(("'", '"', "[")):
-        return [text] if "," not in text or Path(text).expanduser().exists() else text.split(",")
+        return [text] if "," not in text or Path(expanduser(text)).exists() else text.split(",")
     try:
         value = _parser().parse_override(f"key={text}").value()
     except HydraException as error:

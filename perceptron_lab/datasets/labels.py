@@ -34,7 +34,7 @@ class Classes:
         return tuple(cells.tidy(label) for label in self.labels)
 
     def targets(self, sheet: Sheet, label: int) -> np.ndarray:
-        codes = sheet.columns[label].levels.positions_in(self.values)
+        codes = sheet.columns[label].positions_in(self.values)
         if (codes < 0).any():
             row = int(codes.argmin())
             raise InputError(

@@ -134,7 +134,7 @@ CHECKS: dict[str, Check] = {
     "folds": _such_that(lambda v: _is_whole(v) and v >= 2, "a whole number, 2 or more", int),
     "format": _one_of(FORMATS),
     "header": _switch,
-    "skip_rows": _such_that(lambda v: _is_whole(v) and v >= 0, "a whole number, 0 or more", int),
+    "skip_rows": _such_that(lambda v: _is_whole(v) and 0 <= v <= 1e9, "a whole number from 0 to 1e9", int),
     "separator": _one_of(SEPARATORS),
     "decimal": _one_of(DECIMAL_MARKS),
     "sheet": _column,

@@ -40,6 +40,14 @@ class RealData:
         *_, fit = self._encoded(np.array([seed]), fold)
         return Encoder(self._examples.heading, self._examples.roles, self._examples.layout, fit)
 
+    @functools.cached_property
+    def largest_value(self) -> float:
+        """Of the features and targets that training would be given, roughly."""
+        sets = [each for each in (self._examples.train, self._examples.test) if each]
+        arrays = [each.y for each in sets] + [each.x for each in sets if not self._standardize]
+        ends = [end(each, where=np.isfinite(each), initial=0) for each in arrays for end in (np.min, np.max)]
+        return float(np.abs(ends).max())
+
     def _encoded(self, seeds: np.ndarray, fold: int) -> tuple[Samples, Samples | None, Fit]:
         if self._split is None:
             return self._unsplit

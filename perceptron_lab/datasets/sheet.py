@@ -23,8 +23,10 @@ class Levels:
         """[row]: an index into `known`, or -1 where the value is missing or not among them."""
         if known is self.values:
             return self.codes
-        position = {cells.identity(value): index for index, value in enumerate(known)}
-        return np.array([*(position.get(cells.identity(value), -1) for value in self.values), -1])[self.codes]
+        exact = {value: index for index, value in enumerate(known)}
+        alike = {cells.identity(value): index for index, value in enumerate(known)}
+        found = (exact.get(value, alike.get(cells.identity(value), -1)) for value in self.values)
+        return np.array([*found, -1])[self.codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +74,12 @@ class Column:
         present = [self.words[code] for code in np.argsort(counts, kind="stable") if counts[code]]
         usual = {cells.identity(word): word.strip() if isinstance(word, str) else word for word in present}
         values = sorted(usual.values(), key=cells.sort_key)
-        codes = Levels(list(self.words), self.codes, False).positions_in(values)
-        return Levels(values, codes, len(values) < len(present))
+        return Levels(values, self.positions_in(values), len(values) < len(present))
+
+    def positions_in(self, known: Sequence[Any]) -> np.ndarray:
+        """As `Levels.positions_in`; but where two spellings are both known, each keeps its own place."""
+        levels = self.levels if self.codes is None else Levels(list(self.words), self.codes, False)
+        return levels.positions_in(known)
 
 
 @dataclass(frozen=True, eq=False)

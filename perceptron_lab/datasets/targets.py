@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from perceptron_lab.datasets import cells
 from perceptron_lab.datasets.gaps import settle_gaps
 from perceptron_lab.datasets.in_memory import plain_sheet
 from perceptron_lab.datasets.labels import Classes, find_classes, holds_classes
@@ -23,6 +24,8 @@ def targets_from(y: Any, task: str, wants_classes: bool, known: list[Any] | None
         task = "auto" if sheet.columns[0].nominal or len(np.unique(sheet.columns[0].numbers)) == 2 else "regression"
     options = parse_options({"task": task})
     settle_gaps(sheet, [0], "error", ["drop that row"])
+    if known is None and task != "regression" and (column := sheet.columns[0]).nominal and column.levels.respelt:
+        known = sorted(column.words, key=lambda word: (cells.sort_key(word), str(word)))  # a program's labels are exact
     if known == [] or (known is None and not holds_classes(sheet, 0, options, wants_classes)):
         return sheet.columns[0].numbers.reshape(y.shape), []
     classes = Classes(known, 1 if len(known) == 2 else None) if known else find_classes(sheet, 0, options)

@@ -16,7 +16,7 @@ from perceptron_lab.datasets import open_dataset
 from perceptron_lab.datasets.record import Dataset, Outline
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.spec import Spec, length
-from perceptron_lab.training.recipe import Recipe, Rule, loss_and_stop
+from perceptron_lab.training.recipe import LOSSES_FOR_CLASSES, Recipe, Rule, loss_and_stop
 
 MOST_CELLS = 10_000
 
@@ -58,10 +58,14 @@ class Cell:
             return self.seeds.start + places * self.seeds.step
         return np.array(self.seeds, dtype=np.int64)[places]
 
+    @property
+    def needs_classes(self) -> bool:
+        return self.config.get("rule.loss") in LOSSES_FOR_CLASSES
+
     @cached_property
     def data_key(self) -> str:
         """The same for cells with the same data."""
-        return json.dumps([self.group("dataset"), self.config.get("rule.loss") in ("squared", "absolute", None)])
+        return json.dumps([self.group("dataset"), not self.needs_classes])
 
 
 def cells_of(spec: Spec) -> list[Cell]:
@@ -96,8 +100,8 @@ class Materials:
         if cell.data_key not in self._opened:
             if cell.config["dataset.name"] == "arrays" and self.data is None:
                 raise InputError("This sweep's data came from Python. Pass the same again, as data=...")
-            wants_classes = not json.loads(cell.data_key)[1]
-            self._opened[cell.data_key] = open_dataset(cell.group("dataset"), wants_classes, self.data, self.test_data)
+            options = cell.group("dataset")
+            self._opened[cell.data_key] = open_dataset(options, cell.needs_classes, self.data, self.test_data)
             if len(self._opened) > 4:
                 self._opened.popitem(last=False)
         return self._opened[cell.data_key]

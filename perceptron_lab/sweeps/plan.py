@@ -167,6 +167,8 @@ def _check_cell(cell: Cell, outline: Outline, materials: Materials, free_memory:
     recipe.rule.check()
     recipe.check_suits(len(outline.classes))
     keys.check_fits_dtype(cell.axes["lr"], recipe.dtype)
+    if recipe.dtype == "float32" and (largest := getattr(materials.dataset(cell), "largest_value", 0)) > 3e38:
+        raise InputError(f"The data holds {largest:.3g}, which is too large for dtype=float32. Use dtype=float64.")
     if config["init.name"] == "given":
         inits.check_given(config["init.weights"], config["init.bias"], outline.features, recipe.fit_bias)
     if (outline.per_seed or "dataset.resample" in config) and draw_bytes(outline) > free_memory:

@@ -66,7 +66,7 @@ def check_room(path: Path, needed: int) -> None:
 
 class Store:
     def __init__(self, path: Path | str):
-        self.path = Path(path).expanduser()
+        self.path = Path(os.path.expanduser(path))
         self.work = self.path / "parts"  # exists until the tables are merged
 
     @classmethod
@@ -102,12 +102,21 @@ class Store:
             raise InputError(f"{self.path} is not a sweep's folder: it has no {MANIFEST}.")
         return Manifest.from_text(path.read_text(encoding="utf-8", errors="replace"), path)
 
-    def is_finished(self) -> bool:
+    def missing_tables(self) -> list[str]:
+        """Those that are absent or not whole."""
+        return [name for name in TABLES if not self._is_whole(name)]
+
+    def _is_whole(self, name: str) -> bool:
+        if name not in PARQUET_TABLES:
+            return (self.path / name).exists()
         try:
-            rows = [pq.read_metadata(self.path / name).num_rows for name in PARQUET_TABLES]
+            rows = pq.read_metadata(self.path / name).num_rows
         except (OSError, pa.ArrowInvalid):
-            rows = [0]
-        return rows[0] == self.manifest.plan.runs and all((self.path / name).exists() for name in TABLES)
+            return False
+        return name != "results.parquet" or rows == self.manifest.plan.runs
+
+    def is_finished(self) -> bool:
+        return not self.missing_tables()
 
     def is_done(self) -> bool:
         """Whether the views are written too."""

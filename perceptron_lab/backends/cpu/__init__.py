@@ -52,7 +52,9 @@ class CpuBackend:
         return values
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.einsum("...i,...i->...", a, b)
+        """NumPy cuts a sum longer than its buffer at places that depend on the other axes."""
+        pieces = (np.s_[..., at : at + 8192] for at in range(0, a.shape[-1], 8192))
+        return functools.reduce(np.add, (np.einsum("...i,...i->...", a[piece], b[piece]) for piece in pieces))
 
     def random(self, distribution: Formula, keys: np.ndarray, count: int) -> np.ndarray:
         keys = self.asarray(keys, "int64")
@@ -108,16 +110,12 @@ class CpuBackend:
         return measures
 
     def _gram_for(self, job: Job, state: State, leg: Leg) -> dict[str, Any]:
-        """The frame's entries for screening, once enough training lies ahead of models that would gain by it."""
-        fit_bias, samples = job.method.scoring.fit_bias, job.train.y.shape[1]
+        """The frame's entries for screening, once it is worth their making."""
+        fit_bias = job.method.scoring.fit_bias
         if not leg.first or not screening.can_screen(job.method, job.train):
             return {}
         if not (self._gram and self._gram[0] is job.train and self._gram[1] == fit_bias):
-            costs = costs_of(job.method, samples)
-            step = costs.step_in_lanes if len(leg.live) > 3 * len(job.train.y) else costs.step_alone
-            gaining = np.count_nonzero(state.recent[leg.live] * costs.mistake < samples * step)
-            epochs_to_repay = len(job.train.y) * (samples + 60)  # as even a tiny Gram matrix takes a call to make
-            if gaining * (leg.last - leg.first) < epochs_to_repay:
+            if not screening.is_worth_a_gram(job.train, state, leg, costs_of(job.method, job.train.y.shape[1])):
                 return {}
             self._gram = job.train, fit_bias, screening.gram_entries(job.train, fit_bias)
         return self._gram[2]

@@ -45,7 +45,7 @@ class Block:
     def __init__(self, layout: Layout, frame: SimpleNamespace, scratch: Any, members: Value, index: Value):
         """For each block, `members` lists a model for each lane, then the address of each viewer's orders.
 
-        A lane that repeats the one before it is only filling.
+        A lane that repeats the one before it is only filling. A screened block lists its shelf last.
         """
         self.layout, self.scoring, self.lanes, self.frame = layout, layout.scoring, layout.models, frame
         self.real = KINDS[self.scoring.dtype]

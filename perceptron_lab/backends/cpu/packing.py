@@ -47,7 +47,7 @@ class Work(NamedTuple):
     first: int
     last: int
     shortest_round: int  # in epochs
-    cancelled: np.ndarray  # one flag, which the main thread sets on Ctrl-C
+    cancelled: np.ndarray  # one flag, which the main thread sets when it stops waiting, as on Ctrl-C
 
 
 class Room(NamedTuple):
@@ -76,6 +76,13 @@ def aligned_zeros(count: int, dtype: type) -> np.ndarray:
 @register_jitable
 def longest_round(samples: int) -> int:
     return max(1, ROUND_SAMPLES // samples)
+
+
+@register_jitable
+def affordable_mistakes(costs: Costs, samples: int, sharing: int, epochs_run: int) -> float:
+    """In an epoch, below which screening gains. A refresh is likely to serve as many epochs as have been run."""
+    step = costs.step_in_lanes if sharing > 3 else costs.step_alone
+    return samples * (step - costs.refresh / epochs_run) / costs.mistake
 
 
 def _call_kernel(typing: Any, address: Any, scratch: Any, a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
@@ -117,9 +124,7 @@ def run_models(kernels: Kernels, costs: Costs, work: Work, room: Room, live: np.
                 call_kernel(kernels.fill_orders, 0, order, key, samples, first, last)
 
             if kernels.screened:
-                step = costs.step_in_lanes if end - begin > 3 else costs.step_alone
-                # A refresh is repaid over the epochs to come, which are likely to be as many as those run.
-                affordable = samples * (step - costs.refresh / first) / costs.mistake
+                affordable = affordable_mistakes(costs, samples, end - begin, first)
                 for index in range(begin, end):
                     if work.recent[live[index]] < affordable and not work.cancelled[0]:
                         shelf = room.shelves[live[index] % len(room.shelves)]

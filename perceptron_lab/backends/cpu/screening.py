@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from perceptron_lab import optimum, rules
-from perceptron_lab.backends.contract import Method
+from perceptron_lab.backends.contract import Leg, Method, State
 from perceptron_lab.backends.cpu.block import Block
 from perceptron_lab.backends.cpu.layouts import is_narrow
-from perceptron_lab.backends.cpu.packing import OVERREAD, aligned_zeros
-from perceptron_lab.backends.cpu.steps import Blocks, Epoch, overlap
+from perceptron_lab.backends.cpu.packing import OVERREAD, Costs, affordable_mistakes, aligned_zeros
+from perceptron_lab.backends.cpu.steps import Blocks, Epoch, is_mistake_driven, overlap
 from perceptron_lab.backends.cpu.vectors import (
     FLOAT32,
     FLOAT64,
@@ -45,7 +45,16 @@ LEDGER = 16  # float32 places that a shelf keeps before its margins: a cache lin
 def can_screen(method: Method, train: Samples) -> bool:
     draws, samples = train.y.shape
     is_small = samples <= MOST_SAMPLES and 4 * draws * samples * padded(samples) <= MOST_GRAM_BYTES
-    return method.rule in SCREENED_RULES and is_small and not (method.batched or method.scoring.one_vs_rest)
+    has_two_classes = is_mistake_driven(method) and not method.scoring.one_vs_rest
+    return method.rule in SCREENED_RULES and is_small and has_two_classes and not method.batched
+
+
+def is_worth_a_gram(train: Samples, state: State, leg: Leg, costs: Costs) -> bool:
+    """Whether enough training lies ahead of models that would gain by screening."""
+    draws, samples = train.y.shape
+    affordable = affordable_mistakes(costs, samples, len(leg.live) // draws, leg.last)
+    epochs_to_repay = draws * (samples + 60)  # as even a tiny Gram matrix takes a call to make
+    return np.count_nonzero(state.recent[leg.live] < affordable) * (leg.last - leg.first) >= epochs_to_repay
 
 
 def padded(samples: int) -> int:

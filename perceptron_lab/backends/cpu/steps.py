@@ -42,7 +42,7 @@ class Update(NamedTuple):
 
 
 def is_mistake_driven(method: Method) -> bool:
-    """Whether most updates are likely to be zero. It decides only how fast they are made."""
+    """Whether the targets are -1 and +1, and most updates are likely to be zero."""
     return method.scoring.loss in (rules.zero_one_loss, rules.hinge_loss)
 
 

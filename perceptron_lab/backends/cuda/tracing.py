@@ -60,9 +60,6 @@ class Symbol:
             return 1.0 / self**-exponent
         return self * self ** (exponent - 1) if exponent else self.xp.write("{}", 1.0)
 
-    def __rpow__(self, base: Any) -> "Symbol":
-        return self.xp.exp(self * self.xp.log(base))
-
     def __bool__(self) -> bool:
         raise TypeError("A kernel cannot branch on a value. Choose with xp.where(test, a, b).")
 

@@ -25,7 +25,7 @@ def parse_table(source: str, content: Content, dialect: Dialect, path: Path | No
         content, path = b"\n".join(b" ".join(line.split()) for line in bytes(content).splitlines()), None
     padded_quotes = dialect.separator != " " and f'{dialect.separator} "'.encode() in content[:65536]
     if not padded_quotes:  # which the parsers would keep as part of the value
-        if path and len(content) >= LARGE_BYTES and (table := _by_pandas(path, dialect)):
+        if path and len(content) >= LARGE_BYTES and (table := _by_pandas(path, content[-64:], dialect)):
             return table
         hinted = [index for index, cell in enumerate(dialect.first) if cells.looks_numeric(cell)]
         for numeric in (hinted, ()):  # being told the types is faster, if the first row is typical
@@ -67,7 +67,7 @@ def _by_arrow(content: Content, dialect: Dialect, numeric: Sequence[int] = ()) -
     )
 
 
-def _by_pandas(path: Path, dialect: Dialect) -> Any:
+def _by_pandas(path: Path, ending: bytes, dialect: Dialect) -> Any:
     """The same table as Arrow's, up to twice as fast; or None, wherever pandas may have been more lenient."""
     import pandas as pd
     import pyarrow as pa
@@ -93,6 +93,8 @@ def _by_pandas(path: Path, dialect: Dialect) -> Any:
             )
     except (ValueError, OverflowError, Warning):
         return None
+    empty_rows = max(0, ending[len(ending.rstrip(b"\r\n")) :].count(b"\n") - 1)
+    frame = frame.iloc[: len(frame) - empty_rows]
     may_be_padded = frame.iloc[:, -1].hasnans
     if may_be_padded or frame.shape[1] != dialect.width or {*map(str, frame.dtypes)} - {"float64", "int64", "str"}:
         return None

@@ -52,7 +52,7 @@ def read_files(paths: Sequence[str], reading: Reading) -> tuple[list[Sheet], Map
 
 
 def _stamp(given: str) -> Stamp:
-    path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (Path's own raises on an unknown user)
+    path = Path(os.path.expanduser(given)).absolute()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the path of one file.")
     if not path.exists():
