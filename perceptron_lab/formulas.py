@@ -34,6 +34,8 @@ class _StandIn:
     __array_ufunc__ = None
 
     def _operate(self, *others: Any) -> Any:
+        if any(isinstance(each, SimpleNamespace) for each in others):
+            raise TypeError("it takes its first parameter for a number")
         return self
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = _operate

@@ -14,6 +14,7 @@ from perceptron_lab.errors import InputError, suggest
 GROUPS = ("dataset", "rule", "init", "schedule")
 MACHINE_KEYS = ("device", "threads", "shards", "save_weights", "history_seeds")  # never swept
 LIST_KEYS = ("init.weights", "dataset.columns", "dataset.drop", "dataset.classes", "dataset.nominal")
+HELD_OUT_KEYS = ("dataset.test_path", "dataset.test_fraction", "dataset.folds")  # at most one applies
 PATH_KEYS = ("dataset.path", "dataset.test_path")
 STOP_TESTS = ("clean_epoch", "loss_gap", "separated", "small_step", "never")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -44,6 +45,7 @@ class PerceptronBatch(torch.nn.Module):
     epochs: torch.Tensor
     updates: torch.Tensor
     status_code: torch.Tensor
+    columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
 
     def __init__(
         self,
@@ -107,13 +109,13 @@ class PerceptronBatch(torch.nn.Module):
         else:
             chosen = (scores >= 0 if self.recipe.rule.tie == "positive" else scores > 0).long()
         labels = self.labels or (list(range(scores.shape[-1])) if scores.ndim == 3 else [-1, 1])
-        if any(isinstance(label, str) for label in labels):
+        if not all(isinstance(label, Number) for label in labels):
             return np.array(labels, dtype=object)[chosen.cpu().numpy()]
         return torch.as_tensor(np.array(labels), device=chosen.device)[chosen]
 
     def fit(self, x: Any, y: Any) -> Self:
         """Train each model from its present weights until it stops. x and y may have a leading model axis."""
-        x = self._features(x)
+        columns, x = list(getattr(x, "columns", ())), self._features(x)
         targets, labels = targets_from(_on_host(y), self._task(), self.recipe.rule.needs_classes, self.labels)
         if self.classes and self.classes != len(labels):
             raise InputError(f"The module was made with classes={self.classes}, but y has {len(labels)}.")
@@ -151,7 +153,7 @@ class PerceptronBatch(torch.nn.Module):
             watched=np.zeros(count, bool),
         )
         self._take(Run(problem, recipe, rows).finish().results(measured=False), order)
-        self.labels = labels
+        self.labels, self.columns = labels, self.columns or columns or None
         return self
 
     def get_extra_state(self) -> Any:
@@ -177,7 +179,10 @@ class PerceptronBatch(torch.nn.Module):
         return open_backend(str(self.lr.device), self.features, self.threads, self.eager)
 
     def _features(self, x: Any) -> torch.Tensor:
-        x = self.encoder.transform(x) if self.encoder else x
+        if self.encoder:
+            x = self.encoder.transform(x)
+        elif self.columns and list(names := getattr(x, "columns", ())) != self.columns and {*names} == {*self.columns}:
+            x = x[self.columns]
         try:
             x = (
                 x.detach()

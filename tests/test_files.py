@@ -83,6 +83,7 @@ SAME_ROWS = {
     "spellings": CLEAN.replace("-3.5,yes", "-3.5,Yes ").replace("3.0,no", "3.0,NO"),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "pandas index": FRAME.to_csv(),
+    "R's write.table": '"length" "width" "kind"\n' + FRAME.set_axis([1, 2, 3, 4]).to_csv(sep=" ", header=False),
     "id": FRAME.rename_axis("sample_id").to_csv(),
 }
 
@@ -101,6 +102,10 @@ REFUSED = [
     (HEADER + "cm,cm,\n" + BODY, "row 2.*units or a second header"),
     (CLEAN.replace("4.9", '"1,204.9"'), "row 3.*'1,204.9' is not a plain number"),
     ("a;b\n1,234;x\n2,500;y\n3,100;x\n", "'1,234' is not a plain number.*dataset.decimal"),
+    ("a;b\n3.477;x\n643;y\n2.729;x\n", "'3.477' could mark decimals or thousands"),
+    ("label,a,b\n1,0,3\n0,2,1\n", "Set dataset.label=label or dataset.label=b"),
+    (HEADER + BODY * 5 + "7.3,0.7,Average\n", "row 22: no other row has the label 'Average'"),
+    ("".join(f"{1200 + 37 * i},{i % 3},{i % 2}\n" for i in range(12)), "could be an id or a feature"),
     (CLEAN.replace("4.9,", ""), "row 3: '3.0,no' has 2 fields, where other rows have 3"),
     (BODY.replace("5.1,", ""), "row 1"),
     (CLEAN.replace("3.0,no", "3.0"), "row 3: '4.9,3.0' has 2 fields"),
@@ -116,7 +121,8 @@ REFUSED = [
     (CLEAN.replace("14.6", "1\x004.6"), r"not UTF-8 text \(line 5\)"),
     (CLEAN.encode("utf-16"), "Save it as UTF-8"),
     (CLEAN.replace("no", "yes"), "'yes' in every row"),
-    ("+1 2:1 1:1\n-1 1:1\n", "cannot be read as LIBSVM"),
+    ("+1 2:1 1:1\n-1 1:1\n", "line 1 cannot be read as LIBSVM"),
+    ("+1 1:1\r\n-1 1:abc\r\n-1 1:1\r\n", "line 2 cannot be read as LIBSVM"),
     ("+1 1:1\n-1 2000000000:1\n" * 100, "as a dense matrix"),
     ("@relation r\n@attribute a numeric\n@attribute b {x,y}\n@data\n1,z\n", "cannot be read as ARFF"),
 ]
@@ -172,6 +178,11 @@ def test_an_id_is_left_out_aloud_and_the_label_is_suggested(write):
     assert outline.feature_names == ("column 2", "column 3")
     assert "column 0 left out as an id" in outline.description
     assert read(path, label=1, columns=[0, 2])[1].x[0, 1].tolist() == [842309, 1 / 7]
+
+
+def test_shuffled_row_numbers_are_no_feature(write):
+    shuffled = pd.concat([FRAME] * 3, ignore_index=True).sample(frac=1, random_state=0)
+    assert read(write(shuffled.rename_axis("X").to_csv()))[0].feature_names == ("length", "width")
 
 
 def test_free_text_is_not_one_hot_encoded_unasked(write):

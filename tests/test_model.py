@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -90,6 +91,12 @@ def test_labels_that_differ_only_in_case_are_different_classes():
     assert PerceptronBatch(3).fit(x, y).fit(x, y).predict(x).tolist() == [y]
 
 
+def test_a_frames_columns_go_by_name_and_its_labels_may_be_anything():
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    labels = pd.cut(pd.Series(Y), 2)
+    assert PerceptronBatch(3).fit(frame, labels).predict(frame[["c", "a", "b"]]).tolist() == [labels.tolist()]
+
+
 def test_a_sweeps_model_is_never_parted_from_its_encoding(sweep):
     done, saved = sweep("dataset.standardize=true seed=range(5)", data=(X * 100 + 500, Y)), io.BytesIO()
     model = done.model(done.results[::-1].reset_index(drop=True).iloc[0])
@@ -115,6 +122,7 @@ def test_a_diverged_model_leaves_its_neighbours_alone():
         (lambda: PerceptronBatch(3, rule="delt"), "Did you mean delta"),
         (lambda: PerceptronBatch(3, max_epoch=3), "Did you mean max_epochs"),
         (lambda: PerceptronBatch(3, rule=lambda xp, score: 1 if score > 0 else 0), "xp.where"),
+        (lambda: PerceptronBatch(3, rule=lambda score, target: target - score), "takes xp first"),
         (lambda: PerceptronBatch(3, rule=lambda xp, z, t: t - z), "may ask for score, target"),
         (lambda: PerceptronBatch(3, rule=lambda xp, score: xp.tanh(score)), "xp.where, abs"),
         (lambda: PerceptronBatch(3, rule=lambda xp, score: np.tanh(score)), "xp.where, abs"),

@@ -82,7 +82,7 @@ def test_choosing_classes_and_columns():
         ({"fold": 3}, "Did you mean folds"),
         ({"folds": 1}, "2 or more"),
         ({"folds": 101}, "more than the 100 rows"),
-        ({"folds": 5, "test_fraction": 0.2}, "Give one of them"),
+        ({"folds": 5, "test_fraction": 0.2}, "Set all but one to null"),
         ({"test_fraction": 20}, "below 1"),
         ({"test_fraction": float("nan")}, "below 1"),
         ({"test_fraction": 0.001}, "leaves no test rows"),

@@ -140,6 +140,17 @@ def test_data_too_large_for_float32_is_refused(sweep):
         sweep("dtype=float32", data=([[1.0], [-1e39]], [0, 1]))
 
 
+def test_a_sweep_says_what_it_read_and_test_data_replaces_a_presets_folds(caplog):
+    frame = load_iris(as_frame=True).frame.rename_axis("id").reset_index()
+    keys = {"experiment": "cross_validation", "rule": "perceptron", "seed": 0, "views": False}
+    done = perceptron_lab.sweep(data=frame[::2], test_data=frame[1::2], **keys)
+    assert "75 rows more for testing; column 'id' left out" in caplog.text
+    best = done.results.nsmallest(1, "test_error")
+    assert (
+        np.mean(done.model(best).predict(frame[1::2]).numpy() != [frame["target"][1::2]]) == best["test_error"].item()
+    )
+
+
 def test_a_long_history_is_thinned_but_keeps_its_end(sweep):
     epochs = sweep("dataset=xor max_epochs=54321").history["epoch"]
     assert epochs[:1000].tolist() == list(range(1, 1001))

@@ -83,7 +83,8 @@ def data_findings(tables: Tables) -> list[str]:
         if "separable" in theory:
             some = f"{theory['separable']} of {theory['draws']} sampled draws are separable"
             facts.append(some if group.outline.per_seed else "separable" if theory["separable"] else "not separable")
-            facts[-1] += " (every class from the rest)" * (group.outline.heads > 1)
+            if group.outline.heads > 1:
+                facts[-1] += f" ({'at least one' if facts[-1] == 'not separable' else 'every'} class from the rest)"
         if "margin" in theory:
             facts.append(
                 f"{'median ' * (theory['draws'] > 1)}margin {theory['margin']:.4g}, radius {theory['radius']:.4g}"

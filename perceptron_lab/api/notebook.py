@@ -1,6 +1,7 @@
 """`sweep`, `resume` and `load`, as Python functions."""
 
 import dataclasses
+import logging
 import os
 import warnings
 from collections.abc import Mapping
@@ -63,8 +64,11 @@ def sweep(
         values={**request.values, **given},
         folder=os.fspath(folder) if folder else request.folder,
         extra_options=extra_options,
+        has_test_data=test_data is not None,
     )
     store = planning.begin(request, materials, command)
+    for line in dict.fromkeys(each.description for each in store.manifest.plan.outlines.values() if each.file_hashes):
+        logging.getLogger(__name__).warning(line)  # the least level that is shown: it tells of anything left out
     return completion.complete(store, materials, completion.Machine(), figures=FIGURES if views else None)
 
 

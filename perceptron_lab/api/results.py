@@ -76,10 +76,14 @@ class Sweep(Tables):
             raise InputError(f"That is no row of these results. A row needs its {', '.join(keys)}.")
         return int(matches[0])
 
-    def model(self, row: "int | pd.Series") -> "PerceptronBatch":
+    def model(self, row: "int | pd.Series | pd.DataFrame") -> "PerceptronBatch":
         """A row of `results`, or its index, as a module that takes raw data and predicts the original labels."""
         from perceptron_lab.model import PerceptronBatch
 
+        if isinstance(row, pd.DataFrame):
+            if len(row) != 1:
+                raise InputError(f"A model is one row of the results, and this table has {len(row):,}.")
+            row = row.iloc[0]
         index = self._index_of(row) if isinstance(row, pd.Series) else int(row)
         batch = self.locate(index)
         cell, outline = batch.slab.cell, batch.slab.outline

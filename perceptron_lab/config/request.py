@@ -28,6 +28,7 @@ class Request:
     values: Mapping[str, Any]  # by key: text in the sweep grammar, or Python values
     folder: str | None = None
     extra_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by group: those that have no file
+    has_test_data: bool = False  # from Python
 
     @classmethod
     def parse(cls, overrides: Sequence[str], **composer: Any) -> "Request":
@@ -68,6 +69,8 @@ class Request:
         config, built_in = as_dict(composed), catalog.defaults("", "config")
         swept_in_yaml = {**(config["hydra"]["sweeper"].get("params") or {}), **_mapping(config, "sweep")}
         given = {**_flatten(swept_in_yaml), **self.values}
+        if any(str(self.values.get(key)) not in ("None", "null") for key in keys.HELD_OUT_KEYS) or self.has_test_data:
+            given |= {key: None for key in keys.HELD_OUT_KEYS if key in given and key not in self.values}  # a preset's
 
         plain = {key: value for key, value in config.items() if key not in (*NOT_SETTINGS, *keys.GROUPS)}
         base = {key: value for key, value in built_in.items() if key not in NOT_SETTINGS}

@@ -8,7 +8,7 @@ import numpy as np
 
 from perceptron_lab.datasets.encoding import Layout
 from perceptron_lab.datasets.gaps import DROP, MEAN, settle_gaps
-from perceptron_lab.datasets.labels import Classes, find_classes, holds_classes, named_classes
+from perceptron_lab.datasets.labels import Classes, find_classes, holds_classes, named_classes, refuse_stray_class
 from perceptron_lab.datasets.options import Options
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.datasets.roles import Roles, arrange_like, as_nominal, assign_roles, is_mostly_distinct
@@ -42,6 +42,8 @@ def choose_examples(sheets: Sequence[Sheet], options: Options, wants_classes: bo
     kept = named_classes(sheet.columns[roles.label], options)
     _refuse_free_text(sheet, [index for index in roles.features if index not in declared])
     sheet = _usable_rows(sheet, roles, kept, options)
+    if is_classes and options.task == "auto" and kept is None:
+        refuse_stray_class(sheet, roles.label)
     classes = find_classes(sheet, roles.label, options) if is_classes else None
     layout = Layout.of([sheet.columns[index] for index in roles.features])
 

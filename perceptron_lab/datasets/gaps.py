@@ -56,7 +56,9 @@ def _refuse_unreadable(sheet: Sheet, index: int, gaps: np.ndarray) -> None:
     """Stop at what no way of treating missing values should hide."""
     column, key = sheet.columns[index], sheet.key(index)
     if len(sheet) > 1 and column.absent().all():
-        raise InputError(f"{sheet.source}: {sheet.title(index)} is empty. Leave it out with dataset.drop={key}.")
+        raise InputError(
+            f"{sheet.source}: {sheet.title(index)} is empty. Fill it in, or train with dataset.drop={key}."
+        )
     if column.codes is None:
         return
     for row in np.flatnonzero(gaps & np.isnan(column.numbers) & ~column.absent()).tolist():

@@ -7,7 +7,7 @@ import numpy as np
 
 from perceptron_lab.datasets import cells
 from perceptron_lab.datasets.options import ClassName, Options
-from perceptron_lab.datasets.roles import is_mostly_distinct
+from perceptron_lab.datasets.roles import ENOUGH_ROWS, is_mostly_distinct
 from perceptron_lab.datasets.sheet import Column, Sheet
 from perceptron_lab.errors import InputError, suggest
 
@@ -90,7 +90,7 @@ def named_classes(column: Column, options: Options) -> list[Any] | None:
     if len(chosen) < 2:
         raise InputError(
             "dataset.classes needs at least two classes, as in 'dataset.classes=[a,b]'. "
-            "For one class against the rest, use dataset.positive."
+            "Without brackets, a comma makes an axis. For one class against the rest, use dataset.positive."
         )
     return [values[index] for index in chosen]
 
@@ -105,6 +105,18 @@ def find_classes(sheet: Sheet, label: int, options: Options) -> Classes:
     if options.positive is not None:
         return Classes(values, _find_class(options.positive, values, "dataset.positive"))
     return Classes(values, 1 if len(values) == 2 else None)
+
+
+def refuse_stray_class(sheet: Sheet, label: int) -> None:
+    """One row with a word of its own, among well-filled classes, is a typing error or a spreadsheet's total."""
+    levels = sheet.columns[label].levels
+    counts = np.bincount(levels.codes)
+    if sheet.columns[label].nominal and len(counts) > 2 and counts.min() == 1 and np.sort(counts)[1] >= ENOUGH_ROWS:
+        row = int(np.argmax(levels.codes == counts.argmin()))
+        raise InputError(
+            f"{sheet.place(row)}: no other row has the label '{sheet.columns[label].cell(row)}'. Correct or remove "
+            "the row, or set dataset.task=classes if that is a class."
+        )
 
 
 def _find_class(name: ClassName, values: list[Any], option: str) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_lab.errors import InputError, suggest
+from perceptron_lab.keys import HELD_OUT_KEYS
 
 ColumnKey = str | int  # a name or a 0-based index
 ClassName = str | float
@@ -59,9 +60,9 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     layout = {field.name: values.pop(field.name, None) for field in dataclasses.fields(Reading)}
     options = Options(**values, reading=Reading(**layout))
 
-    held_out = [f"dataset.{key}" for key in ("test_path", "test_fraction", "folds") if values.get(key)]
+    held_out = [key for key in HELD_OUT_KEYS if values.get(key.removeprefix("dataset."))]
     if len(held_out) > 1:
-        raise InputError(f"{' and '.join(held_out)} each say which rows to test on. Give one of them.")
+        raise InputError(f"{' and '.join(held_out)} each say which rows to test on. Set all but one to null.")
     if options.task == "regression" and (options.classes or options.positive is not None):
         raise InputError("dataset.task=regression has no classes. Remove dataset.classes and dataset.positive.")
     return options

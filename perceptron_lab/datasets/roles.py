@@ -12,8 +12,9 @@ from perceptron_lab.datasets.sheet import Column, Sheet, default_name
 from perceptron_lab.errors import InputError
 
 ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|uuid)|index|idx|row([ _.]?(no|num|number|names?))?|unnamed: \d+|#)|.*[a-z]I[dD]"
+    r"(?i:(.*[ _.-])?(id|uuid)|index|idx|row([ _.]?(no|num|number|names?))?|unnamed: \d+|\.\.\.1|#)|.*[a-z]I[dD]"
 )
+LABEL_NAMES = ("label", "target", "class", "y", "outcome")
 ENOUGH_ROWS = 10  # to tell anything from the values of a column
 
 
@@ -33,7 +34,7 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
     if options.label is not None:
         label = sheet.find(options.label, "dataset.label")
     else:
-        label = remaining[-1] if sheet.label is None else sheet.label
+        label = _last_as_label(sheet, remaining) if sheet.label is None else sheet.label
     if label in dropped:
         raise InputError(f"{sheet.source}: {sheet.title(label)} is the label. Take it out of dataset.drop.")
 
@@ -55,6 +56,19 @@ def assign_roles(sheet: Sheet, options: Options) -> Roles:
     return Roles(label, tuple(features), tuple(ids))
 
 
+def _last_as_label(sheet: Sheet, indices: Sequence[int]) -> int:
+    """Unless the names speak for another column. In the middle of a table, a `class` is often a feature."""
+    *others, last = indices
+    names = [cells.identity(column.name) for column in sheet.columns]
+    for index in others if names[last] not in LABEL_NAMES else ():
+        if names[index] in ("label", "target") or (names[index] == "class" and index == others[0]):
+            raise InputError(
+                f"{sheet.source}: the label is the last column unless you say otherwise, but {sheet.title(index)} "
+                f"has a label's name. Set dataset.label={sheet.key(index)} or dataset.label={sheet.key(last)}."
+            )
+    return last
+
+
 def is_mostly_distinct(column: Column) -> bool:
     """Whether a nominal column is more like names or dates than like categories."""
     return len(column.levels.values) > max(ENOUGH_ROWS, len(column.numbers) / 2)
@@ -70,7 +84,7 @@ def as_nominal(sheet: Sheet, indices: Iterable[int]) -> Sheet:
 def arrange_like(model: Sheet, roles: Roles, other: Sheet, *, labelled: bool) -> tuple[Sheet, Roles]:
     """Find the columns that have a role in `model` among those of test or new data, and type them alike."""
     wanted = [*roles.features, roles.label] if labelled else list(roles.features)
-    found = _find_by_name(model, wanted, other) if model.named and other.named else None
+    found = _find_by_name(model, wanted, roles.label, other) if model.named and other.named else None
     if found is None:
         everything = list(range(len(model.columns)))
         layouts = [everything]
@@ -92,7 +106,7 @@ def arrange_like(model: Sheet, roles: Roles, other: Sheet, *, labelled: bool) ->
     return replace(other, columns=tuple(columns)), Roles(found[-1] if labelled else -1, features, ())
 
 
-def _find_by_name(model: Sheet, wanted: Sequence[int], other: Sheet) -> list[int]:
+def _find_by_name(model: Sheet, wanted: Sequence[int], label: int, other: Sheet) -> list[int]:
     ours, theirs = ([cells.identity(column.name) for column in sheet.columns] for sheet in (model, other))
     if ours == theirs:
         return list(wanted)
@@ -104,9 +118,11 @@ def _find_by_name(model: Sheet, wanted: Sequence[int], other: Sheet) -> list[int
             found.append(theirs.index(ours[index]))
         else:
             problem = "is not the only one of its name" if ours[index] in theirs else "is missing"
+            remedy = (
+                "Test rows need labels" if index == label else "Give both the same columns, or train with dataset.drop"
+            )
             raise InputError(
-                f"{other.source} must have the columns of {model.source}, but {model.title(index)} "
-                f"{problem}. Give both the same columns, or leave that one out with dataset.drop."
+                f"{other.source} must have the columns of {model.source}, but {model.title(index)} {problem}. {remedy}."
             )
     return found
 
@@ -116,15 +132,23 @@ def _is_id(sheet: Sheet, index: int) -> bool:
     unnamed = column.name == default_name(index)
     if ID_NAME.fullmatch(column.name) or (unnamed and sheet.named and index == 0):
         return column.nominal or not np.any(column.numbers[np.isfinite(column.numbers)] % 1)
-    if column.nominal or rows < ENOUGH_ROWS:
+    if column.nominal or rows < ENOUGH_ROWS or not column.numbers[0].is_integer():
         return False
-    if column.numbers[0] in (0, 1) and column.numbers[-1] == column.numbers[0] + rows - 1:
-        return bool(np.array_equal(column.numbers, column.numbers[0] + np.arange(rows)))
+    serials = np.sort(column.numbers) if index == 0 else column.numbers  # the rows may have been shuffled
+    if _counts_up(serials) and serials[0] in (0, 1):
+        return True
     # With no name to go by: a leading column of large whole numbers that seldom repeat.
-    serials = column.numbers
-    return bool(
-        unnamed
-        and index == 0
-        and np.all((serials >= 1000) & (serials == np.floor(serials)))
-        and len(np.unique(serials)) >= 0.9 * rows
-    )
+    if not (unnamed and index == 0 and np.all((serials >= 1000) & (serials == np.floor(serials)))):
+        return False
+    if len(np.unique(serials)) < 0.9 * rows:
+        return False
+    if not (_counts_up(serials) or np.median(serials) >= 100_000):
+        raise InputError(
+            f"{sheet.source}: {sheet.title(index)} could be an id or a feature, and has no name to tell which. Leave "
+            "it out with dataset.drop=0, or list the features, as in 'dataset.columns=[0,1]', or add a header."
+        )
+    return True
+
+
+def _counts_up(numbers: np.ndarray) -> bool:
+    return numbers[-1] == numbers[0] + len(numbers) - 1 and bool((np.diff(numbers) == 1).all())

@@ -40,8 +40,8 @@ def epochs_against_rate(tables: Tables) -> Figure | None:
 def draw_stability_limit(axes: Axes, tables: Tables, group: Group) -> None:
     limit, lr = findings.stability_limit(group, findings.theory_of(tables, group)), group.rates["lr"]
     if limit and lr.min() <= limit[0] <= lr.max():
-        label = "stability limit (theory)" if limit[1] else "stable below this (theory)"
-        axes.axvline(limit[0], color="black", linestyle="-.", linewidth=0.9, label=label)
+        label, style = ("stability limit (theory)", "-.") if limit[1] else ("stable below this (theory)", ":")
+        axes.axvline(limit[0], color="black", linestyle=style, linewidth=0.9, label=label)
 
 
 def _draw_epochs(axes: Axes, group: Group) -> None:

@@ -34,6 +34,9 @@ def fit_against_rate(tables: Tables) -> Figure | None:
         _scale_to(axes, np.concatenate([*values.values()]), measure)
         draw_stability_limit(axes, tables, group)
         name_axes(axes, "learning rate", measure)
+    errors = [axes for axes, group in zip(panels.axes, groups, strict=True) if group.plotted_measure == "error"]
+    for axes in errors:  # one scale, so that panels can be compared
+        axes.set_ylim(max((each.get_ylim() for each in errors), key=max))
     return panels.with_legend()
 
 
@@ -147,7 +150,8 @@ def confusion_matrices(tables: Tables) -> Figure | None:
         f"{group.label}, lr={each['lr']:.3g}, {'held-out' if each['held_out'] else 'training'} data"
         for group, each in zip(groups, found, strict=True)
     ]
-    panels = Panels("Confusion matrix of the first seed", labels, height=3.2, legend_rows=2)
+    run = "seed and fold" if any(group.outline.folds > 1 for group in groups) else "seed"
+    panels = Panels(f"Confusion matrix of the first {run}", labels, height=3.2, legend_rows=2)
     for axes, group, each in zip(panels.axes, groups, found, strict=True):
         counts, names = np.array(each["counts"]), [literal(name) for name in group.outline.classes]
         shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))

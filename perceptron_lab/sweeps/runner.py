@@ -122,7 +122,11 @@ def _train(
 
 def check_data_unchanged(plan: Plan, materials: Materials, cells: Sequence[Cell] = ()) -> None:
     for key, cell in {cell.data_key: cell for cell in cells or plan.cells}.items():
-        before, now = plan.outlines[key].file_hashes, materials.dataset(cell).outline.file_hashes
-        for path in before:
-            if before[path] != now.get(path):
+        before, now = plan.outlines[key], materials.dataset(cell).outline
+        for path, digest in before.file_hashes.items():
+            if digest != now.file_hashes.get(path):
                 raise InputError(f"{path} has changed since this sweep began, so its rows would not be comparable.")
+        if before.feature_names != now.feature_names:
+            raise InputError(
+                f"This sweep began with other features than are now read ({now.description}). Run it again."
+            )

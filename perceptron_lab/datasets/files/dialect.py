@@ -16,6 +16,7 @@ from perceptron_lab.errors import InputError
 SAMPLE_ROWS = 100
 DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+(e[+-]?\d+)?", re.IGNORECASE)
 THOUSANDS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 
 Row = list[str]
 Content = bytes | mmap.mmap
@@ -74,6 +75,8 @@ def find_dialect(source: str, content: Content, reading: Reading) -> Dialect:
             f"{source}, row {start + 1}: cannot tell whether '{separator.join(first)[:60]}' is a header "
             "or data. Set dataset.header=true or dataset.header=false."
         )
+    if has_header and len(first) == width - 1 and _are_numbered(body):  # R gives its row numbers no name
+        first = ["", *first]
     if has_header and (extent(first) > width or len(first) < min(width, filled_width)):
         raise InputError(
             f"{source}, row {start + 1}: the header has {extent(first)} names, but the rows have "
@@ -81,7 +84,7 @@ def find_dialect(source: str, content: Content, reading: Reading) -> Dialect:
         )
     names = [*map(cells.tidy, first), *[""] * width][:width] if has_header else None
     data = body if has_header else [first, *body]
-    decimal = reading.decimal or _decimal_mark(data)
+    decimal = reading.decimal or _decimal_mark(source, separator, data)
     filled_width, first = min(width, filled_width), data[0] if data else []
     return Dialect(separator, decimal, width, filled_width, names, first, titles, start + has_header)
 
@@ -131,9 +134,20 @@ def _rows_to_compare(first: Row) -> int:
     return max(5, 1000 // len(first))
 
 
-def _decimal_mark(rows: Sequence[Row]) -> str:
+def _are_numbered(rows: Sequence[Row]) -> bool:
+    firsts = [row[0] for row in rows]
+    return any(firsts == [str(start + place) for place in range(len(rows))] for start in (0, 1))
+
+
+def _decimal_mark(source: str, separator: str, rows: Sequence[Row]) -> str:
     """A comma if more numbers have one that cannot mark thousands than have a point."""
     fields = [field.strip() for row in rows[: _rows_to_compare(rows[0])] for field in row] if rows else []
     commas = sum(bool(DECIMAL_COMMA.fullmatch(field)) and not THOUSANDS_COMMA.fullmatch(field) for field in fields)
-    points = sum("." in field and bool(cells.NUMBER.fullmatch(field)) for field in fields)
-    return "," if commas > points else "."
+    points = [field for field in fields if "." in field and cells.NUMBER.fullmatch(field)]
+    # Semicolons come from the countries where a point marks thousands.
+    if separator == ";" and points and all(map(THOUSANDS_POINT.fullmatch, points)):
+        raise InputError(
+            f"{source}: the point in '{points[0]}' could mark decimals or thousands. For decimals, set "
+            "dataset.decimal=point. For thousands, save the file without such marks."
+        )
+    return "," if commas > len(points) else "."
