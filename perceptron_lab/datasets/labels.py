@@ -114,8 +114,8 @@ def refuse_stray_class(sheet: Sheet, label: int) -> None:
     if sheet.columns[label].nominal and len(counts) > 2 and counts.min() == 1 and np.sort(counts)[1] >= ENOUGH_ROWS:
         row = int(np.argmax(levels.codes == counts.argmin()))
         raise InputError(
-            f"{sheet.place(row)}: no other row has the label '{sheet.columns[label].cell(row)}'. Correct or remove "
-            "the row, or set dataset.task=classes if that is a class."
+            f"{sheet.place(row)}: no other row has the label {str(sheet.columns[label].cell(row))!r}. Correct or "
+            "remove the row, or set dataset.task=classes if that is a class."
         )
 
 
