@@ -1,5 +1,6 @@
 """Cuts a job's models into tasks, and runs those on threads."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,9 +41,10 @@ def run_all(
     task: Callable[[int, int], object], cuts: Sequence[int], threads: int, cancelled: np.ndarray | None = None
 ) -> None:
     """Run the task between each pair of cuts. The main thread only waits, so that it can hear Ctrl-C."""
+    longest_first = sorted(itertools.pairwise(cuts), key=lambda pair: pair[0] - pair[1])  # or one might finish alone
     with ThreadPoolExecutor(threads) as pool:
         try:
-            list(pool.map(task, cuts[:-1], cuts[1:]))
+            list(pool.map(lambda pair: task(*pair), longest_first))
         finally:
             if cancelled is not None:
                 cancelled[0] = True
