@@ -67,7 +67,7 @@ def sweep(
         has_test_data=test_data is not None,
     )
     store = planning.begin(request, materials, command)
-    for line in dict.fromkeys(each.description for each in store.manifest.plan.outlines.values() if each.file_hashes):
+    for line in store.manifest.plan.descriptions(only_users_data=True):
         logging.getLogger(__name__).warning(line)  # the least level that is shown: it tells of anything left out
     return completion.complete(store, materials, completion.Machine(), figures=FIGURES if views else None)
 

@@ -48,7 +48,7 @@ class Layout:
             if levels is None:
                 sources.append(column.numbers)
             else:
-                sources.append(np.where(column.absent(), np.nan, column.levels.positions_in(levels)))
+                sources.append(np.where(column.absent(), np.nan, column.positions_in(levels)))
         x = np.empty((len(sheet), len(self.names)))
         step = max(256, BLOCK_CELLS // len(self.names))
         for start in range(0, len(x), step):

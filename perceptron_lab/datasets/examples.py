@@ -69,7 +69,7 @@ def _labelled_rows(sheet: Sheet, roles: Roles, options: Options) -> Sheet:
 
 def _usable_rows(sheet: Sheet, roles: Roles, kept: list[Any] | None, options: Options) -> Sheet:
     if kept is not None:
-        sheet = sheet.keep(sheet.columns[roles.label].levels.positions_in(kept) >= 0)
+        sheet = sheet.keep(sheet.columns[roles.label].positions_in(kept) >= 0)
         if not len(sheet):
             raise InputError(f"{sheet.source} has no rows of the classes in dataset.classes.")
     return settle_gaps(sheet, roles.features, options.missing, [DROP, MEAN])

@@ -45,7 +45,8 @@ class RealData:
         """Of the features and targets that training would be given, roughly."""
         sets = [each for each in (self._examples.train, self._examples.test) if each]
         arrays = [each.y for each in sets] + [each.x for each in sets if not self._standardize]
-        ends = [end(each, where=np.isfinite(each), initial=0) for each in arrays for end in (np.min, np.max)]
+        masked = ((each, np.isfinite(each)) for each in arrays)
+        ends = [end(each, where=finite, initial=0) for each, finite in masked for end in (np.min, np.max)]
         return float(np.abs(ends).max())
 
     def _encoded(self, seeds: np.ndarray, fold: int) -> tuple[Samples, Samples | None, Fit]:

@@ -19,14 +19,12 @@ class Levels:
     codes: np.ndarray  # [row]: an index into `values`, or -1 where missing
     respelt: bool  # whether some value had several spellings
 
-    def positions_in(self, known: Sequence[Any]) -> np.ndarray:
-        """[row]: an index into `known`, or -1 where the value is missing or not among them."""
-        if known is self.values:
-            return self.codes
-        exact = {value: index for index, value in enumerate(known)}
-        alike = {cells.identity(value): index for index, value in enumerate(known)}
-        found = (exact.get(value, alike.get(cells.identity(value), -1)) for value in self.values)
-        return np.array([*found, -1])[self.codes]
+
+def _positions(values: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
+    """Each value's index in `known`, or -1; and a last -1, which the code of a missing cell picks."""
+    exact = {value: index for index, value in enumerate(known)}
+    alike = {cells.identity(value): index for index, value in enumerate(known)}
+    return np.array([*(exact.get(value, alike.get(cells.identity(value), -1)) for value in values), -1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,12 +72,14 @@ class Column:
         present = [self.words[code] for code in np.argsort(counts, kind="stable") if counts[code]]
         usual = {cells.identity(word): word.strip() if isinstance(word, str) else word for word in present}
         values = sorted(usual.values(), key=cells.sort_key)
-        return Levels(values, self.positions_in(values), len(values) < len(present))
+        return Levels(values, _positions(self.words, values)[self.codes], len(values) < len(present))
 
     def positions_in(self, known: Sequence[Any]) -> np.ndarray:
-        """As `Levels.positions_in`; but where two spellings are both known, each keeps its own place."""
-        levels = self.levels if self.codes is None else Levels(list(self.words), self.codes, False)
-        return levels.positions_in(known)
+        """[row]: an index into `known`, by exact spelling first; -1 where the value is missing or not among them."""
+        if known is self.levels.values:
+            return self.levels.codes
+        values, codes = (self.levels.values, self.levels.codes) if self.codes is None else (self.words, self.codes)
+        return _positions(values, known)[codes]
 
 
 @dataclass(frozen=True, eq=False)

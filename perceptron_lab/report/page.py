@@ -16,7 +16,6 @@ MOST_SETTINGS = 2000
 
 def write_page(tables: Tables, path: Path, figures: Mapping[str, Path]) -> None:
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
-    descriptions = dict.fromkeys(each.description for each in tables.plan.outlines.values() if each.description)
     page = template.render(
         name=path.absolute().parent.name,
         manifest=tables.manifest,
@@ -24,7 +23,7 @@ def write_page(tables: Tables, path: Path, figures: Mapping[str, Path]) -> None:
         axes=overview.axes_lines(tables.plan),
         held_out=findings.held_out_findings(tables),
         explanations=overview.explanations(tables),
-        data=[*descriptions, *findings.data_findings(tables)],
+        data=[*tables.plan.descriptions(), *findings.data_findings(tables)],
         best=overview.best_rate_table(tables),
         settings=_every_setting(tables) if tables.rate_count > 1 and len(tables.summary) <= MOST_SETTINGS else [],
         figures={name: base64.b64encode(png.read_bytes()).decode() for name, png in figures.items()},

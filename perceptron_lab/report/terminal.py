@@ -42,8 +42,7 @@ def print_table(rows: Sequence[Mapping[str, str]], left: int = 1) -> None:
 
 
 def print_plan(plan: Plan, device: str, folder: Path) -> None:
-    descriptions = list(dict.fromkeys(each.description for each in plan.outlines.values() if each.description))
-    _say_some(descriptions, "manifest.json")
+    _say_some(plan.descriptions(), "manifest.json")
     origin = f" (experiment={plan.spec.experiment})" if plan.spec.experiment else ""
     say(f"Sweep of {plan.runs:,} perceptron{'s' * (plan.runs > 1)}{origin}", "bold")
     lines = overview.axes_lines(plan)

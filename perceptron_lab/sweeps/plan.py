@@ -83,6 +83,11 @@ class Plan:
     def outline(self, cell: Cell) -> Outline:
         return self.outlines[cell.data_key]
 
+    def descriptions(self, only_users_data: bool = False) -> list[str]:
+        """The lines that say what was read, each once."""
+        outlines = (each for each in self.outlines.values() if each.file_hashes or not only_users_data)
+        return list(dict.fromkeys(each.description for each in outlines if each.description))
+
     def history_per_setting(self, cell: Cell) -> int:
         seeds = min(self.spec.value("history_seeds"), length(cell.seeds))
         return seeds * self.outline(cell).folds * len(recorded_epochs(cell.config["max_epochs"]))

@@ -58,7 +58,7 @@ class CpuBackend:
 
     def random(self, distribution: Formula, keys: np.ndarray, count: int) -> np.ndarray:
         keys = self.asarray(keys, "int64")
-        numbers = packing.aligned_zeros(len(keys) * count, float).reshape(len(keys), count)
+        numbers = packing.aligned_zeros((len(keys), count), float)
         fill = compiled(fill_random, distribution).ctypes
         tasks = int(np.clip(8 * numbers.size // threads.SMALLEST_TASK, 1, self.threads))
         cuts = [len(keys) * task // tasks for task in range(tasks + 1)]

@@ -162,9 +162,22 @@ class Block:
                 index = first + place
                 yield index, [row + index for row in first_rows], dots.vector(place * self.lanes, self.lanes)
 
-    def mean(self, formula: Formula, x: Memory, y: Memory, samples: Value, cap: Value | None = None) -> Value:
-        """Over the samples, in float64. No term is negative, so a mean above its `cap` may be cut short above it."""
-        total, count = Variable(value_of(0, FLOAT64).spread(self.lanes)), samples.to(FLOAT64)
-        with self.each_dot(x, samples, None if cap is None else lambda: total.value / count <= cap) as (_, rows, dot):
-            total.value += self.evaluate(formula, self.quantities(dot, y, rows))
-        return total.value / count
+    def means(
+        self,
+        formulas: list[Formula],
+        x: Memory,
+        y: Memory,
+        samples: Value,
+        cap: Value | None = None,
+        keep_scores: bool = False,
+    ) -> list[Value]:
+        """Over the samples, in float64. No term is negative, so the pass may end once the first is above its `cap`."""
+        sums, count = [Variable(value_of(0, FLOAT64).spread(self.lanes)) for _ in formulas], samples.to(FLOAT64)
+        undecided = None if cap is None else lambda: sums[0].value / count <= cap
+        with self.each_dot(x, samples, undecided) as (index, rows, dot):
+            quantities = self.quantities(dot, y, rows)
+            for total, formula in zip(sums, formulas, strict=True):
+                total.value += self.evaluate(formula, quantities)
+            for lane in range(self.lanes if keep_scores else 0):
+                self.frame.scores[self.members[lane] * samples + index] = quantities["score"][lane]
+        return [total.value / count for total in sums]

@@ -118,10 +118,10 @@ def _judge(block: Block, epoch: Epoch, updates: Value) -> Value:
     # The pocket and the test for divergence need whole means. A stop test needs only to see that it has failed.
     if pocket_by == "loss" or method.stop_needs("loss"):
         cap = None if pocket_by == "loss" else where(is_safe, known["goal"], math.inf)
-        known["loss"] = block.mean(block.scoring.loss, *gauge, cap)
+        (known["loss"],) = block.means([block.scoring.loss], *gauge, cap)
     if pocket_by == "error" or method.stop_needs("error"):
         cap = None if pocket_by == "error" else value_of(0, FLOAT64)
-        known["error"] = block.mean(rules.zero_one_loss, frame.x, frame.y, frame.samples, cap)
+        (known["error"],) = block.means([rules.zero_one_loss], frame.x, frame.y, frame.samples, cap)
     if method.stop_needs("movement"):
         known["movement"] = length(block, lambda place: place.load(weights) - place.load(block.before))
         layout.each(lambda place: place.store(block.before, place.load(weights)))
@@ -135,7 +135,7 @@ def _judge(block: Block, epoch: Epoch, updates: Value) -> Value:
         rate = block.get("rate")
         finite.value = layout.totals(lambda place: [(place.load(weights) * place.own(rate), 0.0)])[0] == 0.0
         if "loss" not in known and block.scoring.loss is not rules.zero_one_loss:
-            loss.value = block.mean(block.scoring.loss, *gauge)
+            (loss.value,) = block.means([block.scoring.loss], *gauge)
     passed, is_last = apply(method.stop, xp, known), epoch.epoch + 1 == frame.max_epochs
     return stopping.verdict(xp, passed, finite.value, loss.value, block.get("ceiling", FLOAT64), is_last)
 

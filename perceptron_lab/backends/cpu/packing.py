@@ -1,5 +1,6 @@
 """Packs running models into blocks, again and again as they finish, and calls the kernels on them."""
 
+import math
 from typing import Any, NamedTuple
 
 import numba
@@ -63,14 +64,14 @@ class Room(NamedTuple):
     def of_size(cls, scratch_bytes: int, order_entries: int, shelves: int, shelf_size: int, tiers: int) -> "Room":
         orders = np.zeros(order_entries + OVERREAD, np.int32)
         members = np.empty((tiers + 1, MEMBERS), np.int64)
-        kept = aligned_zeros(shelves * shelf_size, np.float32).reshape(shelves, shelf_size)
-        return cls(aligned_zeros(scratch_bytes, np.uint8), orders, kept, members, np.zeros(tiers, np.int64))
+        kept = aligned_zeros((shelves, shelf_size), np.float32)
+        return cls(aligned_zeros((scratch_bytes,), np.uint8), orders, kept, members, np.zeros(tiers, np.int64))
 
 
-def aligned_zeros(count: int, dtype: type) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """Beginning on a cache line, so that no vector in it straddles two."""
-    memory = np.zeros(count * np.dtype(dtype).itemsize + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][: memory.size - 64].view(dtype)
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][: memory.size - 64].view(dtype).reshape(shape)
 
 
 @register_jitable

@@ -69,7 +69,7 @@ def shelf_size(samples: int) -> int:
 def gram_entries(train: Samples, fit_bias: bool) -> dict[str, object]:
     """For the frame. `gram[i, n]` is what a unit step along sample i adds to the margin of sample n."""
     draws, samples = train.y.shape
-    gram = aligned_zeros(draws * samples * padded(samples), np.float32).reshape(draws, samples, -1)
+    gram = aligned_zeros((draws, samples, padded(samples)), np.float32)
     x = train.x.astype(float, copy=False)
     with optimum.one_thread(), np.errstate(all="ignore"):  # BLAS's idle threads would spin on our cores
         products = x @ x.mT

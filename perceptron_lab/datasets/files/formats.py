@@ -40,13 +40,15 @@ def read_libsvm(sources: Sequence[str], contents: Sequence[Content]) -> list[She
     parts = []
     for source, content in zip(sources, contents, strict=True):
         text = io.BytesIO(bytes(content).replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-        try:
-            parts.append(load_svmlight_file(text, zero_based=True))
-        except (ValueError, OverflowError):
-            line = text.getvalue().count(b"\n", 0, text.tell() - 1) + 1  # it reads a line at a time
-            raise InputError(
-                f"{source}, line {line} cannot be read as LIBSVM. It must be like '+1 1:0.5 3:2', with rising indices."
-            ) from None
+        with _parsing(source, "LIBSVM"):
+            try:
+                parts.append(load_svmlight_file(text, zero_based=True))
+            except (ValueError, OverflowError):
+                line = text.getvalue().count(b"\n", 0, text.tell() - 1) + 1  # it reads a line at a time
+                raise InputError(
+                    f"{source}, line {line} cannot be read as LIBSVM. It must be like '+1 1:0.5 3:2', with rising "
+                    "indices."
+                ) from None
     first = 0 if any((x.indices == 0).any() for x, _ in parts) else 1
     end = max(x.shape[1] for x, _ in parts)
     require_memory(sources[0], sum(len(y) for _, y in parts), end - first)
