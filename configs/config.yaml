@@ -15,9 +15,11 @@ fit_bias: true
 order: shuffled     # shuffled, fixed or random
 stop: auto          # auto, clean_epoch, loss_gap, separated, small_step or never
 tol: 1.0e-3
+hold: auto          # the epochs in a row that must pass the stop test; auto is 5 for loss_gap, or else 1
 divergence: 1.0e+12 # a run has diverged when its loss has grown by this factor
 batch_size: 1       # a count, or full
 reduction: mean     # mean or sum
+last_batch: equal   # equal (divide a short batch by batch_size) or own_mean (by its own size)
 keep: last          # last, average or pocket
 dtype: float64      # float64 or float32
 

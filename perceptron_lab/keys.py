@@ -17,6 +17,7 @@ LIST_KEYS = ("init.weights", "dataset.columns", "dataset.drop", "dataset.classes
 HELD_OUT_KEYS = ("dataset.test_path", "dataset.test_fraction", "dataset.folds")  # at most one applies
 PATH_KEYS = ("dataset.path", "dataset.test_path")
 STOP_TESTS = ("clean_epoch", "loss_gap", "separated", "small_step", "never")
+VERSION_1_MEANINGS = {"hold": 1, "last_batch": "own_mean"}  # of keys that folders and modules of that format lack
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,11 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "order": one_of("shuffled", "fixed", "random"),
     "stop": one_of("auto", *STOP_TESTS),
     "tol": Number(0),
+    "hold": Number(1, 1e12, whole=True, words=("auto",)),
     "divergence": Number(1),
     "batch_size": Number(1, 1e12, whole=True, words=("full",)),
     "reduction": one_of("mean", "sum"),
+    "last_batch": one_of("equal", "own_mean"),
     "keep": one_of("last", "average", "pocket"),
     "dtype": one_of("float64", "float32"),
     "device": device,

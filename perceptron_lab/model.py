@@ -1,8 +1,10 @@
 """`PerceptronBatch`: many independent perceptrons as one torch module."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Number
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -31,8 +33,8 @@ class PerceptronBatch(torch.nn.Module):
     order="fixed"`. `lr`, `seed`, `tol`, `scale` and the rule's numbers take one value, or one for each model.
     `rule` may be a function or a `Rule`. `eager=True` trains with plain torch operations, not compiled kernels.
 
-    `classes` is how many there are, or 0 for regression. Left out, `fit` finds it; `delta` and `l1` then take any
-    numbers with more than two values as a quantity to fit.
+    `classes` is how many there are, or 0 for regression. Left out, `fit` finds it, and asks if the labels could
+    be either.
 
     `weight` is [model, feature] and `bias` is [model]. With more than two classes they are [model, class, feature]
     and [model, class]. After `fit`, `epochs`, `updates` and `status` tell how each model fared.
@@ -46,6 +48,7 @@ class PerceptronBatch(torch.nn.Module):
     updates: torch.Tensor
     status_code: torch.Tensor
     columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
+    _progress: Mapping[str, np.ndarray] = MappingProxyType({})  # see `Run.progress`
 
     def __init__(
         self,
@@ -83,7 +86,7 @@ class PerceptronBatch(torch.nn.Module):
         numbers: dict[str, Any] = {"lr": rows.lr, "seed": rows.seed, "tol": rows.tol, **rows.options}
         module = cls(features, rule=recipe.rule, init="zeros", dtype=recipe.dtype, **numbers)
         module.recipe = recipe
-        module._take(results, slice(None))
+        module._take(results)
         return module
 
     @property
@@ -94,7 +97,7 @@ class PerceptronBatch(torch.nn.Module):
     @torch.no_grad()
     def forward(self, x: Any) -> torch.Tensor:
         """Scores [model, sample], or [model, sample, class], for x [sample, feature] or [model, sample, feature]."""
-        x, rate = self._features(x), self.lr[:, None, None]
+        x, rate = self._features(x).to(self.lr), self.lr[:, None, None]
         units = to_units(torch, self._weights(), rate)  # as in training, so that a tie there is a tie here
         scores = (x @ units[..., :-1].mT + units[:, None, :, -1]) * rate
         return scores if self.weight.ndim == 3 else scores[..., 0]
@@ -114,28 +117,57 @@ class PerceptronBatch(torch.nn.Module):
         return torch.as_tensor(np.array(labels), device=chosen.device)[chosen]
 
     def fit(self, x: Any, y: Any) -> Self:
-        """Train each model from its present weights until it stops. x and y may have a leading model axis."""
-        columns, x = list(getattr(x, "columns", ())), self._features(x)
-        targets, labels = targets_from(_on_host(y), self._task(), self.recipe.rule.needs_classes, self.labels)
+        """Train each model from its present weights until it stops. x and y may have a leading model axis.
+
+        Only the weights carry over from earlier training: counts, the schedule, the average and the pocket begin again.
+        """
+        return self._train(x, y, self.recipe, lambda run, order: run.finish())
+
+    def partial_fit(self, x: Any, y: Any, classes: Any = None) -> Self:
+        """Train each model for one more epoch, on these samples, carrying on every count, schedule, average and pocket.
+
+        `classes` lists all the labels, where the first samples may lack some.
+        """
+        counts = {"epochs": self.epochs, "updates": self.updates, "status": self.status_code}
+
+        def add_epoch(run: Run, order: Any) -> Run:
+            progress = self._progress or {
+                name: _on_host(each).repeat(run.problem.heads).reshape(len(each), -1) for name, each in counts.items()
+            }
+            if not self._progress:
+                progress["updates"][:, 1:] = 0  # a row's are the sum of its heads'
+            return run.add_epoch({name: each[order] for name, each in progress.items()})
+
+        return self._train(x, y, replace(self.recipe, stop="never"), add_epoch, classes)
+
+    def _train(self, x: Any, y: Any, recipe: Recipe, train: Callable[[Run, Any], Run], declared: Any = None) -> Self:
+        columns, x, known = list(getattr(x, "columns", ())), self._features(x), self.labels
+        if known is None and declared is not None:
+            known = targets_from(_on_host(declared), "classes", True, None)[1]
+        targets, labels = targets_from(_on_host(y), self._task(), recipe.rule.needs_classes, known)
         if self.classes and self.classes != len(labels):
             raise InputError(f"The module was made with classes={self.classes}, but y has {len(labels)}.")
         if targets.shape not in (x.shape[:-1], x.shape[-2:-1]) or not targets.size:
             raise InputError(
                 f"x has shape {tuple(x.shape)}, so y needs a label for each row, not shape {targets.shape}."
             )
-        if not torch.isfinite(x.sum()):
+        if not math.isfinite(largest := _largest(x)):
             raise InputError("x holds NaN or infinite values. Fill them in, or drop their rows.")
-        recipe = replace(
-            self.recipe, rule=self.recipe.rule.suited_to(len(labels)), dtype=keys.checked("dtype", _name_of(x.dtype))
-        )
+        dtype = keys.checked("dtype", _name_of(self.lr.dtype))
+        recipe = replace(recipe, rule=recipe.rule.suited_to(len(labels)), dtype=dtype)
         recipe.check_suits(len(labels))
         keys.check_fits_dtype(self.lr.cpu().numpy(), recipe.dtype)
+        start_in_units = _largest(self._weights().nan_to_num().double() / self.lr[:, None, None]) * (
+            self.labels is None
+        )
+        recipe.check_in_range(largest, 1.0 if labels else np.abs(targets).max(), start_in_units)
 
         backend = self._backend()
         x = x if self.eager or x.is_cuda else x.numpy()
         draws = x.reshape(-1, *x.shape[-2:])
         samples = Samples(draws, np.broadcast_to(targets, draws.shape[:2]))
         problem = Problem(backend, samples, None, len(labels), recipe.dtype)
+        recipe.check_solvable(problem.samples, problem.features, problem.heads)
         if self.labels is None and (problem.heads != self._weights().shape[1] or self._init["name"] == "least_squares"):
             self._start_afresh(problem.heads, problem)
 
@@ -152,12 +184,16 @@ class PerceptronBatch(torch.nn.Module):
             start=start if isinstance(x, torch.Tensor) else start.numpy(),
             watched=np.zeros(count, bool),
         )
-        self._take(Run(problem, recipe, rows).finish().results(measured=False), order)
+        run, back = train(Run(problem, recipe, rows), order), order if isinstance(order, slice) else order.argsort()
+        self._take({name: each[back] for name, each in run.results(measured=False).items()})
+        self._progress = {name: each[back] for name, each in run.progress().items()}
         self.labels, self.columns = labels, self.columns or columns or None
         return self
 
     def get_extra_state(self) -> Any:
-        return {"labels": self.labels, "encodes": bool(self.encoder and self.encoder.changes_values)}
+        progress = {name: torch.from_numpy(each) for name, each in self._progress.items()}
+        encodes = bool(self.encoder and self.encoder.changes_values)
+        return {"labels": self.labels, "encodes": encodes, "progress": progress}
 
     def set_extra_state(self, state: Any) -> None:
         if state["encodes"] and not self.encoder:
@@ -166,14 +202,13 @@ class PerceptronBatch(torch.nn.Module):
                 "Use perceptron_lab.load(DIR).model(row), or save the whole module with torch.save."
             )
         self.labels = state["labels"]
+        self._progress = {name: _on_host(each) for name, each in state.get("progress", {}).items()}
 
     def extra_repr(self) -> str:
         return f"models={len(self.lr)}, features={self.features}, rule={self.recipe.rule.name}"
 
     def _task(self) -> str:
-        if self.classes is not None:
-            return "classes" if self.classes else "regression"
-        return "numbers" if self.recipe.rule.loss in ("squared", "absolute") else "auto"
+        return "auto" if self.classes is None else "classes" if self.classes else "regression"
 
     def _backend(self) -> Backend:
         return open_backend(str(self.lr.device), self.features, self.threads, self.eager)
@@ -196,7 +231,7 @@ class PerceptronBatch(torch.nn.Module):
                 f"x must be [sample, {self.features}] or [{len(self.lr)}, sample, {self.features}], "
                 f"but has shape {tuple(x.shape)}."
             )
-        return x.to(self.lr)
+        return x.to(self.lr.device, None if x.dtype in (torch.float32, torch.float64) else torch.float64)
 
     def _weights(self) -> torch.Tensor:
         """[model, head, feature + 1], with the bias last."""
@@ -216,11 +251,15 @@ class PerceptronBatch(torch.nn.Module):
         start = Start(Streams(self._backend(), seeds), self.features, heads, self.recipe.fit_bias, problem)
         self._set_weights(start.for_rows(self._init, places, self._numbers.get("scale")))
 
-    def _take(self, results: Mapping[str, np.ndarray], order: Any) -> None:
-        back = order if isinstance(order, slice) else order.argsort()
-        self._set_weights(results["weights"][back])
+    def _take(self, results: Mapping[str, np.ndarray]) -> None:
+        self._set_weights(results["weights"])
         for buffer, name in ((self.epochs, "epochs"), (self.updates, "updates"), (self.status_code, "status")):
-            buffer.copy_(torch.from_numpy(results[name][back]))
+            buffer.copy_(torch.from_numpy(results[name]))
+
+
+def _largest(values: torch.Tensor) -> float:
+    """In size; NaN if any is."""
+    return torch.stack(values.aminmax()).abs().max().item()
 
 
 def _name_of(dtype: str | torch.dtype) -> str:

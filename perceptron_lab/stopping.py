@@ -33,7 +33,19 @@ def never(xp: Namespace, updates: Array) -> Array:
     return updates < 0
 
 
-def verdict(xp: Namespace, passed: Array, finite: Array, loss: Array, ceiling: Array, last: Array) -> Array:
+def usual_hold(stop: str) -> int:
+    """What `hold=auto` means. A noisy loss can dip under its goal for an epoch and then leave it for good."""
+    return 5 if stop == "loss_gap" else 1
+
+
+def last_failure(xp: Namespace, passed: Array, epoch: Array, earlier: Array) -> Array:
+    """The last epoch, counted from 1, at whose end the test failed. The epochs since then are a model's streak."""
+    return xp.where(passed, earlier, epoch)
+
+
+def verdict(
+    xp: Namespace, streak: Array, hold: Array, finite: Array, loss: Array, ceiling: Array, last: Array
+) -> Array:
     """The status after an epoch. A loss of NaN is not under the ceiling, so it counts as diverged."""
-    unless_diverged = xp.where(passed, CONVERGED, xp.where(last, MAX_EPOCHS, RUNNING))
+    unless_diverged = xp.where(streak >= hold, CONVERGED, xp.where(last, MAX_EPOCHS, RUNNING))
     return xp.where(finite & (loss <= ceiling), unless_diverged, DIVERGED)

@@ -168,7 +168,7 @@ def _numba_kernel(options):
                 rows, t, rate = x[m % len(x)], targets[m % len(targets)], lr[m]
                 for j in range(width):
                     w[j], other[j] = weights[m, j], weights[m, j] if pocket else zero
-                fewest, epoch = count_errors(w, rows, t) if pocket else 0, 0
+                fewest, epoch, streak = count_errors(w, rows, t) if pocket else 0, 0, 0
                 ceiling = 1e12 * max(1.0, squared_loss(w, rows, t)) if gap else 0.0
                 while epoch < max_epochs:
                     slot, updates = 0 if is_alone else epoch, 0
@@ -186,7 +186,7 @@ def _numba_kernel(options):
                             if average:
                                 add(other, step * real(epoch * samples + i), rows, n)
                         if batched and ((i + 1) % batch_size == 0 or i + 1 == samples):
-                            share = one / real(i % batch_size + 1)
+                            share = one / real(batch_size)
                             for j in range(width):
                                 w[j] += share * pending[j]
                                 pending[j] = zero
@@ -200,8 +200,9 @@ def _numba_kernel(options):
                         break
                     if gap:
                         loss = squared_loss(w, rows, t)
+                        streak = streak + 1 if loss <= goal else 0
                         # fastmath assumes that nothing is NaN, so the test for divergence reads the bits.
-                        if np.float64(loss).view(np.uint64) > np.float64(ceiling).view(np.uint64) or loss <= goal:
+                        if np.float64(loss).view(np.uint64) > np.float64(ceiling).view(np.uint64) or streak == 5:
                             break
                 epochs[m] = epoch
                 for j in range(width):

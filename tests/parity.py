@@ -37,7 +37,7 @@ CASES = [
     Case("perceptron", 67, 21, recipe={"keep": "average"}),
     Case("perceptron", 1, recipe={"keep": "pocket", "stop": "never"}),
     Case("perceptron", 5, classes=3, schedule="inverse_epoch"),
-    Case("delta", 4, 17),
+    Case("delta", 4, 17, recipe={"hold": 1}),
     Case("delta", 1, classes=0, recipe={"fit_bias": False, "keep": "pocket", "order": "fixed"}),
     Case("delta", 33, schedule="inverse_scaling", recipe={"stop": "small_step", "keep": "average"}),
     Case("delta", 2, classes=0, recipe={"batch_size": "full", "reduction": "sum", "stop": "never"}),
@@ -45,9 +45,11 @@ CASES = [
     Case("l1", 2, classes=0, recipe={"order": "random"}),
     Case("hinge", 16, whole_numbers=True, recipe={"order": "random"}),
     Case("hinge", 3, schedule="exponential", recipe={"batch_size": 4, "keep": "average", "stop": "loss_gap"}),
-    Case("logistic", 8),
+    Case("logistic", 8, recipe={"hold": 2}),
     Case("logistic", 130, 5, classes=4, schedule="inverse_scaling", recipe={"batch_size": 2, "stop": "small_step"}),
     Case("passive_aggressive", 6, schedule="inverse_epoch"),
+    Case("delta", 2, recipe={"batch_size": 4, "last_batch": "own_mean", "hold": 2}),
+    Case("hebb", 5, whole_numbers=True, recipe={"hold": 3}),
 ]
 
 
@@ -95,7 +97,8 @@ def check_against_reference(backend, case, **sizes):
                 rule=case.rule, tie=case.tie, margin=rows.options["margin"][row], schedule=case.schedule,
                 stop=recipe.stop_name, goal=goals[row, head], order=recipe.order, fit_bias=recipe.fit_bias,
                 batch_size=recipe.batch_size, reduction=recipe.reduction, keep=recipe.keep,
-                max_epochs=recipe.max_epochs, regression=not case.classes,
+                max_epochs=recipe.max_epochs, regression=not case.classes, last_batch=recipe.last_batch,
+                hold=case.recipe.get("hold", 5 if recipe.stop_name == "loss_gap" else 1),
             )
             for head in range(problem.heads)
         ]  # fmt: skip

@@ -43,6 +43,8 @@ def predicted(z, t, tie):
 def pull(rule, z, t, tie, margin, rate, norm):
     if rule == "perceptron":
         return t - predicted(z, t, tie)
+    if rule == "hebb":
+        return t
     if rule == "delta":
         return t - z
     if rule == "l1":
@@ -59,7 +61,7 @@ def mean_error(scores, targets, tie):
 
 
 def mean_loss(rule, scores, targets, tie, margin):
-    if rule == "perceptron":
+    if rule in ("perceptron", "hebb"):
         return mean_error(scores, targets, tie)
     if rule == "delta":
         return np.mean((scores - targets) ** 2)
@@ -83,11 +85,12 @@ def factor_at(schedule, epoch, step):
 def train(
     x, targets, start, lr, *, rule, stop, max_epochs, seed=0, order="shuffled", tie="negative", margin=1.0,
     fit_bias=True, goal=1e-3, schedule="constant", batch_size=1, reduction="mean", keep="last", regression=False,
+    hold=1, last_batch="equal",
 ):  # fmt: skip
     """`start` and the returned weights end with the bias, if there is one. `goal` is a loss, or a step's length."""
     rows = np.column_stack([x, np.ones(len(x))]) if fit_bias else x
     units = np.array(start, dtype=float) / lr
-    size = len(x) if batch_size == "full" else batch_size
+    size, passes = len(x) if batch_size == "full" else min(batch_size, len(x)), []
 
     def loss_of(u):
         return mean_loss(rule, lr * (rows @ u), targets, tie, margin)
@@ -108,7 +111,8 @@ def train(
                 batch, factor = visits[begin : begin + size], factor_at(schedule, epoch, steps)
                 pulls = [pull_on(i, factor) for i in batch]
                 change = sum(g * rows[i] for g, i in zip(pulls, batch, strict=True))
-                units = units + change * (factor / (len(batch) if reduction == "mean" else 1))
+                divisor = 1 if reduction == "sum" else size if last_batch == "equal" else len(batch)
+                units = units + change * (factor / divisor)
                 updates += sum(g != 0 for g in pulls)
                 total, steps = total + units, steps + 1
             by_epoch.append(updates)
@@ -117,13 +121,14 @@ def train(
             if not (np.isfinite(units).all() and loss_of(units) <= ceiling):
                 status = "diverged"
                 break
-            if {
+            passes.append({
                 "clean_epoch": updates == 0 and not any(pull_on(i, factor) for i in range(len(x))),
                 "loss_gap": loss_of(units) <= goal,
                 "separated": error_of(units) == 0,
                 "small_step": lr * np.linalg.norm(units - before) < goal,
                 "never": False,
-            }[stop]:
+            }[stop])  # fmt: skip
+            if sum(passes[-hold:]) == hold:
                 status = "converged"
                 break
         kept = {"last": units, "average": total / steps, "pocket": pocket}[keep]

@@ -51,6 +51,37 @@ def test_fit_goes_on_from_the_present_weights_in_the_present_dtype():
     assert torch.equal(twice.weight, once.weight)
 
 
+@pytest.mark.parametrize("eager", [False, True])
+@pytest.mark.parametrize("keep", ["average", "pocket"])
+def test_partial_fit_carries_on_where_fit_begins_again(keep, eager):
+    labels = X.argmax(1)
+    keys = {"rule": "hinge", "schedule": "inverse_epoch", "keep": keep, "stop": "never", "seed": [5, 4], "eager": eager}
+    whole = PerceptronBatch(3, [0.1, 1], max_epochs=4, **keys).fit(X, labels)
+    begun, loaded = (PerceptronBatch(3, [0.1, 1], max_epochs=2, classes=3, **keys) for _ in range(2))
+    loaded.load_state_dict(begun.fit(X, labels).state_dict())
+    loaded.partial_fit(X, labels).partial_fit(X, labels)
+    for name, buffer in whole.named_buffers():
+        assert torch.equal(getattr(loaded, name), buffer), name
+    assert begun.fit(X, labels).epochs.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("eager", [False, True])
+def test_two_partial_fits_are_one_pass_over_both_parts(eager):
+    keys = {"rule": "logistic", "schedule": "inverse_scaling", "keep": "average", "order": "fixed", "eager": eager}
+    x, labels = X[np.argsort(Y)], np.where(np.sort(Y) > 0, "yes", "no")
+    parts = (
+        PerceptronBatch(3, **keys).partial_fit(x[:7], labels[:7], classes=["yes", "no"]).partial_fit(x[7:], labels[7:])
+    )
+    torch.testing.assert_close(parts.weight, PerceptronBatch(3, max_epochs=1, **keys).fit(x, labels).weight)
+
+
+def test_partial_fit_goes_on_from_each_models_own_last_epoch():
+    stopped = PerceptronBatch(3, [0.001, 1, 1e30], rule="delta", stop="separated", schedule="inverse_epoch").fit(X, Y)
+    before, status = stopped.epochs.clone(), stopped.status
+    assert len(set(before.tolist())) == 3
+    assert (stopped.partial_fit(X, Y).epochs - before).tolist() == (status != "diverged").tolist()
+
+
 def test_models_equal_a_sweeps_rows_in_any_order(sweep):
     rows = sweep("lr=0.01,0.1 seed=3,4 rule=hinge rule.margin=0.5,2", data=(X, Y)).results.sample(
         frac=1, random_state=0
@@ -79,9 +110,15 @@ def test_a_users_own_rule_trains_like_ours(eager):
     assert torch.equal(PerceptronBatch(3, rule=as_text, eager=eager).fit(X, Y).weight, built_in.weight)
 
 
-def test_whole_numbers_are_a_quantity_to_the_delta_rule_unless_they_are_called_classes():
+def test_sweeps_and_modules_both_ask_whether_whole_numbers_are_classes(sweep):
     x, y = np.arange(20)[:, None] / 10, np.arange(20) // 2
-    np.testing.assert_allclose(PerceptronBatch(1, 0.01, rule="delta").fit(x, y).predict(x)[0], y, atol=0.5)
+    with pytest.raises(InputError, match="classes=10 or classes=0"):
+        PerceptronBatch(1, rule="delta").fit(x, y)
+    with pytest.raises(InputError, match=r"dataset\.task=classes or dataset\.task=regression"):
+        sweep("rule=delta", data=(x, y))
+    assert len(sweep("rule=delta dataset.task=regression", data=(x, y)).results["weights"][0]) == 1
+    assert len(sweep("rule=delta dataset=digits max_epochs=1").results["biases"][0]) == 10
+    np.testing.assert_allclose(PerceptronBatch(1, 0.01, rule="delta", classes=0).fit(x, y).predict(x)[0], y, atol=0.5)
     assert PerceptronBatch(1, 0.01, rule="delta", classes=10).fit(x, y).weight.shape == (1, 10, 1)
     assert PerceptronBatch(1, 0.01, rule="delta", classes=0).fit(x, y > 4).labels == []
 

@@ -11,7 +11,7 @@ T = np.sign(X[:, 0] + RNG.normal(size=60) + 0.5)
 
 
 def least(loss, x=X, targets=T):
-    return optimum.least_loss(loss, optimum.design_matrix(x[None], True), targets[None])[0]
+    return optimum.least_loss(loss, optimum.design_matrix(x[None], True), targets[None, None])[0, 0]
 
 
 def test_least_losses_are_those_of_other_solvers():
@@ -39,8 +39,8 @@ def test_separable_data_has_no_loss_left():
 def test_a_draws_least_loss_does_not_depend_on_the_other_draws(loss):
     x = RNG.normal(size=(30, 12, 3))  # so few samples that some draws are separable
     design, targets = optimum.design_matrix(x, True), np.sign(x[..., 0] + RNG.normal(size=(30, 12)))
-    alone = [optimum.least_loss(loss, design[[draw]], targets[[draw]])[0] for draw in range(30)]
-    assert optimum.least_loss(loss, design, targets).tolist() == alone
+    alone = [optimum.least_loss(loss, design[[draw]], targets[None, [draw]])[0, 0] for draw in range(30)]
+    assert optimum.least_loss(loss, design, targets[None])[0].tolist() == alone
 
 
 def test_condensed_samples_give_every_weight_the_same_loss():

@@ -3,6 +3,7 @@
 order: fixed
 batch_size: full
 reduction: sum
+hold: 1
 lr: logspace(-4,-1.5,1251)
 max_epochs: 5000
 history_seeds: 0

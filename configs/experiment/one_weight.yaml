@@ -1,6 +1,7 @@
 # @package _global_
 order: fixed
 fit_bias: false
+hold: 1  # in a fixed order there is no noise for a lucky epoch to come from
 lr: 0.0001,0.001,0.01,0.02,0.08,1
 max_epochs: 1,1000
 sweep:

@@ -78,7 +78,7 @@ def _theory(draws: list[Samples], classes: int, fit_bias: bool) -> dict[str, Any
             margins.append(min(theory.margin(design[0], targets[0]) for targets in heads) if classes else 0.0)
         except RuntimeError:
             return {"gave_up": "the solver reached its limit of iterations"}
-        least = np.mean([optimum.least_loss(rules.squared_loss, design, targets) for targets in heads])
+        least = np.mean([optimum.least_loss(rules.squared_loss, design, targets[None]) for targets in heads])
         facts.append((theory.radius(design[0]), theory.largest_eigenvalue(design[0]), least))
     if not facts:
         return {"gave_up": "the data is too large to solve quickly"}

@@ -93,7 +93,7 @@ class Sweep(Tables):
             results = Trainer(self.plan, self._materials, self.manifest.device).start(batch).finish().results()
         _, rows = Trainer(self.plan, self._materials).prepare(batch)
         module = PerceptronBatch.trained(self._materials.recipe(cell, outline), outline.features, rows, results)
-        dataset = self._materials.dataset(cell)
+        dataset = self._materials.dataset(cell, outline)
         if hasattr(dataset, "encoder"):
             module.encoder = dataset.encoder(int(rows.seed[0]), batch.fold)
             module.labels = np.asarray(dataset.labels).tolist()  # type: ignore[attr-defined]

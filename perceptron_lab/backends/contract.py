@@ -36,7 +36,7 @@ class Method:
     """How every model of a job is trained. A back end may compile a kernel for each.
 
     An epoch visits `samples` samples in batches of `batch_size`; the last batch may be short. Each batch is a
-    step: `units += factor * sum(g * x)`, divided by the batch's own size if `mean`. `keep` sets `State.memory`:
+    step: `units += factor * sum(g * x)`, divided as `divisor` says. `keep` sets `State.memory`:
 
         last     unused, and of width 0
         average  the sum over steps of (steps before it) * (its change of units)
@@ -48,7 +48,7 @@ class Method:
     stop: Formula
     order: str  # shuffled, fixed or random: see `seeding.pick`
     batched: bool  # whether batch_size is more than 1
-    mean: bool
+    divisor: str  # none, batch_size, or own_size: they differ for a short last batch
     scheduled: bool  # if not, every factor is 1
     keep: str
     pocket_by: str  # error or loss
@@ -76,6 +76,7 @@ class Job:
     norms: Array  # [draw, sample]: the squared length of each x, if the rule asks for it
     batch_size: int
     max_epochs: int
+    hold: int  # the streak at which a model has converged
     models: Models
     key: Array  # [model], int64: of its order's stream
     goal: Array  # [model], float64: for the stop test
@@ -93,6 +94,7 @@ class State(NamedTuple):
     epochs: Array  # [model], int64
     updates: Array  # [model], int64: samples whose g was not 0
     recent: Array  # [model], int64: those of the last epoch alone
+    failed_at: Array  # [model], int64: see `stopping.last_failure`
     status: Array  # [model], int64
 
 
@@ -114,6 +116,7 @@ class Leg:
     factors: Array  # [epoch - first, step], or [epoch - first, 1] if the same at each step; the job's dtype
     slots: np.ndarray  # [epoch - first], int64: the epoch's slot in the trail, or -1
     trail: Trail
+    extra_steps: int = 0  # what earlier epochs, on other data, took beyond as many of the job's own
 
 
 class Measures(NamedTuple):

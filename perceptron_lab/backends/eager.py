@@ -27,7 +27,7 @@ class EagerBackend(TorchArrays):
         numbers_each = job.batch_size * job.method.scoring.width + job.train.y.shape[1]
         for epoch in range(leg.first, leg.last):
             for chosen in parts(live, numbers_each):
-                Epoch(job, state, chosen, epoch, leg.factors[epoch - leg.first]).run()
+                Epoch(job, state, chosen, epoch, leg).run()
             if (slot := int(leg.slots[epoch - leg.first])) >= 0:
                 watched = live[job.watch[live] >= 0]
                 for name, values in leg.trail._asdict().items():
@@ -104,12 +104,13 @@ class Perceptrons:
 class Epoch(Perceptrons):
     """One epoch of the chosen models."""
 
-    def __init__(self, job: Job, state: State, chosen: Tensor, epoch: int, factors: Tensor):
+    def __init__(self, job: Job, state: State, chosen: Tensor, epoch: int, leg: Leg):
         super().__init__(job.method.scoring, _select(job.models, chosen), state.units[chosen])
         self.job, self.method, self.state, self.chosen, self.epoch = job, job.method, state, chosen, epoch
         self.samples = job.train.y.shape[1]
         self.steps = -(-self.samples // job.batch_size)
-        self.factors = factors.expand(self.steps)
+        self.steps_before = epoch * self.steps + leg.extra_steps
+        self.factors = leg.factors[epoch - leg.first].expand(self.steps)
         self.memory = state.memory[chosen]
 
     def run(self) -> None:
@@ -120,7 +121,7 @@ class Epoch(Perceptrons):
             better = merit < state.record[chosen]
             self.memory = torch.where(better[:, None], self.units, self.memory)
             state.record[chosen] = torch.where(better, merit, state.record[chosen])
-        state.status[chosen] = self.judge(updates)
+        state.failed_at[chosen], state.status[chosen] = self.judge(updates)
         state.units[chosen], state.memory[chosen] = self.units, self.memory
         state.epochs[chosen], state.recent[chosen] = self.epoch + 1, updates
         state.updates[chosen] += updates
@@ -132,10 +133,11 @@ class Epoch(Perceptrons):
             factor = self.factors[step]
             x, g = self.pull(batch, factor)
             updates += (g != 0).sum(1)
-            change = total(g[..., None] * x, 1) * (_divide(factor, batch.shape[1]) if self.method.mean else factor)
+            divisor = {"none": 1, "batch_size": self.job.batch_size, "own_size": batch.shape[1]}[self.method.divisor]
+            change = total(g[..., None] * x, 1) * _divide(factor, divisor)
             self.units += change
             if self.method.keep == "average":
-                self.memory += (self.epoch * self.steps + step) * change
+                self.memory += (self.steps_before + step) * change
         return updates
 
     def order(self) -> Tensor:
@@ -160,8 +162,8 @@ class Epoch(Perceptrons):
         rate, norm = self.models.rate[:, None] * factor, self.job.norms[self.models.draw[:, None], indices]
         return x, self.evaluate(self.method.rule, {**quantities, "rate": rate, "norm": norm})
 
-    def judge(self, updates: Tensor) -> Tensor:
-        """Each model's status at the epoch's end."""
+    def judge(self, updates: Tensor) -> tuple[Tensor, Tensor]:
+        """Each model's last failure and its status, at the epoch's end."""
         job, method, chosen, rate = self.job, self.method, self.chosen, self.models.rate
         if method.stop is stopping.clean_epoch and method.order == "random":
             for block in parts(torch.arange(self.samples, device=chosen.device), self.units.numel()):
@@ -176,7 +178,9 @@ class Epoch(Perceptrons):
         }
         passed, finite = apply(method.stop, torch, known), (rate[:, None] * self.units).isfinite().all(1)
         last = torch.full_like(passed, self.epoch + 1 == job.max_epochs)
-        return stopping.verdict(torch, passed, finite, measures.loss, job.ceiling[chosen], last)
+        failed_at = stopping.last_failure(torch, passed, self.epoch + 1, self.state.failed_at[chosen])
+        streak = self.epoch + 1 - failed_at
+        return failed_at, stopping.verdict(torch, streak, job.hold, finite, measures.loss, job.ceiling[chosen], last)
 
 
 def _select(models: Models, chosen: Tensor) -> Models:

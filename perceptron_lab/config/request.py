@@ -90,7 +90,7 @@ class Request:
             blocks.append(_axes(values, parsed))
 
         choices = config["hydra"]["runtime"]["choices"]
-        spec = Spec(tuple(blocks), choices.get("experiment"))
+        spec = Spec(tuple(blocks), choices.get("experiment"), tuple(self.extra_options.get("rule", ())))
         pattern = config["hydra"]["run"]["dir"]
         with clear_errors():
             folder = self.folder or composed.hydra.run.dir

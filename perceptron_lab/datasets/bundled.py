@@ -40,7 +40,7 @@ def bundled_sheet(name: str) -> Sheet:
     path = Path(spec.origin).parent / "datasets" / "data" / file_name
     if name == "digits":
         rows = np.loadtxt(path, delimiter=",")
-        label = Column("digit", rows[:, -1])
+        label = Column("digit", rows[:, -1], nominal=True)
     else:
         heading, *lines = path.read_text().splitlines()  # rows, features, then the classes' names
         rows = np.loadtxt(lines, delimiter=",")

@@ -12,6 +12,7 @@ from perceptron_lab.datasets.sheet import Column, Sheet
 from perceptron_lab.errors import InputError, suggest
 
 FEW_CLASSES = 32  # whole numbers with more distinct values than this are taken as a quantity
+TASK_CHOICE = "dataset.task=classes or dataset.task=regression"
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ class Classes:
         return f"2 classes, {negative} (-1) and {positive} (+1, positive)"
 
 
-def holds_classes(sheet: Sheet, label: int, options: Options, wants_classes: bool) -> bool:
-    """Whether the task is classification. Refuses a column that cannot be the label of the task."""
+def holds_classes(sheet: Sheet, label: int, options: Options, wants_classes: bool, choice: str = TASK_CHOICE) -> bool:
+    """Whether the task is classification. Refuses a column that cannot be the label of the task, or suits both."""
     column = sheet.columns[label]
     subject = f"{sheet.source}: the label, {sheet.title(label)},"
     if options.task == "regression":
@@ -62,6 +63,12 @@ def holds_classes(sheet: Sheet, label: int, options: Options, wants_classes: boo
             raise InputError(f"{subject} holds text, so dataset.task=regression needs another dataset.label.")
         return False
     names_a_class = options.classes is not None or options.positive is not None
+    is_open = options.task == "auto" and not (wants_classes or names_a_class or column.nominal)
+    if is_open and _could_be_classes(column) and (count := len(column.levels.values)) > 2:
+        raise InputError(
+            f"{subject} holds {count} different whole numbers ({_listed(column.levels.values)}), and this rule can "
+            f"learn them as classes or as a quantity. Say which, with {choice.format(classes=count)}."
+        )
     if _could_be_classes(column) or (options.task == "classes" and (column.nominal or _is_whole(column))):
         return True
     if not (wants_classes or names_a_class or column.nominal or options.task == "classes"):

@@ -41,13 +41,17 @@ class RealData:
         return Encoder(self._examples.heading, self._examples.roles, self._examples.layout, fit)
 
     @functools.cached_property
-    def largest_value(self) -> float:
-        """Of the features and targets that training would be given, roughly."""
+    def largest_values(self) -> tuple[float, float]:
+        """The size of the largest feature and of the largest target that training would be given, roughly."""
+
+        def largest(values: np.ndarray) -> float:
+            finite = np.isfinite(values) if self._examples.fills_gaps else True
+            return float(max(values.max(where=finite, initial=0), -values.min(where=finite, initial=0)))
+
         sets = [each for each in (self._examples.train, self._examples.test) if each]
-        arrays = [each.y for each in sets] + [each.x for each in sets if not self._standardize]
-        masked = ((each, np.isfinite(each)) for each in arrays)
-        ends = [end(each, where=finite, initial=0) for each, finite in masked for end in (np.min, np.max)]
-        return float(np.abs(ends).max())
+        return 1.0 if self._standardize else max(largest(each.x) for each in sets), max(
+            largest(each.y) for each in sets
+        )
 
     def _encoded(self, seeds: np.ndarray, fold: int) -> tuple[Samples, Samples | None, Fit]:
         if self._split is None:

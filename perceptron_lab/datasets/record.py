@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Outline:
     feature_names: tuple[str, ...] = ()
     description: str = ""  # one line that tells the user what was read
     file_hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by absolute path
+    reading: Mapping[str, Any] = field(default_factory=dict)  # the keys with which to read it again in the same way
 
     @property
     def heads(self) -> int:

@@ -30,6 +30,7 @@ class Cell:
     config: Mapping[str, Any]
     axes: Mapping[str, np.ndarray]  # the settings are their product, with `lr` changing fastest
     seeds: Sequence[int]
+    has_own_rule: bool  # a function from Python, which may bear a built-in rule's name
 
     @cached_property
     def settings(self) -> int:
@@ -52,6 +53,11 @@ class Cell:
         """Their names, which need no rule from Python."""
         stop = self.config.get("rule.stop") if self.config["stop"] == "auto" else self.config["stop"]
         return loss_and_stop(self.config.get("rule.loss"), stop, len(outline.classes))
+
+    @property
+    def built_in_rule(self) -> str | None:
+        """Its name, if theory may be applied to it."""
+        return None if self.has_own_rule else self.config["rule.name"]
 
     def seeds_at(self, places: np.ndarray) -> np.ndarray:
         if isinstance(self.seeds, range):
@@ -83,7 +89,9 @@ def cells_of(spec: Spec) -> list[Cell]:
         per_row = sorted(filter(_is_per_row, block), key=lambda key: key == "lr")
         axes, shared = {key: np.array(block[key], dtype=float) for key in per_row}, shared_keys(block)
         for values in itertools.product(*(block[key] for key in shared)):
-            cells.append(Cell(dict(zip(shared, values, strict=True)), axes, block["seed"]))
+            cells.append(
+                Cell(dict(zip(shared, values, strict=True)), axes, block["seed"], block["rule"][0] in spec.own_rules)
+            )
     return cells
 
 
@@ -96,11 +104,12 @@ class Materials:
     rules: Mapping[str, Rule] = field(default_factory=dict)
     _opened: OrderedDict[str, Dataset] = field(default_factory=OrderedDict, init=False)
 
-    def dataset(self, cell: Cell) -> Dataset:
+    def dataset(self, cell: Cell, outline: Outline | None = None) -> Dataset:
+        """With the outline of an earlier reading, it is read in the same way."""
         if cell.data_key not in self._opened:
             if cell.config["dataset.name"] == "arrays" and self.data is None:
                 raise InputError("This sweep's data came from Python. Pass the same again, as data=...")
-            options = cell.group("dataset")
+            options = cell.group("dataset") | dict(outline.reading if outline else {})
             self._opened[cell.data_key] = open_dataset(options, cell.needs_classes, self.data, self.test_data)
             if len(self._opened) > 4:
                 self._opened.popitem(last=False)
@@ -109,7 +118,8 @@ class Materials:
     def recipe(self, cell: Cell, outline: Outline) -> Recipe:
         config = cell.config
         numbers = {key.partition(".")[2]: values[0] for key, values in cell.axes.items() if keys.is_rule_number(key)}
-        own = self.rules.get(config["rule"])
+        if not (own := self.rules.get(config["rule"])) and cell.has_own_rule:
+            raise InputError(f"This sweep's rule {config['rule']} came from Python. Pass the same again, as rule=...")
         rule = Rule.from_config(cell.group("rule") | numbers, own.function if own else None)
         shared = {each.name: config[each.name] for each in fields(Recipe) if each.name not in keys.GROUPS}
         return Recipe(rule.suited_to(len(outline.classes)), schedule=cell.group("schedule"), **shared)

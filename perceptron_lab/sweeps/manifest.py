@@ -10,10 +10,11 @@ from typing import Any
 
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.errors import InputError
+from perceptron_lab.keys import VERSION_1_MEANINGS
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PACKAGES = ("perceptron-lab", "torch", "numba", "numpy", "scipy", "hydra-core", "pyarrow")
 
 
@@ -57,11 +58,23 @@ class Manifest:
                     f"{origin} has format version {stored['format_version']}, and this perceptron_lab reads up to "
                     f"version {FORMAT_VERSION}. Update perceptron_lab."
                 )
+            if stored["format_version"] == 1:
+                _upgrade_version_1(stored)
             outlines = {key: _outline(each) for key, each in stored["datasets"].items()}
             plan = Plan(Spec.from_json(stored["config"]), outlines, stored["batch_bytes"])
             return cls(plan, stored["device"], stored["command"], stored["versions"], stored["created"])
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{origin} is damaged, or is not a sweep's manifest ({error}).") from None
+
+
+def _upgrade_version_1(stored: dict[str, Any]) -> None:
+    """Spell out what was then taken for granted."""
+    for block in stored["config"]["blocks"]:
+        block |= {key: [value] for key, value in VERSION_1_MEANINGS.items()}
+    stored["config"]["own_rules"] = []
+    for key, outline in stored["datasets"].items():
+        if "task" in json.loads(key)[0]:
+            outline["reading"] = {"task": "classes" if outline["classes"] else "regression"}
 
 
 def _outline(stored: dict[str, Any]) -> Outline:

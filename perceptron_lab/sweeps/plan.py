@@ -172,10 +172,13 @@ def _check_cell(cell: Cell, outline: Outline, materials: Materials, free_memory:
     recipe.rule.check()
     recipe.check_suits(len(outline.classes))
     keys.check_fits_dtype(cell.axes["lr"], recipe.dtype)
-    if recipe.dtype == "float32" and (largest := getattr(materials.dataset(cell), "largest_value", 0)) > 3e38:
-        raise InputError(f"The data holds {largest:.3g}, which is too large for dtype=float32. Use dtype=float64.")
+    start = cell.axes.get("init.scale", [0.0])
     if config["init.name"] == "given":
         inits.check_given(config["init.weights"], config["init.bias"], outline.features, recipe.fit_bias)
+        start = [*config["init.weights"], config["init.bias"]]
+    features, targets = getattr(materials.dataset(cell), "largest_values", (1.0, 1.0))
+    recipe.check_in_range(features, targets, float(np.abs(start).max() / cell.axes["lr"].min()))
+    recipe.check_solvable(outline.samples, outline.features, outline.heads)
     if (outline.per_seed or "dataset.resample" in config) and draw_bytes(outline) > free_memory:
         raise InputError(
             f"One draw of dataset={config['dataset']} ({outline.samples:,} x {outline.features:,}) needs "

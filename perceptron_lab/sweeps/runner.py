@@ -66,7 +66,7 @@ class Trainer:
         identity = (cell.data_key, cell.config["dtype"], batch.fold, outline.per_seed and streams.seeds.tobytes())
         if not self._last_problem or self._last_problem[0] != identity:
             self._last_problem = None  # frees its memory first
-            train, test = self.materials.dataset(cell).draw(streams, batch.fold)
+            train, test = self.materials.dataset(cell, outline).draw(streams, batch.fold)
             self._last_problem = (identity, Problem(backend, train, test, len(outline.classes), cell.config["dtype"]))
         return self._last_problem[1]
 
@@ -122,7 +122,7 @@ def _train(
 
 def check_data_unchanged(plan: Plan, materials: Materials, cells: Sequence[Cell] = ()) -> None:
     for key, cell in {cell.data_key: cell for cell in cells or plan.cells}.items():
-        before, now = plan.outlines[key], materials.dataset(cell).outline
+        before, now = plan.outlines[key], materials.dataset(cell, plan.outlines[key]).outline
         for path, digest in before.file_hashes.items():
             if digest != now.file_hashes.get(path):
                 raise InputError(f"{path} has changed since this sweep began, so its rows would not be comparable.")

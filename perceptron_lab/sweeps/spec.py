@@ -20,6 +20,7 @@ def length(values: Sequence[Any]) -> int:
 class Spec:
     blocks: tuple[Block, ...]
     experiment: str | None = None
+    own_rules: tuple[str, ...] = ()  # the names of those that came from Python
 
     def value(self, key: str) -> Any:
         """Of a key that is never swept."""
@@ -42,7 +43,7 @@ class Spec:
             return {"range": [values.start, values.stop, values.step]} if isinstance(values, range) else values
 
         blocks = [{key: stored(values) for key, values in block.items()} for block in self.blocks]
-        return {"experiment": self.experiment, "blocks": blocks}
+        return {"experiment": self.experiment, "own_rules": self.own_rules, "blocks": blocks}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Spec":
@@ -50,4 +51,4 @@ class Spec:
             return range(*values["range"]) if isinstance(values, dict) else values
 
         blocks = [{key: restored(values) for key, values in block.items()} for block in stored["blocks"]]
-        return cls(tuple(blocks), stored["experiment"])
+        return cls(tuple(blocks), stored["experiment"], tuple(stored["own_rules"]))

@@ -69,6 +69,7 @@ def prepare(problem: Problem, recipe: Recipe, rows: Rows) -> tuple[Job, State]:
         norms=problem.norms if "norm" in inputs(method.rule) else problem.train.y,
         batch_size=recipe.batch_of(problem.samples),
         max_epochs=recipe.max_epochs,
+        hold=recipe.epochs_to_hold,
         models=models,
         key=per_model(keys, "int64"),
         goal=backend.asarray(_goals(problem, method, rows).ravel(), "float64"),
@@ -79,7 +80,7 @@ def prepare(problem: Problem, recipe: Recipe, rows: Rows) -> tuple[Job, State]:
     memory = units[:, :0] if recipe.keep == "last" else backend.xp.zeros_like(units)
     if recipe.keep == "pocket":
         memory[:] = units
-    counters = (backend.asarray(np.zeros(count, dtype=np.int64)) for _ in range(4))
+    counters = (backend.asarray(np.zeros(count, dtype=np.int64)) for _ in range(5))
     return job, State(units, backend.asarray(memory), backend.asarray(record, "float64"), *counters)
 
 

@@ -1,6 +1,6 @@
 """Data on its device, with the facts about it that stop tests need. Each fact is worked out once."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from perceptron_lab import optimum, rules
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.formulas import Array, Formula
+from perceptron_lab.waiting import patiently
+
+SOLVING = "Finding the least loss on the training data, which stop=loss_gap measures against."
 
 
 class Problem:
@@ -18,6 +21,7 @@ class Problem:
         self.draws, self.samples, self.features = train.x.shape
         self.train = self._on_device(train)
         self.test = self._on_device(test) if test else None
+        self._unrounded_x = train.x  # a solver would take the rounding of float32 for one more feature
         self._least_losses: dict[tuple[Formula, bool], np.ndarray] = {}
 
     def _on_device(self, samples: Samples) -> Samples:
@@ -44,7 +48,8 @@ class Problem:
 
     @cached_property
     def _condensed(self) -> Samples:
-        return Samples(*optimum.condense(self._on_host(self.train.x), self.targets[0]))
+        x, targets = self._on_host(self.train.x), self.targets[0]
+        return Samples(*patiently(lambda: optimum.condense(x, targets), SOLVING))
 
     def _condenses(self, loss: Formula) -> bool:
         return loss is rules.squared_loss and self.heads == 1 and self.samples >= 1.25 * (self.features + 2)
@@ -56,13 +61,12 @@ class Problem:
     def least_loss(self, loss: Formula, fit_bias: bool) -> np.ndarray:
         """[draw, head]: see `optimum.least_loss`."""
         if (loss, fit_bias) not in self._least_losses:
-            if self._condenses(loss):
+            if self._condenses(loss) and self.dtype == "float64":
                 x, targets = self._condensed.x, self._condensed.y[None]
             else:
-                x, targets = self._on_host(self.train.x), self.targets
-            design = optimum.design_matrix(x, fit_bias)
-            by_head = [optimum.least_loss(loss, design, each) for each in targets]
-            self._least_losses[loss, fit_bias] = np.stack(by_head, axis=1)
+                x, targets = self._on_host(self._unrounded_x), self.targets
+            solve = partial(optimum.least_loss, loss, optimum.design_matrix(x, fit_bias), targets)
+            self._least_losses[loss, fit_bias] = patiently(solve, SOLVING).T
         return self._least_losses[loss, fit_bias]
 
     def least_constant_loss(self, loss: Formula) -> np.ndarray:
@@ -78,5 +82,6 @@ class Problem:
 
     def least_squares(self, fit_bias: bool) -> np.ndarray:
         """[draw, head, weight]."""
-        design = optimum.design_matrix(self._on_host(self.train.x), fit_bias)
-        return optimum.least_squares(design, self.targets.transpose(1, 2, 0)).mT
+        design = optimum.design_matrix(self._on_host(self._unrounded_x), fit_bias)
+        solve = partial(optimum.least_squares, design, self.targets.transpose(1, 2, 0))
+        return patiently(solve, "Finding the least-squares weights, for init=least_squares.").mT

@@ -14,6 +14,8 @@ from perceptron_lab.formulas import FUNCTIONS, Formula, apply, inputs, rehearse
 
 RULE_INPUTS = ("score", "target", "output", "rate", "norm")
 LOSSES_FOR_CLASSES = ("zero_one", "hinge", "log")
+MOST_SOLVER_WORK = 1e13  # samples x features x the lesser of the two, for each problem that is solved
+LARGEST_DATA = {"float32": 1e15, "float64": 1e140}
 
 
 def loss_and_stop(loss: str | None, stop: str | None, classes: int) -> tuple[str, str]:
@@ -123,10 +125,19 @@ class Recipe:
     dtype: str = "float64"
     max_epochs: int = 1000
     divergence: float = 1e12
+    hold: int | str = "auto"
+    last_batch: str = "equal"
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        vars(self).update(keys.VERSION_1_MEANINGS | saved)  # for a module that `torch.save` kept
 
     @property
     def stop_name(self) -> str:
         return str(self.rule.stop) if self.stop == "auto" else self.stop
+
+    @property
+    def epochs_to_hold(self) -> int:
+        return stopping.usual_hold(self.stop_name) if isinstance(self.hold, str) else self.hold
 
     def batch_of(self, samples: int) -> int:
         return samples if isinstance(self.batch_size, str) else min(self.batch_size, samples)
@@ -134,12 +145,12 @@ class Recipe:
     def steps_per_epoch(self, samples: int) -> int:
         return -(-samples // self.batch_of(samples))
 
-    def factors(self, first: int, last: int, samples: int) -> np.ndarray:
+    def factors(self, first: int, last: int, samples: int, extra_steps: int = 0) -> np.ndarray:
         """The schedule's factors for epochs first to last: [epoch, step], or [epoch, 1] if steps do not matter."""
         schedule = getattr(schedules, self.schedule["name"])
         epoch = np.arange(first, last, dtype=float)[:, None]
         steps = self.steps_per_epoch(samples)
-        step = epoch * steps + np.arange(steps) if "step" in inputs(schedule) else None
+        step = epoch * steps + extra_steps + np.arange(steps) if "step" in inputs(schedule) else None
         return np.ones_like(epoch) * apply(schedule, np, {**self.schedule, "epoch": epoch, "step": step})
 
     def check_suits(self, classes: int) -> None:
@@ -152,6 +163,29 @@ class Recipe:
         if not classes and self.stop_name == "separated":
             raise InputError("stop=separated needs class labels, but these targets are continuous.")
 
+    def check_solvable(self, samples: int, features: int, heads: int) -> None:
+        solved = {"zero_one": 0, "squared": 1}.get(str(self.rule.loss), heads) * (self.stop_name == "loss_gap")
+        if solved * samples * features * min(samples, features) > MOST_SOLVER_WORK:
+            raise InputError(
+                f"stop=loss_gap needs the least loss, which would take hours to find on {samples:,} x {features:,} "
+                "data. Use stop=never or stop=small_step."
+            )
+
+    def check_in_range(self, features: float, targets: float, start_in_units: float) -> None:
+        """Given the largest size of each, refuse what would overflow or vanish, and so get a wrong status."""
+        limit, remedy = LARGEST_DATA[self.dtype], ", or use dtype=float64" * (self.dtype == "float32")
+        for name, size in (("features", features), ("targets", targets)):
+            if size and not 1 / limit <= size <= limit:
+                raise InputError(
+                    f"The {name} reach {size:.3g} in size, and with dtype={self.dtype} that must be from "
+                    f"{1 / limit:g} to {limit:g}, as their squares are needed. Rescale them{remedy}."
+                )
+        if start_in_units * max(features, 1) > float(np.finfo(self.dtype).max) / 1e4:
+            raise InputError(
+                f"The start is {start_in_units:.3g} times the rate, which overflows dtype={self.dtype} on this data. "
+                f"Use a larger lr or a smaller start{remedy}."
+            )
+
     def method(self, samples: int, features: int, classes: int) -> Method:
         scoring = Scoring(
             loss=self.rule.loss_function,
@@ -163,13 +197,14 @@ class Recipe:
             dtype=self.dtype,
         )
         batched = self.batch_of(samples) > 1
+        divisor = "batch_size" if self.last_batch == "equal" else "own_size"
         return Method(
             scoring=scoring,
             rule=self.rule.function,
             stop=getattr(stopping, self.stop_name),
             order=self.order,
             batched=batched,
-            mean=batched and self.reduction == "mean",
+            divisor=divisor if batched and self.reduction == "mean" else "none",
             scheduled=self.schedule["name"] != "constant",
             keep=self.keep,
             pocket_by="error" if classes else "loss",

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class Run:
         self.problem, self.recipe, self.backend = problem, recipe, problem.backend
         self.job, self.state = prepare(problem, recipe, rows)
         self.epoch = 0
+        self._extra_steps: Array = 0  # see `Leg`; for each model, once they differ
         self._watched_rows = np.flatnonzero(rows.watched)
         self._recorded = recorded_epochs(recipe.max_epochs)
         self._history: list[Columns] = []
@@ -55,6 +57,33 @@ class Run:
             pass
         return self
 
+    def progress(self) -> Columns:
+        """All that `add_epoch` needs to go on with other data, as [row, head, ...]."""
+        state = self.state._asdict() | {"steps": self._steps(self.state.epochs)}
+        names = ["steps", "epochs", "updates", "status", *["units", "memory"] * (self.recipe.keep != "last")]
+        rows = len(self.state.status) // self.problem.heads, self.problem.heads
+        return {name: self.backend.to_host(state[name]).reshape(*rows, *state[name].shape[1:]) for name in names}
+
+    def add_epoch(self, progress: Mapping[str, np.ndarray]) -> "Run":
+        """Train each model, unless it diverged, for the epoch after its last. `progress` need not be whole."""
+        earlier = {
+            name: each.reshape(len(self.state.status), *each.shape[2:]).copy() for name, each in progress.items()
+        }
+        epochs = earlier["epochs"].copy()
+        usual_steps = epochs * self.recipe.steps_per_epoch(self.problem.samples)
+        extra_steps, goes_on = earlier.pop("steps", usual_steps) - usual_steps, earlier["status"] != stopping.DIVERGED
+        earlier["status"] = np.where(goes_on, stopping.RUNNING, stopping.DIVERGED)
+        placed = {name: self.backend.asarray(each) for name, each in earlier.items()}
+        self.state, self._extra_steps = self.state._replace(**placed), self.backend.asarray(extra_steps)
+        if self.recipe.keep == "pocket":  # its merit was on the earlier data
+            pocket = self.backend.measure(self.job.method.scoring, self.job.models, self.state.memory, self.job.train)
+            self.state.record[:] = getattr(pocket, self.job.method.pocket_by)
+        for self.epoch, extra in np.unique(np.column_stack([epochs, extra_steps])[goes_on], axis=0).tolist():
+            live = np.flatnonzero(goes_on & (epochs == self.epoch) & (extra_steps == extra))
+            self.job = replace(self.job, max_epochs=self.epoch + 1)
+            self.backend.advance(self.job, self.state, self._next_leg(live, 1, extra))
+        return self
+
     def snapshot(self) -> Columns:
         """All that `restore` needs to go on from the end of the last leg."""
         state = {name: self.backend.to_host(values) for name, values in self.state._asdict().items()}
@@ -63,6 +92,7 @@ class Run:
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         self.epoch = int(saved["epoch"])
+        saved = {"failed_at": np.zeros_like(saved["status"]), **saved}  # format version 1 kept none, and needs none
         self.state = State(*(self.backend.asarray(saved[name]) for name in State._fields))
         history = {name.removeprefix("history."): saved[name] for name in saved if name.startswith("history.")}
         self._history = [history] if history else []
@@ -107,10 +137,10 @@ class Run:
         heads = self.problem.heads
         return self.backend.asarray((rows[:, None] * heads + np.arange(heads)).ravel())
 
-    def _next_leg(self, live: np.ndarray, length: int) -> Leg:
+    def _next_leg(self, live: np.ndarray, length: int, extra_steps: int = 0) -> Leg:
         recipe, first, xp = self.recipe, self.epoch, self.backend.xp
         factors_per_epoch = recipe.factors(0, 1, self.problem.samples).size
-        last = min(recipe.max_epochs, first + max(1, min(length, LEG_NUMBERS // 8 // factors_per_epoch)))
+        last = min(self.job.max_epochs, first + max(1, min(length, LEG_NUMBERS // 8 // factors_per_epoch)))
 
         watched = len(self._watched_rows) * self.problem.heads
         recorded = self._recorded[(self._recorded > first) & (self._recorded <= last) & (watched > 0)]
@@ -125,8 +155,8 @@ class Run:
                 for like in (self.state.units, self.state.memory, self.state.recent)
             )
         )
-        factors = self.backend.asarray(recipe.factors(first, last, self.problem.samples), recipe.dtype)
-        return Leg(live, first, last, factors, slots, trail)
+        factors = self.backend.asarray(recipe.factors(first, last, self.problem.samples, extra_steps), recipe.dtype)
+        return Leg(live, first, last, factors, slots, trail, extra_steps)
 
     def _note_history(self, leg: Leg) -> None:
         epochs = leg.first + 1 + np.flatnonzero(leg.slots >= 0)
@@ -154,9 +184,11 @@ class Run:
     def _kept(self, units: Array, memory: Array, epochs: Array) -> Array:
         if self.recipe.keep != "average":
             return memory if self.recipe.keep == "pocket" else units
-        steps = epochs * self.recipe.steps_per_epoch(self.problem.samples)
         with np.errstate(all="ignore"):
-            return units - memory / self.backend.asarray(steps, self.recipe.dtype)[:, None]
+            return units - memory / self.backend.asarray(self._steps(epochs), self.recipe.dtype)[:, None]
+
+    def _steps(self, epochs: Array) -> Array:
+        return epochs * self.recipe.steps_per_epoch(self.problem.samples) + self._extra_steps
 
     def _judge(self, models: Models, units: Array) -> Columns:
         """Each row's losses and errors, as far as they apply."""

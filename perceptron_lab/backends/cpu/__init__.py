@@ -85,6 +85,7 @@ class CpuBackend:
             "factors_per_epoch": leg.factors.shape[1],
             "slots": leg.slots,
             "leg_first": leg.first,
+            "extra_steps": leg.extra_steps,
             "trail_slots": leg.trail.units.shape[1],
         }
         shortest_round = 1 + (UNSTOPPED_ROUND_STEPS if method.stop is stopping.never else ROUND_STEPS) // samples

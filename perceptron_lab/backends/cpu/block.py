@@ -26,7 +26,8 @@ from perceptron_lab.backends.cpu.vectors import (
 from perceptron_lab.formulas import Formula, apply
 
 ARRAYS = ("weights", "memory", "batch_sum", "before")
-VECTORS = ("rate", "head", "first_row", "running", "watch", "record", "goal", "ceiling", "safe", "total", "updates")
+FETCHED = ("watch", "record", "failed_at", "goal", "ceiling", "safe")  # for training, from the arrays of these names
+VECTORS = ("rate", "head", "first_row", "running", *FETCHED, "total", "updates")
 OWED = ("owed_first", "owed_second")
 SCORED_TOGETHER = 4  # samples, in a pass that only scores
 BETWEEN_CHECKS = 16  # samples, in a pass that may end early

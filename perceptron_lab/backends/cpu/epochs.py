@@ -8,7 +8,7 @@ from typing import Any
 from perceptron_lab import rules, stopping
 from perceptron_lab.backends.contract import Method
 from perceptron_lab.backends.cpu import xp
-from perceptron_lab.backends.cpu.block import OWED, Block
+from perceptron_lab.backends.cpu.block import FETCHED, OWED, Block
 from perceptron_lab.backends.cpu.frame import unpack_frame
 from perceptron_lab.backends.cpu.layouts import Layout, Place
 from perceptron_lab.backends.cpu.steps import Epoch
@@ -68,7 +68,7 @@ def train_blocks(
 
 def _begin(method: Method, block: Block) -> None:
     frame = block.frame
-    block.load(**{name: getattr(frame, name) for name in ("watch", "record", "goal", "ceiling", "safe")})
+    block.load(**{name: getattr(frame, name) for name in FETCHED})
     for name in ("total", "updates", *OWED):
         block.set(name, 0, INT64)
     if method.keep != "last":
@@ -106,6 +106,7 @@ def _end_epoch(block: Block, epoch: Epoch, is_rounds_last: Value) -> None:
             frame.epochs[own.model], frame.status[own.model] = epoch.epoch + 1, own.status
             frame.record[own.model], frame.recent[own.model] = (block.field("record", FLOAT64)[own.lane], own.recent)
             frame.updates[own.model] += own.total
+            frame.failed_at[own.model] = block.field("failed_at", INT64)[own.lane]
 
 
 def _judge(block: Block, epoch: Epoch, updates: Value) -> Value:
@@ -136,8 +137,11 @@ def _judge(block: Block, epoch: Epoch, updates: Value) -> Value:
         finite.value = layout.totals(lambda place: [(place.load(weights) * place.own(rate), 0.0)])[0] == 0.0
         if "loss" not in known and block.scoring.loss is not rules.zero_one_loss:
             (loss.value,) = block.means([block.scoring.loss], *gauge)
-    passed, is_last = apply(method.stop, xp, known), epoch.epoch + 1 == frame.max_epochs
-    return stopping.verdict(xp, passed, finite.value, loss.value, block.get("ceiling", FLOAT64), is_last)
+    epochs, ceiling = epoch.epoch + 1, block.get("ceiling", FLOAT64)
+    failed_at = stopping.last_failure(xp, apply(method.stop, xp, known), epochs, block.get("failed_at", INT64))
+    block.set("failed_at", failed_at, INT64)
+    streak, is_last = epochs - failed_at, epochs == frame.max_epochs
+    return stopping.verdict(xp, streak, frame.hold, finite.value, loss.value, ceiling, is_last)
 
 
 def _with_unseen_updates(block: Block, epoch: Epoch, updates: Value) -> Value:

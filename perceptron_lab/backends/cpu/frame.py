@@ -13,8 +13,9 @@ _NAMES = {
     "real": "x y norms gauge_x gauge_y rate head options units memory factors scores trail_units trail_memory",
     "float32": "gram",
     "float64": "goal ceiling safe record loss error radii",
-    "int64": "draw watch epochs updates recent status slots trail_recent",
-    "size": "samples gauge_samples batch_size max_epochs leg_first factors_per_epoch trail_slots gram_width",
+    "int64": "draw watch epochs updates recent failed_at status slots trail_recent",
+    "size": "samples gauge_samples batch_size max_epochs hold gram_width "
+    "leg_first extra_steps factors_per_epoch trail_slots",
 }
 _ENTRIES = [(name, kind) for kind, names in _NAMES.items() for name in names.split()]
 

@@ -65,7 +65,8 @@ class Epoch:
             begin = batch * frame.batch_size
             end = call("smin", begin + frame.batch_size, frame.samples)
             self.visit(blocks, begin, end, batch)
-            scale = self.factor(batch) / ((end - begin).to(self.real) if self.method.mean else 1.0)
+            divisor = {"none": 1, "batch_size": frame.batch_size, "own_size": end - begin}[self.method.divisor]
+            scale = self.factor(batch) / divisor
             with blocks() as block:
                 block.layout.each(lambda place: self.take_batch(block, place, scale, batch))
 
@@ -163,7 +164,7 @@ class Epoch:
         return self.frame.factors[(self.epoch - self.frame.leg_first) * count + call("smin", step, count - 1)]
 
     def steps_before(self, step: Value) -> Value:
-        return (self.epoch * self.steps + step).to(self.real)
+        return (self.epoch * self.steps + self.frame.extra_steps + step).to(self.real)
 
 
 def overlap(block: Block, first: Value, second: Value) -> Value:

@@ -85,6 +85,8 @@ def _task(job: Job, state: State, leg: Leg, slots: Tensor) -> Task:
         batch_size=int(job.batch_size),
         steps=triton.cdiv(job.train.y.shape[1], int(job.batch_size)),
         max_epochs=int(job.max_epochs),
+        hold=int(job.hold),
+        extra_steps=int(leg.extra_steps),
         state=state,
         factors=leg.factors,
         factors_per_epoch=leg.factors.shape[1],

@@ -11,7 +11,7 @@ import triton.language as tl
 from perceptron_lab import rules, stopping
 from perceptron_lab.backends.contract import Method, Scoring
 from perceptron_lab.backends.cuda.tracing import Symbol, trace
-from perceptron_lab.formulas import Array, Formula, Namespace, apply
+from perceptron_lab.formulas import Array, Formula, Namespace, apply, inputs
 
 WARP = 32
 LOAD_BYTES = 16  # the widest load
@@ -48,10 +48,11 @@ class Plan:
 
     rule: Any
     would_update: Any
+    last_failure: Any
     verdict: Any
     ordered: bool  # whether samples come in the order of a table
     batched: bool
-    mean: bool
+    divisor: str
     scheduled: bool
     keep: str
     pocket_by: str
@@ -86,9 +87,9 @@ def tile_for(scoring: Scoring) -> Tile:
 
 @functools.cache
 def plan_for(method: Method) -> Plan:
-    def verdict(xp: Namespace, finite: Array, ceiling: Array, last: Array, *known: Symbol) -> Array:
-        quantities = {symbol.name: symbol for symbol in known}
-        return stopping.verdict(xp, apply(method.stop, xp, quantities), finite, quantities["loss"], ceiling, last)
+    def last_failure(xp: Namespace, epoch: Array, earlier: Array, *known: Symbol) -> Array:
+        passed = apply(method.stop, xp, {symbol.name: symbol for symbol in known})
+        return stopping.last_failure(xp, passed, epoch, earlier)
 
     def needs(quantity: str) -> bool:
         return method.stop_needs(quantity) or (method.keep == "pocket" and method.pocket_by == quantity)
@@ -96,10 +97,11 @@ def plan_for(method: Method) -> Plan:
     return Plan(
         rule=on_sample(method.scoring, method.rule),
         would_update=on_sample(method.scoring, method.rule, nonzero=True),
-        verdict=trace(verdict, ("finite", "ceiling", "last", "updates", "loss", "error", "movement", "goal")),
+        last_failure=trace(last_failure, ("epoch", "earlier", "updates", "loss", "error", "movement", "goal")),
+        verdict=trace(stopping.verdict, inputs(stopping.verdict)),
         ordered=method.order != "fixed",
         batched=method.batched,
-        mean=method.mean,
+        divisor=method.divisor,
         scheduled=method.scheduled,
         keep=method.keep,
         pocket_by=method.pocket_by,

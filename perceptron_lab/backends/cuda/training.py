@@ -38,6 +38,8 @@ class Task(NamedTuple):
     batch_size: tl.tensor
     steps: tl.tensor  # in an epoch
     max_epochs: tl.tensor
+    hold: tl.tensor
+    extra_steps: tl.tensor
     state: State
     factors: tl.tensor
     factors_per_epoch: tl.tensor
@@ -80,7 +82,7 @@ def train_kernel(
     state, model, order = task.state, seat.model, lineup.orders + tl.load(lineup.stream + place)
     units = load_weights(TILE, seat, state.units)
     memory = load_weights(TILE, seat, state.memory) if PLAN.keep == "average" else ()
-    record, total = tl.load(state.record + model), tl.load(state.updates + model)
+    record = tl.load(state.record + model)
 
     number, busy = first, first < last
     while busy:
@@ -91,7 +93,8 @@ def train_kernel(
             store_weights(TILE, seat, state.memory, model, units, running & (merit < record))
             record = tl.where(merit < record, merit, record)
         slot, watch = tl.load(task.slots + (number - leg_first)), tl.load(task.watch + model)
-        number, order, total = number + 1, order + streams * task.train.size, total + updates
+        number, order = number + 1, order + streams * task.train.size
+        tl.store(state.updates + model, tl.load(state.updates + model) + updates, mask=running & (seat.lane == 0))
 
         # A model that has left goes on training in its threads, but nobody looks at it again.
         leaving = running & ((status != RUNNING) | (number == last))
@@ -103,7 +106,6 @@ def train_kernel(
             export(TILE, seat, task.trail, row, units, remembered, updates, watched)
             export(TILE, seat, state, model, units, memory, updates, saved)
             tl.store(state.epochs + model, number, mask=speaks)
-            tl.store(state.updates + model, total, mask=speaks)
             tl.store(state.status + model, status, mask=speaks)
             if PLAN.keep == "pocket":
                 tl.store(state.record + model, record, mask=speaks)
@@ -127,14 +129,15 @@ def train_epoch(
                 x, g, cursor = visit(TILE, PLAN, task, seat, epoch, units, factor, cursor)
                 direction = add_multiple(direction, g, x)
                 updates += (g != 0).to(tl.int32)
-            multiple = (factor.to(tl.float64) / size).to(TILE.real) if PLAN.mean else factor
+            divisor = size if PLAN.divisor == "own_size" else task.batch_size
+            multiple = factor if PLAN.divisor == "none" else (factor.to(tl.float64) / divisor).to(TILE.real)
         else:
             direction, g, cursor = visit(TILE, PLAN, task, seat, epoch, units, factor, cursor)
             updates += (g != 0).to(tl.int32)
             multiple = g * factor
         units = add_multiple(units, multiple, direction)
         if PLAN.keep == "average":
-            steps_before = (epoch.number * task.steps + step).to(TILE.real)
+            steps_before = (epoch.number * task.steps + step + task.extra_steps).to(TILE.real)
             memory = add_multiple(memory, multiple * steps_before, direction)
     return units, memory, updates
 
@@ -193,8 +196,11 @@ def judge(
         if PLAN.loss_can_grow and not PLAN.needs_loss:
             loss = mean_over(TILE, TILE.loss, seat, units, task.gauge, seat.rate)
     goal, ceiling = tl.load(task.goal + seat.model), tl.load(task.ceiling + seat.model)
-    last = epoch.number + 1 == task.max_epochs
-    status = PLAN.verdict(finite, ceiling, last, updates, loss, error, movement, goal)
+    # It stays in memory to spare registers. A model's threads cannot race, as writing it twice changes nothing.
+    epochs, kept_at = epoch.number + 1, task.state.failed_at + seat.model
+    failed_at = PLAN.last_failure(epochs, tl.load(kept_at), updates, loss, error, movement, goal)
+    tl.store(kept_at, failed_at, mask=running)
+    status = PLAN.verdict(epochs - failed_at, task.hold, finite, loss, ceiling, epochs == task.max_epochs)
     return status, loss if PLAN.pocket_by == "loss" else error
 
 

@@ -1,0 +1,29 @@
+"""Waiting for a library's long call, which would otherwise be silent and deaf to Ctrl-C."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+SILENT_SECONDS = 1.0
+
+Result = TypeVar("Result")
+
+
+def patiently(work: Callable[[], Result], notice: str) -> Result:
+    """The work runs on a thread that nothing waits for after an interruption. If it takes long, the user is told."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(SILENT_SECONDS)
+    if thread.is_alive():
+        logging.getLogger(__name__).info(notice)
+    return outcome.result()
