@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,15 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Something the user gave us cannot be used. The message names the cause and the remedy."""
+
+
+class DeviceError(RuntimeError):
+    """A card cannot be used, or cannot be trusted. The message is a clause that says why."""
+
+
+def first_line(error: BaseException | str) -> str:
+    """What a library's long message comes to."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")[:200]
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

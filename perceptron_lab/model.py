@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from perceptron_lab import keys, stopping
-from perceptron_lab.backends import open_backend, resolve_device
+from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
+from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.datasets.encoding import Encoder
 from perceptron_lab.datasets.record import Samples, Streams
 from perceptron_lab.datasets.targets import targets_from
@@ -78,7 +79,7 @@ class PerceptronBatch(torch.nn.Module):
         for name in ("epochs", "updates", "status_code"):
             self.register_buffer(name, torch.zeros_like(self.seed))
         self._start_afresh(heads=self.classes if self.classes and self.classes > 2 else 1)
-        self.to(resolve_device(keys.checked("device", str(device))))
+        self.to(resolve_device(keys.checked("device", str(device)), self.features))
 
     @classmethod
     def trained(cls, recipe: Recipe, features: int, rows: Rows, results: Mapping[str, np.ndarray]) -> Self:

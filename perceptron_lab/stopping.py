@@ -11,6 +11,7 @@ from perceptron_lab.formulas import Array, Namespace
 
 RUNNING, CONVERGED, DIVERGED, MAX_EPOCHS = range(4)
 STATUS_NAMES = ("running", "converged", "diverged", "max_epochs")
+WITH_TOLERANCE = ("loss_gap", "small_step")
 
 
 def clean_epoch(xp: Namespace, updates: Array) -> Array:
@@ -33,9 +34,9 @@ def never(xp: Namespace, updates: Array) -> Array:
     return updates < 0
 
 
-def usual_hold(stop: str) -> int:
-    """What `hold=auto` means. A noisy loss can dip under its goal for an epoch and then leave it for good."""
-    return 5 if stop == "loss_gap" else 1
+def epochs_to_hold(stop: str, hold: int | str) -> int:
+    """`auto` allows for a noisy loss, which can dip under its goal for an epoch and then leave it for good."""
+    return hold if isinstance(hold, int) else 5 if stop == "loss_gap" else 1
 
 
 def last_failure(xp: Namespace, passed: Array, epoch: Array, earlier: Array) -> Array:

@@ -21,7 +21,8 @@ from threadpoolctl import threadpool_limits
 from workloads import WORKLOADS, Workload, large_tables, random_shapes
 
 from perceptron_lab import PerceptronBatch
-from perceptron_lab.backends import open_backend, usable_cores
+from perceptron_lab.backends import open_backend
+from perceptron_lab.backends.devices import usable_cores
 from perceptron_lab.datasets import open_dataset
 from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams

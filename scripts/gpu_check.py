@@ -17,7 +17,7 @@ import torch
 from benchmark import GPU_PEERS, Contest, print_markdown, run_sweep
 from workloads import equal_epochs, ragged
 
-from perceptron_lab.backends import usable_cores
+from perceptron_lab.backends.devices import usable_cores
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-x", "tests/test_cuda.py"]

@@ -15,6 +15,14 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_card(request, monkeypatch):
+    """Only the CUDA tests see a real card, so the others mean the same on any machine."""
+    if request.path.name != "test_cuda.py":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        monkeypatch.setattr("perceptron_lab.backends.devices.gpu_count", lambda: 0)
+
+
 @pytest.fixture
 def lab(capsys):
     """Runs a command line in this process."""

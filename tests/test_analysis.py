@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from perceptron_lab.analysis import findings, theory
+from perceptron_lab.analysis import theory
 from perceptron_lab.analysis.statistics import Tally, median_rank, share_interval
 
 
@@ -41,38 +41,7 @@ def test_intervals_cover_as_often_as_they_say_with_capped_runs(runs, cap):
 
 def test_margins_worked_by_hand():
     square = np.array([[0, 0, 1], [0, 1, 1], [1, 0, 1], [1, 1, 1.0]])
-    assert theory.margin(square, np.array([-1, -1, -1, 1])) == pytest.approx(1 / math.sqrt(17))  # w = 2, 2; -3
-    assert theory.margin(square, np.array([-1, 1, 1, -1])) == 0
-    assert theory.margin(square * [1e-7, 1e4, 1], np.array([-1, -1, -1, 1])) > 0
+    and_and_xor = np.array([[-1, -1, -1, 1], [-1, 1, 1, -1]])
+    assert list(theory.margins(square, and_and_xor)) == [pytest.approx(1 / math.sqrt(17)), 0]  # w = 2, 2; -3
+    assert next(theory.margins(square * [1e-7, 1e4, 1], and_and_xor)) > 0
     assert [theory.cover_share(p, 20) for p in (20, 30, 40, 50)] == pytest.approx([1, 0.9693, 0.5, 0.0762], abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("overrides", "sentence"),
-    [
-        ("dataset=xor", "not separable, so no rate can converge"),
-        ("dataset=breast_cancer max_epochs=5", "raise max_epochs or set dataset.standardize=true"),
-        ("init=zeros lr=0.1,1", "From zero weights the rate cannot matter"),
-        ("dataset=random_labels dataset.samples=42 seed=range(20)", "of 20 sampled are not"),
-        ("dataset.classes=[versicolor,virginica] dataset.folds=5 seed=1 max_epochs=50", "3 of 5 sampled are not"),
-        ("rule=delta init=zeros lr=1e-5", "still falling"),
-        ("rule=l1 init=zeros lr=0.01 seed=range(4)", "goes up and down"),
-        ("rule=delta dataset.columns=[0,2] batch_size=full reduction=sum lr=1", "puts the limit at 0.0004939"),
-        ("rule=delta dataset=four_points fit_bias=false order=fixed lr=0.01,0.05,0.08,1", "islands of stability"),
-    ],
-)
-def test_findings(sweep, overrides, sentence):
-    done = sweep(overrides)
-    assert sentence in findings.explain(done, done.groups[0])
-
-
-def test_held_out_winners_are_compared_like_with_like(sweep):
-    losses = findings.held_out_findings(sweep("dataset=regression dataset.test_samples=50 rule=delta,l1 lr=0.001,0.01"))
-    assert ["squared loss" in losses[0], "absolute loss" in losses[1]] == [True, True]
-    lines = sweep("dataset=line dataset.test_samples=1000 seed=range(200) max_epochs=5")
-    assert list(lines.evidence["baselines"].values()) == pytest.approx([0.2995], abs=1e-4)
-
-
-def test_theory_gives_up_on_large_data_and_says_so(sweep):
-    done = sweep("dataset=teacher dataset.samples=3000 dataset.features=400 max_epochs=1")
-    assert "too large" in findings.data_findings(done)[0]

@@ -143,6 +143,7 @@ def test_no_key_of_a_config_is_dropped_in_silence(caplog):
         ("sweep dataset=teacher dataset.features=1000000000", "from 1 to"),
         ("sweep dataset=teacher dataset.features=1000000 dataset.samples=100000000", "GB of memory"),
         ("sweep device=cuda:99", "torch finds"),
+        ("sweep ~lr", "lr cannot be deleted"),
         ("swep", "Did you mean sweep?"),
         ("resume .", "not a sweep's folder"),
         ("report nowhere", "not a sweep's folder"),
@@ -165,6 +166,8 @@ def test_help_and_cfg_train_nothing(lab):
     assert "resume DIR" in lab("--help").out
     config = yaml.safe_load(lab("sweep --cfg job rule=hinge rule.margin=2 lr=1,2 dataset=and,or").out)
     assert (config["rule"]["margin"], config["lr"], config["sweep"]["dataset"]) == (2, "1,2", "and,or")
+    assert yaml.safe_load(lab("sweep experiment=capacity --cfg job").out)["dataset"]["name"] == "random_labels"
+    assert "--multirun" in lab("sweep --hydra-help").out
     assert not Path("outputs").exists()
 
 

@@ -11,6 +11,7 @@ import pytest
 import reference
 import torch
 from own_rules import OWN_RULES
+from stand_in.interpreting import patch_language_once
 
 from perceptron_lab import seeding, stopping
 from perceptron_lab.backends import cuda, open_backend
@@ -26,7 +27,6 @@ DEVICE = "cuda:0" if ON_CARD else "cpu"
 GROUPS = (150, 1, 2, 33, 1, 5) if ON_CARD else (5, 1, 2)
 if not ON_CARD:
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this on import, and no other test imports it
-tl = pytest.importorskip("triton.language")
 host = pytest.importorskip("perceptron_lab.backends.cuda.backend")
 
 # The interpreter computes with NumPy, also in the threads whose results are dropped.
@@ -42,20 +42,8 @@ SHAPES = [
 
 @pytest.fixture(scope="module", autouse=True)
 def brisk_interpreter():
-    """The interpreter patches all of Triton afresh at each call of a device function. Once is enough."""
-    from triton.runtime import interpreter
-
-    patch_language, patched = interpreter._patch_lang, set()
-
-    def patch_once(function):
-        if function.__module__ not in patched:
-            patched.add(function.__module__)
-            patch_language(function)
-            tl.tensor.__index__ = lambda scalar: scalar.handle.data.item()  # Triton 3.6's fails on NumPy 2.4
-        return SimpleNamespace(restore=lambda: None)
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(interpreter, "_patch_lang", patch_once)
+        patch_language_once(patch.setattr)
         yield
 
 
@@ -71,6 +59,13 @@ def results_of(backend, case, **sizes):
 @pytest.mark.parametrize("case", parity.CASES + SHAPES, ids=str)
 def test_it_agrees_with_the_reference(backend, case):
     parity.check_against_reference(backend, case, group_sizes=GROUPS)
+
+
+@pytest.mark.parametrize("case", parity.CASES if ON_CARD else parity.CASES[1::4], ids=str)
+def test_the_trial_of_a_right_kernel_raises_no_alarm(case):
+    from perceptron_lab.backends.cuda.checked import CheckedTritonBackend
+
+    parity.check_against_reference(CheckedTritonBackend(DEVICE), case, group_sizes=(1,), max_epochs=3)
 
 
 @pytest.mark.parametrize("case", parity.CASES + SHAPES if ON_CARD else parity.CASES[1::5], ids=str)
@@ -131,10 +126,9 @@ def test_a_users_own_rule_keeps_float64_precision(backend, rule):
 
 @pytest.mark.parametrize("order", ["shuffled", "random"])
 def test_orders_are_those_of_the_reference(backend, order):
-    job = Run(*parity.set_up(backend, parity.Case("perceptron", recipe={"order": order}))).job
     seeds, epochs = [0, 1, 2**40], range(2**32, 2**32 + 50)
     keys = backend.asarray(seeding.stream_keys(seeds, seeding.Purpose.ORDER))
-    table = backend.to_host(backend._orders(job, keys, epochs.start, epochs.stop))[:-1].reshape(50, 13, 3)
+    table = backend.to_host(backend._orders(order, 13, keys, epochs.start, epochs.stop))[:-1].reshape(50, 13, 3)
     expected = [[reference.visiting_order(order, seed, epoch, 13) for seed in seeds] for epoch in epochs]
     assert table.mT.tolist() == expected
 

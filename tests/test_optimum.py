@@ -30,6 +30,10 @@ def test_units_and_repeated_columns_do_not_matter(loss):
     assert optimum.least_constant_loss(loss, T[None])[0] == pytest.approx(least(loss, 0 * X), rel=1e-6)
 
 
+def test_an_offset_in_the_targets_leaves_the_least_loss_alone():
+    assert least(rules.absolute_loss, targets=T + 1e7) == pytest.approx(least(rules.absolute_loss), rel=1e-6)
+
+
 def test_separable_data_has_no_loss_left():
     assert least(rules.log_loss, targets=np.sign(X[:, 0])) < 1e-6
     assert least(rules.hinge_loss, targets=np.sign(X[:, 0])) < 1e-9

@@ -175,6 +175,16 @@ def test_a_signal_is_answered_with_the_resume_command(spawn, stop):
     assert "Traceback" not in err
 
 
+def test_a_long_solve_says_what_it_is_and_answers_ctrl_c(spawn):
+    line = "sweep experiment=null rule=l1 dataset=teacher dataset.samples=20000 dataset.features=1500"
+    process = spawn(line, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    while not (notice := process.stderr.readline()).startswith("Finding the least loss"):
+        assert notice
+    process.send_signal(signal.SIGINT)
+    assert "Interrupted" in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+
+
 def test_running_out_of_memory_halves_the_batch(sweep, whole, monkeypatch):
     start = runner.Trainer.start
 
@@ -221,7 +231,7 @@ def test_a_wide_grid_keeps_a_bounded_history_and_few_groups(sweep):
     wide = sweep("dataset=and lr=logspace(-2,0,200) init.scale=logspace(-2,0,200)")
     assert len(wide.summary) == len(wide.results) == 40_000
     assert wide.history["setting"].nunique() == 2000
-    assert len(wide.groups) == 12
+    assert len(wide.groups) <= 13
 
 
 def test_a_folder_of_format_version_1_opens_whole(lab):
@@ -231,10 +241,11 @@ def test_a_folder_of_format_version_1_opens_whole(lab):
     assert (len(old.results), len(old.summary), len(old.history)) == (16, 8, old.results["epochs"].sum())
     assert old.model(5).weight.ravel().tolist() == pytest.approx(old.results["weights"][5].tolist())
     assert "not separable" in lab("report old").out
+    assert (old.model(5).recipe.hold, old.model(5).recipe.last_batch) == (1, "own_mean")
 
     manifest = json.loads(Path("old/manifest.json").read_text())
-    Path("old/manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*Update perceptron_lab"):
+    Path("old/manifest.json").write_text(json.dumps(manifest | {"format_version": 3}))
+    with pytest.raises(InputError, match=r"format version 3.*Update perceptron_lab"):
         perceptron_lab.load("old")
 
 

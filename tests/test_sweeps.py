@@ -37,7 +37,7 @@ def test_the_folder_holds_the_promised_tables(sweep):
     assert summary["runs"].tolist() == [10] * 6
     assert len(done.history) == results.query("seed < 2")["epochs"].sum()
     manifest = json.loads((done.path / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["device"], manifest["perceptrons"]) == (1, "cpu", 60)
+    assert (manifest["format_version"], manifest["device"], manifest["perceptrons"]) == (2, "cpu", 60)
     pd.testing.assert_frame_equal(perceptron_lab.load(done.path).results, results)
 
 
@@ -123,7 +123,7 @@ def test_folds_are_rows_that_the_summary_pools(sweep):
     done = sweep("dataset=breast_cancer dataset.folds=5 dataset.standardize=true seed=0,1 max_epochs=5")
     assert sorted(done.results["dataset.fold"]) == sorted([*range(5)] * 2)
     assert done.summary["mean_test_error"].item() == pytest.approx(done.results["test_error"].mean())
-    assert list(done.evidence["baselines"].values()) == pytest.approx([212 / 569], abs=0.01)
+    assert done.groups[0].constant == pytest.approx(212 / 569, abs=0.01)
 
 
 def test_data_with_and_without_folds_has_curves(sweep):
@@ -136,7 +136,7 @@ def test_very_wide_data_is_the_same_alone():
 
 
 def test_data_too_large_for_float32_is_refused(sweep):
-    with pytest.raises(InputError, match=r"holds 1e\+39"):
+    with pytest.raises(InputError, match=r"reach 1e\+39"):
         sweep("dtype=float32", data=([[1.0], [-1e39]], [0, 1]))
 
 

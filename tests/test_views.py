@@ -61,7 +61,7 @@ def test_only_the_figures_that_suit_are_drawn(sweep, overrides, expected):
 
 
 def test_tensorboard_never_shows_a_capped_median_as_epochs(sweep):
-    done = sweep("rule=delta init=zeros lr=0.0001,0.01,1 seed=range(9)", views=True)
+    done = sweep("rule=delta init=zeros lr=0.0001,0.01,1 seed=range(9) hold=1", views=True)
     board = done.path / "tensorboard"
     assert scalars(board / "group/iris, delta, zeros", "epochs by rate.*/median") == {
         -200: done.summary["epochs_median"][1]

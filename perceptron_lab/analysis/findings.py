@@ -1,154 +1,203 @@
-"""Why a sweep came out as it did, in sentences. Theory is offered only where the measurements bear it out."""
+"""Why a sweep came out as it did, in sentences. Theory is offered only for the rules and draws that it covers."""
 
-import math
+import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from perceptron_lab.analysis.tables import Group, Tables
-from perceptron_lab.sweeps.cells import Cell
+from perceptron_lab.analysis.best import Best, Verdict
+from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.analysis.regimes import Regime
+from perceptron_lab.analysis.tables import Group
+from perceptron_lab.analysis.wording import counted, epochs_text, percent, span
+from perceptron_lab.sweeps.spec import length
+
+SEEKING_SEPARATION = ("perceptron", "hinge", "passive_aggressive")
+MOST_STRETCHES = 4
+WHAT_THE_LOSS_DOES = {
+    Regime.TOO_SLOW: "Too slow at lr {}: the loss is still falling at the end.",
+    Regime.HOVERING: "It hovers at lr {}: the loss goes up and down, and does not stay at its goal.",
+    Regime.LEVELLED: "At lr {} the loss levels off above its goal.",
+    Regime.GROWING: "At lr {} the loss is growing.",
+}
 
 
-def epochs_text(epochs: float, cap: int) -> str:
-    return f">{cap:,}" if math.isinf(epochs) else "" if math.isnan(epochs) else f"{epochs:,.0f}"
+class StabilityLimit(NamedTuple):
+    """The delta rule is stable below it. It differs from draw to draw."""
+
+    low: float
+    high: float
+    is_sharp: bool  # whether the rule is unstable at every rate above
 
 
-def percent(share: float) -> str:
-    """Never 100% or 0% by rounding."""
-    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
-
-
-def theory_of(tables: Tables, group: Group) -> dict[str, Any]:
-    return tables.evidence.get("theory", {}).get(str(group.number), {})
-
-
-def stability_limit(group: Group, theory: dict[str, Any]) -> tuple[float, bool] | None:
-    """For the delta rule: a rate below which it is stable, and whether it is unstable at every rate above."""
+def stability_limit(group: Group) -> StabilityLimit | None:
     config, samples = group.cell.config, group.outline.samples
-    if config["rule.name"] != "delta" or config["schedule.name"] != "constant" or not theory.get("radius"):
+    if group.cell.built_in_rule != "delta" or config["schedule.name"] != "constant":
         return None
     batch = samples if config["batch_size"] == "full" else min(samples, config["batch_size"])
-    averaging = batch if config["reduction"] == "mean" else 1
-    if batch == samples and config["order"] != "random":
-        return 2 * averaging / theory["largest_eigenvalue"], True
-    return 2 * averaging / (batch * theory["radius"] ** 2), False
+    if (
+        batch == samples
+        and config["order"] != "random"
+        and all(values := _range_of(group, "largest_eigenvalue") or [0])
+    ):
+        reach = 2 * (samples if config["reduction"] == "mean" else 1)
+        return StabilityLimit(reach / values[1], reach / values[0], is_sharp=True)
+    if batch == 1 and all(radii := _range_of(group, "radius") or [0]):
+        return StabilityLimit(2 / radii[1] ** 2, 2 / radii[0] ** 2, is_sharp=False)
+    return None
 
 
-def best_held_out(tables: Tables) -> list[pd.Series]:
-    """For each task that has held-out data, the setting that does best on it."""
-    rows = tables.summary[tables.summary["mean_test_loss"].notna()]
-    tasks = [key for key in tables.plan.spec.axes if key.startswith("dataset") and key != "dataset.standardize"]
-    merit = rows["mean_test_error"].fillna(rows["mean_test_loss"])
-    # Errors can be compared across rules, but a squared loss and an absolute one cannot.
-    losses = np.array([_loss_of(tables, cell) for cell in tables.plan.cells])
-    measure = np.where(rows["mean_test_error"].isna(), losses[tables.cell_numbers(rows["setting"])], "error")
-    best = merit.groupby([*(rows[key] for key in tasks), measure], dropna=False, sort=False).idxmin()
-    return [rows.loc[index] for index in best[:10]]
+def _range_of(group: Group, fact: str) -> list[float]:
+    """Its least and greatest value over the draws that were solved; nothing if that is not known."""
+    theory = group.theory
+    return [theory[fact]] * 2 if theory.get("draws") == 1 and fact in theory else theory.get("ranges", {}).get(fact, [])
 
 
-def _loss_of(tables: Tables, cell: Cell) -> str:
-    return cell.loss_and_stop(tables.plan.outline(cell))[0]
+def _solved_draws(group: Group) -> str:
+    """Such as `the first 20 draws`. It is empty where there is only one."""
+    solved = group.theory.get("draws", 0)
+    total = length(group.cell.seeds) * group.outline.folds if group.outline.per_seed else 1
+    if total == 1:
+        return ""
+    return "the first draw" if solved == 1 else f"the {'first ' * (solved < total)}{solved} draws"
 
 
-def held_out_findings(tables: Tables) -> list[str]:
-    sentences = []
-    for row in best_held_out(tables):
-        setting = f"{tables.label(row, tables.varying_keys)}, lr={row['lr']:.4g}"
-        baseline = tables.evidence.get("baselines", {}).get(str(row["setting"]))
-        if pd.isna(row["mean_test_error"]):
-            loss = _loss_of(tables, tables.cell_of(row["setting"]))
-            result = f"mean {loss} loss {row['mean_test_loss']:.4g}"
-        else:
-            result = f"mean error {row['mean_test_error']:.2%}"
-            result += "" if baseline is None else f", against {baseline:.2%} for the majority class"
-        sentences.append(f"Best on held-out data: {setting}, with {result}.")
-    return sentences
-
-
-def explain(tables: Tables, group: Group) -> str:
-    theory = theory_of(tables, group)
-    return " ".join([*_on_the_rate(group), *_on_divergence(group, theory), *_on_convergence(tables, group, theory)])
-
-
-def data_findings(tables: Tables) -> list[str]:
+def data_findings(outcome: Outcome) -> list[str]:
     """The theory of each dataset."""
-    keys = [key for key in tables.plan.spec.axes if key.startswith("dataset") or key == "fit_bias"]
-    sentences: dict[str, None] = {}
-    for group in tables.groups:
-        theory, facts = theory_of(tables, group), []
-        if "gave_up" in theory:
-            facts.append(f"no theory, as {theory['gave_up']}")
-        if "separable" in theory:
-            some = f"{theory['separable']} of {theory['draws']} sampled draws are separable"
-            facts.append(some if group.outline.per_seed else "separable" if theory["separable"] else "not separable")
-            if group.outline.heads > 1:
-                facts[-1] += f" ({'at least one' if facts[-1] == 'not separable' else 'every'} class from the rest)"
-        if "margin" in theory:
-            facts.append(
-                f"{'median ' * (theory['draws'] > 1)}margin {theory['margin']:.4g}, radius {theory['radius']:.4g}"
-            )
-            facts.append(f"Novikoff's bound {theory['novikoff_bound']:,.3g} updates")
-        if "least_squares_loss" in theory:
-            facts.append(f"least squared loss {round(theory['least_squares_loss'], 12):.4g}")
-        if facts:
-            sentences[f"{tables.label(group.best, keys)}: {'; '.join(facts)}."] = None
-    return list(sentences)
+    keys = [key for key in outcome.plan.spec.axes if key.startswith("dataset") or key == "fit_bias"]
+    by_data: dict[tuple[str, str], list[Group]] = {}
+    for group in outcome.groups:
+        by_data.setdefault((outcome.label(group.leader, keys), str(group.outline.classes)), []).append(group)
+    found = {label: "; ".join(_on_the_data(groups)) for (label, _), groups in by_data.items()}
+    return [f"{label}: {facts}." for label, facts in found.items() if facts]
 
 
-def _on_the_rate(group: Group) -> Iterator[str]:
-    config, rates, best = group.cell.config, group.rates, group.best
-    from_zero = config["init.name"] == "zeros" or best.get("init.scale", group.cell.axes.get("init.scale", [1])[0]) == 0
-    is_perceptron, slowest = config["rule.name"] == "perceptron", rates.iloc[0]
-    if group.ignores_rate and is_perceptron and from_zero:
+def _on_the_data(groups: list[Group]) -> Iterator[str]:
+    group, theory = groups[0], groups[0].theory
+
+    def values(fact: str) -> str:
+        return span(*(f"{each:,.4g}" if each > 1e-24 else "0" for each in _range_of(group, fact)))
+
+    if "gave_up" in theory:
+        yield f"no theory, as {theory['gave_up']}"
+    facts = []
+    if "separable" in theory:
+        how = " through the origin" * (not group.cell.config["fit_bias"])
+        if group.outline.heads > 1:
+            how += f" ({'each' if theory['separable'] else 'at least one'} class from the rest)"
+        share = "separable" if theory["separable"] == theory["draws"] else f"{theory['separable']} separable"
+        facts.append((share if theory["separable"] else "not separable") + how)
+    if _range_of(group, "margin"):
+        facts.append(f"margin {values('margin')}, radius {values('radius')}")
+        if any(each.cell.built_in_rule == "perceptron" and _is_online(each) for each in groups):
+            each_class = " a class" * (group.outline.heads > 1)
+            facts.append(f"Novikoff's bound from zero weights {values('novikoff_bound')} updates{each_class}")
+    if _range_of(group, "least_squares_loss") and any(each.loss == "squared" for each in groups):
+        facts.append(f"least squared loss {values('least_squares_loss')}")
+    if facts:
+        yield (f"on {draws}, " if (draws := _solved_draws(group)) else "") + "; ".join(facts)
+
+
+def _is_online(group: Group) -> bool:
+    return group.cell.config["batch_size"] == 1 and group.cell.config["schedule.name"] == "constant"
+
+
+def explain(outcome: Outcome, group: Group) -> str:
+    best, regimes = outcome.best_rates[group], outcome.regimes[group].to_numpy()
+    is_announced = any(
+        winner.group.number == group.number and winner.verdict is best.verdict for winner in outcome.winners
+    )
+    sentences = [] if is_announced else [*_on_the_verdict(best)]
+    sentences += [*_on_the_rate(best), *_on_the_loss(group, regimes), *_on_divergence(best, regimes)]
+    return " ".join([*sentences, *_on_convergence(best, regimes)])
+
+
+def _on_the_verdict(best: Best) -> Iterator[str]:
+    if best.withheld and best.verdict is not Verdict.UNFINISHED:
+        if best.rivals:
+            yield f"No best rate: {best.reason()}"
+        elif best.verdict is not Verdict.NOT_CONVERGED:
+            yield best.reason()[0].upper() + best.reason()[1:]
+
+
+def _on_the_rate(best: Best) -> Iterator[str]:
+    group, slowest = best.group, best.group.rates.iloc[0]
+    from_zero = group.cell.config["init.name"] == "zeros" or (
+        "init.scale" in group.cell.axes and group.number_of("init.scale") == 0
+    )
+    is_perceptron = group.cell.built_in_rule == "perceptron"
+    if best.verdict is Verdict.ANY and is_perceptron and from_zero and group.stop != "small_step":
         yield "From zero weights the rate cannot matter: it only scales the weights, so the mistakes are the same."
-    elif group.ignores_rate:
-        yield "Every rate gave the same result."
-    elif slowest["epochs_median"] > 1.5 * best["epochs_median"]:
-        ends = (f"{epochs_text(row['epochs_median'], group.cap)} at lr={row['lr']:.3g}" for row in (slowest, best))
-        reason = ", as a larger rate outgrows the start sooner" * (is_perceptron and not from_zero)
-        yield f"Median epochs fall from {' to '.join(ends)}{reason}."
+    elif best.verdict is Verdict.ANY:
+        yield f"Every rate gave the same {group.criterion.name}."
+    elif slowest["epochs_median"] > 1.5 * best.leader["epochs_median"] and not slowest["share_diverged"]:
+        ends = (
+            f"{epochs_text(row['epochs_median'], group.cap)} at lr={group.rate_text(row['lr'])}"
+            for row in (slowest, best.leader)
+        )
+        if is_perceptron and not from_zero:
+            yield f"Median epochs fall from {' to '.join(ends)}: the larger the rate, the less the start weighs."
+        elif group.stop != "loss_gap" and best.verdict is not Verdict.CONSTANT:
+            yield f"Median epochs fall from {' to '.join(ends)}."
 
 
-def _on_divergence(group: Group, theory: dict[str, Any]) -> Iterator[str]:
-    rates = group.rates
-    diverging = rates.loc[rates["share_diverged"] > 0.5, "lr"]
-    if len(diverging):
-        calm_above = (rates["lr"] > diverging.min()).sum() - (len(diverging) - 1)
-        where = f"from lr={diverging.min():.3g} up" if len(rates) > 1 else "at this rate"
-        yield f"It diverges {where}{f', but for {calm_above} rates in islands of stability' * bool(calm_above)}."
-        if limit := stability_limit(group, theory):
-            yield f"Theory {'puts the limit at' if limit[1] else 'promises stability only below'} {limit[0]:.4g}."
+def stretches(group: Group, chosen: np.ndarray) -> str:
+    """Some of a group's rates, such as `0.001 to 0.01 and 0.5`."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2) - [0, 1]
+    rates = group.rates["lr"].to_numpy()
+    texts = [span(*map(group.rate_text, rates[pair])) for pair in edges[:MOST_STRETCHES]]
+    if len(edges) > MOST_STRETCHES:
+        texts.append(counted(int(chosen[edges[MOST_STRETCHES, 0] :].sum()), "larger rate"))
+    return " and ".join([", ".join(texts[:-1]), texts[-1]] if texts[1:] else texts)
 
 
-def _on_convergence(tables: Tables, group: Group, theory: dict[str, Any]) -> Iterator[str]:
-    config, most = group.cell.config, group.rates["share_converged"].max()
-    if group.stop == "never" or most > 0.9 or group.rates["share_diverged"].min() > 0.5:
+def _on_the_loss(group: Group, regimes: np.ndarray) -> Iterator[str]:
+    for regime, sentence in WHAT_THE_LOSS_DOES.items():
+        if (chosen := regimes == regime).any():
+            yield sentence.format(stretches(group, chosen))
+
+
+def _on_divergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
+    group, diverging = best.group, regimes == Regime.DIVERGED
+    if not diverging.any():
+        if (share := group.rates["share_diverged"].max()) and best.verdict is not Verdict.DIVERGED:
+            yield f"Up to {percent(share)} of a rate's runs diverge."
         return
-    separable, draws = theory.get("separable"), theory.get("draws", 0)
-    seeks_separation = config["rule.name"] in ("perceptron", "hinge", "passive_aggressive")
+    if not diverging.all():
+        has_islands = sum(bool(is_diverging) for is_diverging, _ in itertools.groupby(diverging)) > 1
+        islands = ", with islands of stability between" * (has_islands and group.cell.config["order"] == "fixed")
+        yield f"Most runs diverge at lr {stretches(group, diverging)}{islands}."
+    if limit := stability_limit(group):
+        claim = f"promises stability below {limit.low:.4g}"
+        if limit.is_sharp:
+            claim = f"puts the limit at {span(f'{limit.low:.4g}', f'{limit.high:.4g}')}"
+        yield f"For {draws}, theory {claim}." if (draws := _solved_draws(group)) else f"Theory {claim}."
+
+
+def _on_convergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
+    group, theory, config = best.group, best.group.theory, best.group.cell.config
+    most = group.rates["share_converged"].max()
+    if group.stop == "never" or most > 0.9 or best.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
+        return
+    if best.verdict is not Verdict.NOT_CONVERGED or not best.rivals:
+        share = f"{'At most ' * bool(best.rivals)}{percent(most)} of runs" if most else "No run"
+        yield f"{share} converged within {counted(group.cap, 'epoch')}."
+    seeks_separation = group.cell.built_in_rule in SEEKING_SEPARATION
     needs_separation = group.stop == "separated" or (group.stop == "clean_epoch" and seeks_separation)
-    if needs_separation and separable == 0 and most == 0 and not group.outline.per_seed:
-        yield "The data is not separable, so no rate can converge."
-    elif needs_separation and separable is not None and separable < draws and group.outline.per_seed:
-        yield f"No rate converges on a draw that is not separable, as {draws - separable} of {draws} sampled are not."
-    elif needs_separation and seeks_separation and separable and theory["novikoff_bound"] > 10 * group.cap:
-        remedy = " or set dataset.standardize=true" * (config.get("dataset.standardize") is False)
-        yield f"The data is separable but the margin is tiny ({theory['margin']:.2g}): raise max_epochs{remedy}."
+    scaling = ", or dataset.standardize=true" * (config.get("dataset.standardize") is False)
+    if needs_separation and theory.get("separable", np.inf) < theory.get("draws", 0):
+        if draws := _solved_draws(group):
+            yield f"Of {draws}, {theory['draws'] - theory['separable']} cannot be separated."
+        elif config["fit_bias"]:  # without one, a score of exactly 0 may still count as right
+            yield "The data is not separable, so no rate can converge."
+        else:
+            yield "No plane through the origin separates the data with a margin."
+        yield "For the least error instead, try stop=never keep=pocket."
+    elif group.stop == "loss_gap" and Regime.HOVERING in regimes and config["schedule.name"] == "constant":
+        yield f"Against hovering, try a rate that decays (schedule=inverse_epoch), or a larger tol{scaling}."
+    elif {Regime.HOVERING, Regime.LEVELLED} & {*regimes}:
+        yield f"Try another schedule or a larger tol{scaling}."
     else:
-        yield f"{f'At best {percent(most)} of runs' if most else 'No run'} converged within {group.cap:,} epochs."
-        if group.stop == "loss_gap":
-            yield from _on_the_loss(tables, group)
-
-
-def _on_the_loss(tables: Tables, group: Group) -> Iterator[str]:
-    """Too slow and too noisy call for opposite remedies. The end of the best rate's curve tells them apart."""
-    config, curve = group.cell.config, tables.curves([group.best["setting"]]).get(group.best["setting"])
-    if curve is None or len(curve) < 20 or config["keep"] != "last":
-        return
-    changes = np.diff(curve["train_loss"][len(curve) // 2 :])
-    if np.mean(changes < 0) > 0.9:
-        yield f"At lr={group.best['lr']:.3g} the loss is still falling: raise max_epochs, or try a larger rate."
-    elif np.mean(changes > 0) > 0.3 and config["schedule.name"] == "constant":
-        yield f"At lr={group.best['lr']:.3g} the loss goes up and down: try a smaller rate, or one that decays."
+        larger = ", larger rates" * bool(regimes[-1] == Regime.TOO_SLOW)
+        yield f"Try a larger max_epochs{larger}{scaling}."

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perceptron_lab.analysis.findings import theory_of
 from perceptron_lab.analysis.statistics import median_rank
 from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.errors import InputError, suggest
@@ -108,7 +107,7 @@ def _standard_error(values: np.ndarray, take: str, expected: float) -> float:
 
 def _rows(tables: Tables, table: str, where: Mapping[str, Any]) -> pd.DataFrame:
     if table == "theory":
-        rows = pd.DataFrame([{**group.best, **theory_of(tables, group)} for group in tables.groups])
+        rows = pd.DataFrame([{**group.leader, **group.theory} for group in tables.groups])
     else:
         rows = getattr(tables, table)
     if table == "results":

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,16 +10,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
+from perceptron_lab import stopping
+from perceptron_lab.analysis import ranking
+from perceptron_lab.analysis.ranking import Criterion
+from perceptron_lab.analysis.wording import shown
 from perceptron_lab.datasets.record import Outline
-from perceptron_lab.keys import as_text
 from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.manifest import Manifest
 from perceptron_lab.sweeps.merge import MEASURES
 
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
-MOST_RATES = 10_000
+MOST_DRAWN_RATES = 10_000
 
 Item = TypeVar("Item")
 
@@ -27,10 +31,6 @@ Item = TypeVar("Item")
 def spread_over(items: Sequence[Item], count: int) -> list[Item]:
     """At most `count` of the items, evenly spaced, with the first and the last."""
     return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
-
-
-def shown(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) and value != int(value) else as_text(value).removesuffix(".0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,9 @@ class Group:
     cell: Cell
     outline: Outline
     rates: pd.DataFrame  # its rows of the summary, by rising rate
-    best: pd.Series
+    leader: pd.Series  # the one of them that ranks first
+    theory: Mapping[str, Any]  # see `analysis.evidence`
+    constant: float | None  # the best constant answer's measure of `fit`, if it is known
 
     @property
     def cap(self) -> int:
@@ -57,19 +59,41 @@ class Group:
         return self.cell.loss_and_stop(self.outline)[1]
 
     @property
-    def measure(self) -> str:
-        return "error" if self.outline.classes else "loss"
+    def hold(self) -> int:
+        return stopping.epochs_to_hold(self.stop, self.cell.config["hold"])
+
+    @property
+    def criterion(self) -> Criterion:
+        return Criterion.of(self.cell, self.outline)
+
+    @property
+    def fit(self) -> Criterion:
+        return Criterion.of_fit(self.cell, self.outline)
 
     @property
     def plotted_measure(self) -> str:
-        """A gradient rule's training error drops at once; its loss is what tells rates apart."""
-        descends = self.loss in ("squared", "absolute", "log")
-        return "loss" if descends and not self.outline.test_samples else self.measure
+        return "error" if self.fit.is_error else "loss"
 
-    @property
-    def ignores_rate(self) -> bool:
-        outcomes = self.rates.filter(regex="^(epochs_|share_|mean_train)")
-        return len(self.rates) > 1 and bool((outcomes.nunique(dropna=False) == 1).all())
+    @cached_property
+    def drawn_rates(self) -> pd.DataFrame:
+        return self.some_rates(MOST_DRAWN_RATES)
+
+    def some_rates(self, count: int) -> pd.DataFrame:
+        return self.rates.iloc[spread_over(range(len(self.rates)), count)]
+
+    def number_of(self, key: str) -> float:
+        """Its value of a key such as `tol`, which may differ within a cell."""
+        return self.leader.get(key, self.cell.axes[key][0])
+
+    def rate_text(self, lr: float) -> str:
+        """With enough digits to tell it from its neighbours."""
+        return f"{lr:.{self._rate_digits}g}"
+
+    @cached_property
+    def _rate_digits(self) -> int:
+        rates = np.sort(self.cell.axes["lr"])
+        closest = np.min(np.diff(rates) / rates[1:], initial=1.0)
+        return min(17, max(3, int(np.ceil(1 - np.log10(closest)))))
 
 
 class Tables:
@@ -82,8 +106,8 @@ class Tables:
         return pd.read_parquet(self._folder / "results.parquet")
 
     @cached_property
-    def summary(self) -> pd.DataFrame:
-        """One row for each setting. A quantile that falls among the unfinished runs is infinite."""
+    def settings(self) -> pd.DataFrame:
+        """The summary. A quantile that falls among the unfinished runs is infinite."""
         return pd.read_parquet(self._folder / "summary.parquet")
 
     @cached_property
@@ -99,7 +123,7 @@ class Tables:
 
     @cached_property
     def finished_runs(self) -> int:
-        return int(self.summary["runs"].sum())
+        return int(self.settings["runs"].sum())
 
     @property
     def partial(self) -> bool:
@@ -115,36 +139,80 @@ class Tables:
         return [key for key, values in self.plan.spec.axes.items() if values[1:] and key not in ("lr", "seed")]
 
     @cached_property
-    def best_rates(self) -> pd.DataFrame:
-        """Each group's best row: the least median of epochs, then the most converged, then the best fit."""
-        rows = self.summary
-        merits = [rows["epochs_median"], -rows["share_converged"], rows["epochs_q75"], rows["epochs_q25"]]
-        merits += [rows["share_diverged"], rows["mean_test_error"].fillna(rows["mean_test_loss"])]
-        merits += [rows["mean_train_error"], rows["mean_train_loss"]]
-        group = rows["setting"].to_numpy() // self.rate_count
-        starts, in_the_running = np.flatnonzero(np.diff(group, prepend=-1)), np.ones(len(rows), bool)
-        for merit in merits:  # far faster than sorting a million settings by seven keys
-            values = np.where(in_the_running, merit.fillna(np.inf), np.inf)
-            in_the_running &= values == np.repeat(
-                np.minimum.reduceat(values, starts), np.diff(starts, append=len(rows))
-            )
-        return rows[in_the_running].set_index(group[in_the_running]).loc[lambda best: ~best.index.duplicated()]
+    def leaders(self) -> pd.DataFrame:
+        """Each group's first setting in the order of merit, by the group's number."""
+        groups = self.settings["setting"].to_numpy() // self.rate_count
+        places = self.first_places(self.settings, groups)
+        return self.settings.iloc[places].set_index(groups[places])
+
+    def first_places(self, settings: pd.DataFrame, field: np.ndarray) -> np.ndarray:
+        """See `ranking.leaders`."""
+        columns = np.array([Criterion.of(cell, self.plan.outline(cell)).column for cell in self.plan.cells])
+        values, cells = np.empty(len(settings)), self.cell_numbers(settings["setting"])
+        for column in set(columns):
+            np.copyto(values, settings[column].to_numpy(float), where=(columns == column)[cells])
+        rates = self.plan.spec.axes["lr"]
+        return ranking.leaders(settings, values, np.isin(settings["lr"], (min(rates), max(rates))), field)
+
+    @cached_property
+    def contests(self) -> pd.Series:
+        """For each group, a number that it shares with the groups that can be ranked against it."""
+
+        def terms(cell: Cell) -> tuple[str, bool]:
+            outline = self.plan.outline(cell)
+            (loss, stop), criterion = cell.loss_and_stop(outline), Criterion.of(cell, outline)
+            task = [cell.group("dataset") | {"standardize": None}, len(outline.classes), criterion.name]
+            if is_race := criterion.measure == "epochs":
+                task += [stop, stopping.epochs_to_hold(stop, cell.config["hold"])]
+                task += [loss, cell.config["fit_bias"]] * (stop == "loss_gap")
+            return repr(task), is_race and stop in stopping.WITH_TOLERANCE
+
+        by_cell = pd.DataFrame(map(terms, self.plan.cells), columns=["task", "tol"])
+        by_group = by_cell.iloc[self.cell_numbers(self.leaders["setting"])].set_index(self.leaders.index)
+        return by_group.groupby(["task", by_group["tol"] * self.leaders.get("tol", 0)], sort=False).ngroup()
+
+    def winning_groups(self, among: pd.DataFrame) -> list[int]:
+        """Of some of the `leaders`, the first in each contest."""
+        contests = self.contests[among.index].sort_values(kind="stable")
+        return contests.index[self.first_places(among.loc[contests.index], contests.to_numpy())].tolist()
 
     @cached_property
     def groups(self) -> list[Group]:
-        """Those that the views show: all of them, unless there are too many to read."""
-        numbers = self.best_rates.index.tolist()
-        return [
-            self.group(n)
-            for n in (numbers if len(numbers) <= MOST_GROUPS else spread_over(numbers, GROUPS_OF_A_WIDE_GRID))
-        ]
+        """Those that the views show: all of them or, if they are too many to read, some and the winners."""
+        numbers = self.leaders.index.tolist()
+        if len(numbers) > MOST_GROUPS:
+            winners = spread_over(self.winning_groups(self.leaders), MOST_GROUPS - GROUPS_OF_A_WIDE_GRID)
+            numbers = sorted({*spread_over(numbers, GROUPS_OF_A_WIDE_GRID), *winners})
+        return [self.group(number) for number in numbers]
 
     def group(self, number: int) -> Group:
-        begin, end = self.summary["setting"].searchsorted(np.array([number, number + 1]) * self.rate_count)
-        rates, best = self.summary.iloc[begin:end].sort_values("lr"), self.best_rates.loc[number]
-        cell = self.cell_of(best["setting"])
-        thinned = rates.iloc[spread_over(range(len(rates)), MOST_RATES)]
-        return Group(number, self.label(best, self.varying_keys), cell, self.plan.outline(cell), thinned, best)
+        begin, end = self.settings["setting"].searchsorted(np.array([number, number + 1]) * self.rate_count)
+        rates, leader = self.settings.iloc[begin:end].sort_values("lr"), self.leaders.loc[number]
+        cell = self.plan.cells[place := int(self.cell_numbers(leader["setting"]))]
+        theory = self.evidence.get("theory", {}).get(str(number), {})
+        label = self.label(leader, self.varying_keys)
+        return Group(number, label, cell, self.plan.outline(cell), rates, leader, theory, self._constants.get(place))
+
+    @cached_property
+    def _constants(self) -> dict[int, float]:
+        """By cell. Format version 1 kept those of a few settings, as `baselines`."""
+        by_setting = self.evidence.get("baselines", {})
+        older = {int(self.cell_numbers(int(setting))): value for setting, value in by_setting.items()}
+        return older | {int(cell): value for cell, value in self.evidence.get("constants", {}).items()}
+
+    def runs_of(self, settings: np.ndarray, seeds: int, columns: list[str]) -> pd.DataFrame:
+        """The results of each setting's first seeds in all folds, one setting after another. The sweep is finished."""
+        rows = self.plan.rows_of(settings, seeds).ravel()
+        order = np.argsort(rows, kind="stable")
+        with pq.ParquetFile(self._folder / "results.parquet", read_dictionary=["status"]) as file:
+            sizes = [file.metadata.row_group(index).num_rows for index in range(file.num_row_groups)]
+            starts = np.cumsum([0, *sizes])
+            parts = [
+                file.read_row_group(index, columns).take(own - starts[index]).to_pandas()
+                for index, own in enumerate(np.split(rows[order], np.searchsorted(rows[order], starts[1:-1])))
+                if len(own)
+            ]
+        return pd.concat(parts, ignore_index=True).take(np.argsort(order))
 
     def label(self, row: pd.Series, keys: Sequence[str]) -> str:
         """Such as `perceptron, normal, init.scale=0.1`. An option's name needs no key to be understood."""
@@ -173,10 +241,14 @@ class Tables:
         """How many runs of these settings converged at each epoch."""
         return self._rows_of("epochs.parquet", settings, None)
 
+    def histories(self, settings: Sequence[int], columns: list[str]) -> pd.DataFrame:
+        """Run after run, each by rising epoch."""
+        return self._rows_of("history.parquet", settings, ["setting", "epoch", *columns])
+
     def curves(self, settings: Sequence[int]) -> dict[int, pd.DataFrame]:
         """Each setting's mean history, by epoch. A run that has stopped stays in the mean as it ended."""
         run_keys = ["seed", *(["dataset.fold"] if any(o.folds > 1 for o in self.plan.outlines.values()) else [])]
-        history = self._rows_of("history.parquet", settings, ["setting", *run_keys, "epoch", "updates", *MEASURES])
+        history = self.histories(settings, [*run_keys, "updates", *MEASURES])
         curves = {}
         for setting, rows in history.groupby("setting"):
             epochs, total = np.unique(rows["epoch"]), 0.0
@@ -191,9 +263,10 @@ class Tables:
         return curves
 
     def curve_rates(self, group: Group, count: int) -> pd.DataFrame:
-        """A few of the group's rates, among those that have a history."""
+        """A few of the group's rates, among those that have a history. The leader is one."""
         rates = group.rates[group.rates["setting"] % self.plan.history_stride == 0]
-        return rates.iloc[spread_over(range(len(rates)), count)]
+        places = spread_over(range(len(rates)), count if len(rates) <= count else count - 1)
+        return rates.iloc[sorted({*places, *np.flatnonzero(rates["setting"] == group.leader["setting"])})]
 
     def _rows_of(self, name: str, settings: Sequence[int], columns: list[str] | None) -> pd.DataFrame:
         if not (self._folder / name).exists():

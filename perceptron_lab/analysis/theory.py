@@ -1,27 +1,30 @@
 """What can be known about one draw of the data without training. A design matrix has the bias as a feature."""
 
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import bdtr
 
 from perceptron_lab import optimum
 
 TOUCHING = 1e-9  # a margin this small, after whitening, is rounding
 
 
-def margin(design: np.ndarray, targets: np.ndarray) -> float:
-    """The widest margin of any hyperplane through the origin, or 0 if none separates the classes."""
-    signed = design * targets[:, None]
+def margins(design: np.ndarray, targets: Iterable[np.ndarray]) -> Iterator[float]:
+    """For each labelling, the widest margin of any hyperplane through the origin, or 0 if none separates it."""
     # Whitening keeps separability, and stops badly scaled features from passing for a margin of zero.
-    return _distance_to_hull(signed) if _distance_to_hull(optimum.whiten(signed)) > TOUCHING else 0.0
+    whitened = optimum.whiten(design)
+    for signs in (each[:, None] for each in targets):
+        yield _distance_to_hull(design * signs) if _distance_to_hull(whitened * signs) > TOUCHING else 0.0
 
 
 def _distance_to_hull(points: np.ndarray) -> float:
     """From the origin to the points' convex hull, by Lawson and Hanson's least-distance program."""
     size = radius(points) or 1.0
     system = np.vstack([points.T / size, np.ones(len(points))])
-    mixture, _ = nnls(system, np.eye(len(system))[-1], maxiter=20 * max(system.shape))
+    mixture, _ = nnls(system, np.r_[np.zeros(points.shape[1]), 1.0], maxiter=20 * max(system.shape))
     return float(np.linalg.norm(mixture @ points) / mixture.sum())
 
 
@@ -41,4 +44,4 @@ def largest_eigenvalue(design: np.ndarray) -> float:
 
 def cover_share(samples: int, dimensions: int) -> float:
     """Cover's count: the share of labellings of points in general position that are separable."""
-    return sum(math.comb(samples - 1, k) for k in range(dimensions)) / 2 ** (samples - 1)
+    return float(bdtr(min(dimensions, samples) - 1, samples - 1, 0.5))

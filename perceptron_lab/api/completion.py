@@ -6,15 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from perceptron_lab.analysis import evidence
+from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.summary import write_summary
 from perceptron_lab.analysis.tables import Tables
+from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
-from perceptron_lab.backends import resolve_device
-from perceptron_lab.errors import InputError
 from perceptron_lab.report import board, views
 from perceptron_lab.sweeps.cells import Materials
 from perceptron_lab.sweeps.merge import merge_history, merge_results
@@ -23,24 +22,6 @@ from perceptron_lab.sweeps.store import Store, written_whole
 
 LIVE_SECONDS = 10.0  # the least time between updates of TensorBoard
 LIVE_SHARE = 0.03  # the most of a sweep's time that they may take
-
-
-@dataclass(frozen=True)
-class Machine:
-    """Where this process trains. What is None is as the sweep was begun."""
-
-    device: str | None = None
-    threads: int | None = None
-
-    def trainer(self, store: Store, materials: Materials) -> Trainer:
-        manifest, spec = store.manifest, store.manifest.plan.spec
-        asked = self.device or spec.value("device")
-        device = resolve_device(manifest.device if asked == "auto" else asked)
-        if not device.startswith(manifest.device):
-            raise InputError(
-                f"This sweep was begun on {manifest.device}. On {device} rounding differs, so its rows would not match."
-            )
-        return Trainer(manifest.plan, materials, device, self.threads or spec.value("threads"))
 
 
 def shard_locks(shards: Sequence[int]) -> list[str]:
@@ -70,10 +51,10 @@ def complete(
             trained = time.monotonic()
             write_summary(store, plan.batches(), store.path)
             merge_history(store, plan.batches(), store.path / "history.parquet")
-            found = evidence.gather(store, Tables(store.manifest, store.path), materials)
+            merge_results(store, plan.batches(), store.path / "results.parquet")
+            found = evidence.gather(Tables(store.manifest, store.path), materials)
             with written_whole(store.path / "evidence.json") as draft:
                 draft.write_text(json.dumps(found), encoding="utf-8")
-            merge_results(store, plan.batches(), store.path / "results.parquet")
         sweep = Sweep(store, materials)
         if figures is not None:
             views.write_views(sweep, store.path, figures)
@@ -119,7 +100,7 @@ def _update_board(store: Store) -> None:
     # A full disk is for the training to report, when it next writes.
     with suppress(OSError), tempfile.TemporaryDirectory(dir=store.work) as folder:
         write_summary(store, store.finished_batches(), Path(folder))
-        board.write_board(Tables(store.manifest, Path(folder)), store.path / "tensorboard", {})
+        board.write_board(Outcome(store.manifest, Path(folder)), store.path / "tensorboard", {})
 
 
 @contextmanager

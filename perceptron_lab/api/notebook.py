@@ -10,6 +10,7 @@ from typing import Any
 
 from perceptron_lab import catalog, keys
 from perceptron_lab.api import completion, planning
+from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
@@ -69,13 +70,13 @@ def sweep(
     store = planning.begin(request, materials, command)
     for line in store.manifest.plan.descriptions(only_users_data=True):
         logging.getLogger(__name__).warning(line)  # the least level that is shown: it tells of anything left out
-    return completion.complete(store, materials, completion.Machine(), figures=FIGURES if views else None)
+    return completion.complete(store, materials, Machine(), figures=FIGURES if views else None)
 
 
 def resume(folder: Folder, *, data: Any = None, test_data: Any = None, rule: Any = None) -> Sweep:
     """Finish an interrupted sweep. Data and rules that came from Python must be passed again."""
     store, materials = Store(Path(folder)), _materials(data, test_data, rule)
-    return Sweep(store, materials) if store.is_done() else completion.complete(store, materials, completion.Machine())
+    return Sweep(store, materials) if store.is_done() else completion.complete(store, materials, Machine())
 
 
 def load(folder: Folder, *, data: Any = None, test_data: Any = None, rule: Any = None) -> Sweep:

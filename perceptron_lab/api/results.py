@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from perceptron_lab.analysis.best import Best
+from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.summary import write_summary
-from perceptron_lab.analysis.tables import Tables
+from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
 from perceptron_lab.stopping import STATUS_NAMES
 from perceptron_lab.sweeps.cells import Materials
-from perceptron_lab.sweeps.merge import merge_history, merge_results
+from perceptron_lab.sweeps.merge import FOLD, merge_history, merge_results
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer, check_data_unchanged
 from perceptron_lab.sweeps.store import Store
@@ -23,7 +25,11 @@ if TYPE_CHECKING:
     from perceptron_lab.model import PerceptronBatch
 
 
-class Sweep(Tables):
+class Setting(int):
+    """A row's number in the summary, which `Sweep.model` must not take for one in the results."""
+
+
+class Sweep(Outcome):
     """`results`, `summary` and `history` are DataFrames. `partial` says whether rows are still missing."""
 
     def __init__(self, store: Store, materials: Materials):
@@ -57,6 +63,11 @@ class Sweep(Tables):
             merge_results(self._store, self._batches, self._folder / "results.parquet")
         return super().results
 
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row for each setting. A quantile that falls among the unfinished runs is infinite."""
+        return self.settings.set_axis(pd.Index(map(Setting, range(len(self.settings))), dtype=object))
+
     def locate(self, row: int) -> Batch:
         """A row of `results`, as a batch of its own."""
         remaining = row
@@ -67,30 +78,38 @@ class Sweep(Tables):
             remaining -= len(batch.rows)
         raise InputError(f"There is no row {row}: the results have rows 0 to {self.finished_runs - 1:,}.")
 
-    def _index_of(self, row: pd.Series) -> int:
-        """By its keys, since a sorted or merged table has another index."""
-        keys = self.results.loc[:, :"status"].columns[:-1]
-        own, rows = row.reindex(keys), self.results[keys]
-        matches = np.flatnonzero((rows.eq(own) | (rows.isna() & own.isna())).all(axis=1))
-        if len(matches) != 1:
-            raise InputError(f"That is no row of these results. A row needs its {', '.join(keys)}.")
-        return int(matches[0])
-
-    def model(self, row: "int | pd.Series | pd.DataFrame") -> "PerceptronBatch":
-        """A row of `results`, or its index, as a module that takes raw data and predicts the original labels."""
-        from perceptron_lab.model import PerceptronBatch
-
+    def _index_of(self, row: "int | pd.Series | pd.DataFrame | Best") -> int:
+        """A row of a table goes by its keys, since a sorted or merged table has another index."""
         if isinstance(row, pd.DataFrame):
             if len(row) != 1:
                 raise InputError(f"A model is one row of the results, and this table has {len(row):,}.")
             row = row.iloc[0]
-        index = self._index_of(row) if isinstance(row, pd.Series) else int(row)
+        row = row.leader if isinstance(row, Best) else self.settings.iloc[row] if isinstance(row, Setting) else row
+        if not isinstance(row, pd.Series):
+            return int(row)
+        keys = list(self.results.loc[:, :"status"].columns[:-1])
+        if is_setting := "runs" in row and "seed" not in row:
+            keys = [key for key in keys if key not in ("seed", FOLD)]
+        own, rows = row.reindex(keys), self.results[keys]
+        matches = np.flatnonzero((rows.eq(own) | (rows.isna() & own.isna())).all(axis=1))
+        if len(matches) != 1 and not (is_setting and len(matches)):
+            raise InputError(f"That is no row of these results. A row needs its {', '.join(keys)}.")
+        return int(matches[0])
+
+    def model(self, row: "int | pd.Series | pd.DataFrame | Best") -> "PerceptronBatch":
+        """A run as a module that takes raw data and predicts the original labels.
+
+        `row` is a row of `results` or its index. A row or index of `summary`, or `best()`, is that setting's first run.
+        """
+        from perceptron_lab.model import PerceptronBatch
+
+        index = self._index_of(row)
         batch = self.locate(index)
         cell, outline = batch.slab.cell, batch.slab.outline
         if self.plan.spec.value("save_weights"):
             results = _as_run_results(self.results.iloc[index], outline.heads)
         else:  # training the row again gives the same bits
-            results = Trainer(self.plan, self._materials, self.manifest.device).start(batch).finish().results()
+            results = Machine().trainer(self._store, self._materials).start(batch).finish().results()
         _, rows = Trainer(self.plan, self._materials).prepare(batch)
         module = PerceptronBatch.trained(self._materials.recipe(cell, outline), outline.features, rows, results)
         dataset = self._materials.dataset(cell, outline)

@@ -41,6 +41,10 @@ class TorchArrays:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return torch.cuda.mem_get_info(self.device)[0] + cached
 
+    def warm_up(self) -> None:
+        """Raises if the device cannot run what training needs."""
+        (self.arange(2) + 1).tolist()
+
     def wait(self) -> None:
         if self.on_gpu:
             torch.cuda.synchronize(self.device)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from perceptron_lab.api.completion import Machine, complete
+from perceptron_lab.api.completion import complete
+from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.backends import open_backend
 from perceptron_lab.cli import hydra_app
@@ -45,7 +46,7 @@ def finish(store: Store, materials: Materials, composer: Composer | None, machin
     """Train what is missing in front of the user. The composer may name a launcher."""
     plan, machine = store.manifest.plan, machine or Machine()
     try:
-        if launch := composer and hydra_app.shard_launch(composer, store.path, machine.threads):
+        if launch := composer and hydra_app.shard_launch(composer, store, machine.threads):
             where = f"{store.manifest.device}, in {plan.shards} shard{'s' * (plan.shards > 1)}"
         else:
             trainer, widths = (machine.trainer(store, materials), {each.features for each in plan.outlines.values()})

@@ -3,17 +3,22 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-from unittest import mock
+from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 
-from perceptron_lab.backends import gpu_count, usable_cores
+from perceptron_lab.backends.devices import gpu_count, usable_cores
 from perceptron_lab.config.composer import Composer, quoted
-from perceptron_lab.errors import InputError
+from perceptron_lab.errors import DeviceError, InputError, first_line
+
+if TYPE_CHECKING:
+    from perceptron_lab.sweeps.store import Store
+
+SUBMITIT_MINUTES = 60  # after which it ends a job, by default
 
 
 def run_hydra(composer: Composer, arguments: Sequence[str], job: Callable[[Any], None] = lambda config: None) -> None:
@@ -23,39 +28,69 @@ def run_hydra(composer: Composer, arguments: Sequence[str], job: Callable[[Any],
     def task(config: Any) -> None:
         job(config)
 
-    with mock.patch.object(sys, "argv", argv), mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-        hydra.main(config_path=None, version_base="1.3")(task)()
+    outer_argv, sys.argv = sys.argv, argv
+    try:
+        with _environment("HYDRA_FULL_ERROR", "1"):
+            hydra.main(config_path=None, version_base="1.3")(task)()
+    finally:
+        sys.argv = outer_argv
 
 
-def shard_launch(composer: Composer, folder: Path, threads: int | None) -> Callable[[list[int]], None] | None:
+@contextmanager
+def _environment(name: str, value: str | None) -> Iterator[None]:
+    """None stands for a variable that is not set."""
+
+    def assign(value: str | None) -> None:
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+
+    outer = os.environ.get(name)
+    assign(value)
+    try:
+        yield
+    finally:
+        assign(outer)
+
+
+def shard_launch(composer: Composer, store: "Store", threads: int | None) -> Callable[[list[int]], None] | None:
     """A function that runs shards as Hydra jobs; None if the launcher would only run them here, one by one."""
-    if (launcher := composer.launcher) == "basic":
+    if not (launcher := composer.launcher):
         return None
 
     def launch(shards: list[int]) -> None:
-        neighbours = 1 if "slurm" in launcher else len(shards)
         arguments = [
-            f"hydra.sweep.dir={quoted(folder.absolute() / 'launcher')}",
+            f"hydra.sweep.dir={quoted(store.path.absolute() / 'launcher')}",
             f"+shard={','.join(map(str, shards))}",
         ]
-        arguments += ["hydra.output_subdir=null", "hydra/hydra_logging=disabled", "hydra/job_logging=disabled"]
-        if launcher == "submitit_local" and not any("timeout_min" in each for each in composer.overrides):
-            arguments.append(f"hydra.launcher.timeout_min={10**6}")  # its default ends a job after an hour
-        job = functools.partial(_train_shard, folder.absolute(), neighbours, threads)
+        arguments += ["hydra.output_subdir=null", "hydra/hydra_logging=none", "hydra/job_logging=none"]
+        if launcher == "local" and composer.config.hydra.launcher.timeout_min == SUBMITIT_MINUTES:
+            arguments.append(f"hydra.launcher.timeout_min={10**6}")
+        if launcher == "local" and store.manifest.device == "cuda":  # or submitit hides them
+            arguments.append(f"hydra.launcher.gpus_per_node={gpu_count()}")
+        neighbours = 1 if launcher == "slurm" else len(shards)
+        job = functools.partial(_train_shard, store.path.absolute(), neighbours, threads)
+        if launcher == "local":
+            job = functools.partial(_with_cards, os.environ.get("CUDA_VISIBLE_DEVICES"), job)
         try:
             run_hydra(composer, [*arguments, "--multirun"], job)
-        except InputError:
+        except (InputError, DeviceError):
             raise
         except Exception as error:  # each launcher has errors of its own
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise ChildProcessError(f"The {launcher} launcher failed: {cause}") from error
+            raise ChildProcessError(f"The {launcher} launcher failed: {first_line(error)}") from error
 
     return launch
 
 
+def _with_cards(users_cards: str | None, job: Callable[[Any], None], config: Any) -> None:
+    """submitit gives a local job the machine's first cards, whichever the user had chosen."""
+    with _environment("CUDA_VISIBLE_DEVICES", users_cards):
+        job(config)
+
+
 def _train_shard(folder: Path, neighbours: int, threads: int | None, config: Any) -> None:
     """One Hydra job. Shards on one machine share out its GPUs or its cores."""
-    from perceptron_lab.api.completion import Machine, train_shards
+    from perceptron_lab.api.completion import train_shards
+    from perceptron_lab.api.placement import Machine
     from perceptron_lab.sweeps.cells import Materials
     from perceptron_lab.sweeps.store import Store
 

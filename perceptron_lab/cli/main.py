@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from perceptron_lab.errors import InputError, suggest
+from perceptron_lab.errors import DeviceError, InputError, suggest
 
 COMMANDS = {"sweep": "sweep", "resume": "folders", "report": "folders", "reproduce": "reproduce", "trace": "trace"}
 
@@ -23,6 +23,8 @@ def run(arguments: Sequence[str]) -> int:
         return getattr(importlib.import_module(f"perceptron_lab.cli.{COMMANDS[command]}"), command)(rest) or 0
     except InputError as error:
         return _fail(f"Error: {error}", error, 2)
+    except DeviceError as error:
+        return _fail(f"Error: {error}. Run the sweep again with device=cpu.", error, 1)
     except SystemExit as ending:  # how argparse and Hydra end their help
         return int(ending.code or 0)
     except BrokenPipeError:  # as with `| head`; this keeps Python quiet when it flushes at exit
@@ -55,5 +57,8 @@ def main() -> None:
     # The libraries make a million lasting objects. Searching them for garbage would take a tenth of a small sweep.
     gc.set_threshold(100_000)
     status = run(sys.argv[1:])
+    if status == 130:  # a solver's thread may still be inside BLAS, which crashes if Python shuts it down
+        sys.stdout.flush()
+        os._exit(status)
     gc.freeze()
     sys.exit(status)

@@ -9,7 +9,8 @@ from typing import Any
 
 from perceptron_lab.analysis.studies import Check, Verdict, judge
 from perceptron_lab.api import planning
-from perceptron_lab.api.completion import Machine, complete
+from perceptron_lab.api.completion import complete
+from perceptron_lab.api.placement import Machine
 from perceptron_lab.cli.arguments import Parser, request_from
 from perceptron_lab.config.composer import Composer, as_dict
 from perceptron_lab.errors import InputError, suggest

@@ -9,7 +9,7 @@ from hydra.core.hydra_config import HydraConfig
 
 from perceptron_lab.cli import hydra_app
 from perceptron_lab.cli.arguments import Parser, request_from
-from perceptron_lab.config.composer import clear_errors, quoted
+from perceptron_lab.config.composer import Composer, clear_errors, quoted
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.config.request import Request
 from perceptron_lab.keys import as_text
@@ -27,13 +27,14 @@ def sweep(arguments: Sequence[str]) -> None:
     request = request_from(options, options.words)
 
     printing = [f"--{name}={value}" for name in ("cfg", "package", "info") if (value := getattr(options, name))]
-    if printing or options.for_hydra:
-        if options.words:
+    if "--hydra-help" in (options.for_hydra or ()):  # it composes no config, so no experiment can be chosen
+        hydra_app.run_hydra(Composer(overrides=("experiment=null",)), ["--hydra-help"])
+    elif printing or options.for_hydra:
+        if printing or options.words:
             request.resolve()
         with clear_errors():
-            hydra_app.run_hydra(
-                request.composer, [*request.as_hydra_overrides(), *printing, *(options.for_hydra or ())]
-            )
+            overrides = request.as_hydra_overrides() if printing or options.words else []
+            hydra_app.run_hydra(request.composer, [*overrides, *printing, *(options.for_hydra or ())])
     elif options.multirun:
         _multirun(request, [f"--config-dir={options.config_dir}"] * bool(options.config_dir))
     else:
@@ -45,8 +46,8 @@ def _run(request: Request, arguments: Sequence[str], may_launch: bool = True) ->
     from perceptron_lab.sweeps.cells import Materials
 
     again = [each for each in arguments if not each.lstrip("+").startswith("hydra.run.dir=")]
-    materials, is_remote = Materials(), may_launch and "slurm" in request.composer.launcher
-    store = begin(request, materials, shlex.join(["python", "-m", "perceptron_lab", "sweep", *again]), is_remote)
+    materials, launcher = Materials(), request.composer.launcher if may_launch else None
+    store = begin(request, materials, shlex.join(["python", "-m", "perceptron_lab", "sweep", *again]), launcher)
 
     from perceptron_lab.cli.folders import finish
 

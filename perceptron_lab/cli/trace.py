@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.planning import plan_for
 from perceptron_lab.api.results import Sweep
+from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.cli.arguments import Parser, request_from
+from perceptron_lab.datasets.record import Samples
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import steps as step_views
 from perceptron_lab.report import terminal
@@ -35,16 +38,18 @@ def trace(arguments: Sequence[str]) -> None:
         raise InputError(f"{named_folder} already holds a trace, which is never overwritten. Name another folder.")
 
     outline, finished, fresh = batch.slab.outline, trainer.start(batch).finish(), trainer.start(batch)
+    on_host, train = fresh.backend.to_host, fresh.problem.train
     most = max(1, options.steps // outline.heads // fresh.job.batch_size)
     by_head = [
-        list(itertools.islice(replay(fresh, head, epochs), most)) for head, epochs in enumerate(finished.state.epochs)
+        list(itertools.islice(replay(fresh, head, epochs), most))
+        for head, epochs in enumerate(on_host(finished.state.epochs))
     ]
     rows = [row for head, steps in enumerate(by_head) for row in step_views.step_rows(steps, outline, head)]
 
     folder = Path(named_folder or dated_folder("trace"))
     folder.mkdir(parents=True, exist_ok=True)
     step_views.write_csv(rows, folder / "trace.csv", outline.features, fresh.recipe.fit_bias)
-    for start in fresh.state.units * fresh.job.models.rate[:, None]:
+    for start in on_host(fresh.state.units * fresh.job.models.rate[:, None]):
         terminal.say(f"Start: weights {step_views.vector_text(start, outline.features)}")
     shown = [step_views.for_terminal(row, outline.features) for row in rows[:SHOWN_ROWS]]
     terminal.print_table(shown, left=0)
@@ -63,7 +68,9 @@ def trace(arguments: Sequence[str]) -> None:
         terminal.say(f"{kept} weights: {step_views.vector_text(weights, outline.features, digits=10)}")
     terminal.say(f"Table: {folder / 'trace.csv'}")
     if outline.features == 2 and len(outline.classes) == 2:
-        step_views.write_animation(by_head[0], fresh.problem.train, outline, folder / "boundary.gif")
+        step_views.write_animation(
+            by_head[0], Samples(on_host(train.x), on_host(train.y)), outline, folder / "boundary.gif"
+        )
         terminal.say(f"Animation: {folder / 'boundary.gif'}")
 
 
@@ -73,11 +80,23 @@ def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | 
     if folders or options.row is not None:
         if len(folders) != 1 or options.row is None or request.values:
             raise InputError("Give either KEY=VALUE settings, or one sweep's folder with --row N.")
-        sweep = Sweep(Store(folders[0]), materials)
-        return Trainer(sweep.plan, materials), sweep.locate(options.row), request.folder
+        sweep = Sweep(store := Store(folders[0]), materials)
+        return _as_the_sweep_trained(store, materials), sweep.locate(options.row), request.folder
     if not any("experiment=" in each for each in request.composer.overrides):
         request = replace(request, composer=request.composer.with_experiment("null"))
     plan = plan_for(request.resolve()[0], materials)
     if swept := [key for key, values in plan.spec.axes.items() if values[1:]]:
         raise InputError(f"trace replays one perceptron, but {', '.join(swept)} must then have only one value.")
-    return Trainer(plan, materials), next(plan.batches()), request.folder
+    batch, asked = next(plan.batches()), plan.spec.value("device")
+    device = resolve_device(
+        "cpu" if asked == "auto" else asked, batch.slab.outline.features
+    )  # one model is no job for a card
+    return Trainer(plan, materials, device), batch, request.folder
+
+
+def _as_the_sweep_trained(store: Store, materials: Materials) -> Trainer:
+    try:
+        return Machine().trainer(store, materials)
+    except InputError:
+        terminal.say("This sweep ran on a card, and none works here. On the CPU, rounding may take the run elsewhere.")
+        return Trainer(store.manifest.plan, materials)

@@ -84,8 +84,10 @@ class Composer:
         return self._compose(self.primary(), self.hydra_overrides(), with_hydra=True)
 
     @property
-    def launcher(self) -> str:
-        return self.config.hydra.runtime.choices["hydra/launcher"]
+    def launcher(self) -> str | None:
+        """Its kind, whatever its config is called: joblib, local or slurm. None if jobs would run right here."""
+        kind = self.config.hydra.launcher._target_.rpartition(".")[2].removesuffix("Launcher").lower()
+        return None if kind == "basic" else kind
 
     def with_option(self, group: str, option: str) -> dict[str, Any]:
         """The group's keys when this option is chosen in place of the config's own."""

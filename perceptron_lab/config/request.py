@@ -40,7 +40,11 @@ class Request:
             bare = key.lstrip("+~")
             if bare != FOLDER_KEY and (bare == "experiment" or bare.startswith(("hydra.", "hydra/"))):
                 for_hydra.append(override)
-            elif not equals or not bare or key.startswith("~"):
+            elif key.startswith("~"):
+                raise InputError(
+                    f"`{override}`: {bare} cannot be deleted, as a sweep needs it. Give it a value instead."
+                )
+            elif not equals or not bare:
                 raise InputError(f"Expected KEY=VALUE, but got `{override}`. An axis has no spaces: lr=0.1,0.5")
             elif bare in values:
                 raise InputError(f"{bare} is given twice. For several values, write {bare}={values[bare]},{text}")
@@ -52,14 +56,19 @@ class Request:
         return cls(Composer(**composer, overrides=tuple(for_hydra)), values, folder and folder.strip("'\""))
 
     def as_hydra_overrides(self) -> list[str]:
-        """The same values for `--cfg` to print: axes stand as text."""
-        in_sweep = self.values and _flatten(as_dict(self.composer.config).get("sweep") or {})
+        """What makes `--cfg` print the config that will run. Axes stand as text."""
+        in_sweep = _flatten(as_dict(self.composer.config).get("sweep") or {})
+        given, blocks = in_sweep | dict(self.values), self.resolve()[0].blocks
         overrides = [f"{FOLDER_KEY}={quoted(self.folder)}"] if self.folder else []
-        for key, text in self.values.items():
-            values = axis(key, text)
-            shown = text if len(values) == 1 and key in keys.CHECKS and "(" not in text else quoted(text)
-            overrides.append(f"{key}={values[0]}" if key in keys.GROUPS else f"++{key}={shown}")
-            if key in in_sweep or (key in keys.GROUPS and len(values) > 1):
+        several = {group for group in keys.GROUPS if len({block[group][0] for block in blocks}) > 1}
+        overrides += [f"~{group}" for group in sorted(several)]  # no one option stands for them
+        for key, value in given.items():
+            values, is_under_sweep = axis(key, value), key.partition(".")[0] in several
+            is_plain = len(values) == 1 and (key in keys.CHECKS or not isinstance(values[0], str))
+            shown = keys.as_text(values[0]) if is_plain else quoted(keys.as_text(value))
+            if not is_under_sweep and any(key in block for block in blocks):
+                overrides.append(f"{key}={values[0]}" if key in keys.GROUPS else f"++{key}={shown}")
+            if key in self.values and (key in in_sweep or is_under_sweep):
                 overrides.append(f"++sweep.{key}={shown}" if "." not in key else f"++sweep={{{key}:{shown}}}")
         return overrides
 

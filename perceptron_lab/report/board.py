@@ -13,14 +13,18 @@ from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
+from tensorboard.plugins.text.metadata import create_summary_metadata as text_metadata
 from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_tensor_proto
 
-from perceptron_lab.analysis.tables import Group, Tables, spread_over
+from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.analysis.tables import Group, spread_over
+from perceptron_lab.report import overview
 
 RATE_AXIS = "step = 100 log10 lr"
 CURVE_RATES = 5
 CURVE_GROUPS = 12
-TABLE_SETTINGS = 12  # of more, the table has only each group's best
+TABLE_SETTINGS = 12  # of more, the table has only each group's leader
 TABLE_METRICS = ["epochs_median", "share_converged", "share_diverged", "mean_train_error", "mean_test_error"]
 MOST_POINTS = 1000  # TensorBoard samples a longer series, and may drop any point of it
 
@@ -39,6 +43,11 @@ class Logs:
         points = [(s, v) for s, v in zip(np.asarray(steps), np.asarray(values, float), strict=True) if abs(v) < 1e38]
         for step, value in spread_over(points, MOST_POINTS):
             self.add(run, step, tag=tag, simple_value=value)
+
+    def text(self, run: str, tag: str, paragraphs: list[str]) -> None:
+        """TensorBoard reads Markdown, so every sign goes as its character's number."""
+        plain = "\n\n".join(re.sub(r"[^\w ]|_", lambda sign: f"&#{ord(sign[0])};", each) for each in paragraphs)
+        self.add(run, 0, tag=tag, metadata=text_metadata(tag, None), tensor=make_tensor_proto(plain))
 
     def session(self, run: str, name: str, hparams: Mapping[str, object], metrics: Mapping[str, float]) -> None:
         """A row of the HParams table. With no experiment record, TensorBoard merges all sweeps' columns."""
@@ -69,33 +78,51 @@ class Logs:
             path.unlink()
 
 
-def write_board(tables: Tables, folder: Path, figures: Mapping[str, Path]) -> None:
-    logs, names = Logs(), _run_names(tables.groups)
-    by_step = {group: _one_rate_a_step(group.rates) for group in tables.groups}
-    tally = tables.tally(
-        [setting for group, rates in by_step.items() for setting in (*rates["setting"], group.best["setting"])]
+def write_board(outcome: Outcome, folder: Path, figures: Mapping[str, Path]) -> None:
+    logs, names = Logs(), _run_names(outcome.groups)
+    by_step = {group: _one_rate_a_step(group.drawn_rates) for group in outcome.groups}
+    tally = outcome.tally(
+        [setting for group, rates in by_step.items() for setting in (*rates["setting"], group.leader["setting"])]
     )
     tallies = dict(iter(tally.groupby("setting")))
     for group, rates in by_step.items():
         _log_rates(logs, _group_run(names[group]), rates, tallies)
-        _log_converged(logs, _group_run(names[group]), "3 converged by epoch/at the best rate", group.best, tallies)
-    _log_curves(logs, tables, names)
+        _log_converged(
+            logs, _group_run(names[group]), "3 converged by epoch/at the leading rate", group.leader, tallies
+        )
+    _log_curves(logs, outcome, names)
 
-    _log_table(logs, tables, names, folder.absolute().parent.name)
+    _log_table(logs, outcome, names, folder.absolute().parent.name)
+    if outcome.groups:
+        logs.text(_group_run(names[outcome.groups[0]]), "0 findings", _findings(outcome))
     for name, path in figures.items():
         with Image.open(path) as picture:
             image = Summary.Image(width=picture.width, height=picture.height, encoded_image_string=path.read_bytes())
-        logs.add(_group_run(names[tables.groups[0]]), 0, tag=f"figures/{name}", image=image)
+        logs.add(_group_run(names[outcome.groups[0]]), 0, tag=f"figures/{name}", image=image)
     logs.write(folder)
 
 
-def _log_table(logs: Logs, tables: Tables, names: dict[Group, str], sweep_name: str) -> None:
+def _findings(outcome: Outcome) -> list[str]:
+    best_rates = (
+        f"{group.label}: best lr {overview.best_rate_text(best)}." for group, best in outcome.best_rates.items()
+    )
+    return [
+        *overview.caveats(outcome),
+        *map(str, outcome.winners),
+        *(best_rates if outcome.rate_count > 1 else ()),
+        *(f"{groups}: {sentence}" for groups, sentence in overview.explanations(outcome)),
+    ]
+
+
+def _log_table(logs: Logs, outcome: Outcome, names: dict[Group, str], sweep_name: str) -> None:
     """HParams takes a run's last value of every tag as its metric, so each row needs a run with nothing else."""
-    is_small = len(tables.summary) <= TABLE_SETTINGS
-    for group in tables.groups:
-        for row in (each for _, each in group.rates.iterrows()) if is_small else [group.best]:
-            run = f"table/{names[group]}, {_rate_run(row['lr'])}" if is_small else f"table/{names[group]}, best lr"
-            hparams = {key: np.asarray(row[key]).item() for key in tables.plan.spec.axes if pd.notna(row.get(key))}
+    is_small = len(outcome.settings) <= TABLE_SETTINGS
+    for group in outcome.groups:
+        for row in (each for _, each in group.rates.iterrows()) if is_small else [group.leader]:
+            run = f"table/{names[group]}, {_rate_run(row['lr']) if is_small else 'leading lr'}"
+            hparams = {key: np.asarray(row[key]).item() for key in outcome.plan.spec.axes if pd.notna(row.get(key))}
+            if outcome.rate_count > 1:
+                hparams["best lr"] = overview.best_rate_text(outcome.best_rates[group])
             logs.session(run, f"{sweep_name}/{run}", hparams, row[TABLE_METRICS].to_dict())
 
 
@@ -164,14 +191,18 @@ def _log_converged(logs: Logs, run: str, tag: str, row: pd.Series, tallies: dict
     logs.series(run, tag, epochs, converged / row["runs"])
 
 
-def _log_curves(logs: Logs, tables: Tables, names: dict[Group, str]) -> None:
-    chosen = {group: tables.curve_rates(group, CURVE_RATES) for group in spread_over(tables.groups, CURVE_GROUPS)}
-    curves = tables.curves([setting for rates in chosen.values() for setting in rates["setting"]])
+def _log_curves(logs: Logs, outcome: Outcome, names: dict[Group, str]) -> None:
+    chosen = {group: outcome.curve_rates(group, CURVE_RATES) for group in spread_over(outcome.groups, CURVE_GROUPS)}
+    curves = outcome.curves([setting for rates in chosen.values() for setting in rates["setting"]])
     for group, rates in chosen.items():
         measures = ["train_error", "test_error"] * bool(group.outline.classes)
         measures += ["train_loss", "test_loss"] * (group.loss != "zero_one")
         for rate in rates[rates["setting"].isin(curves)].itertuples():
-            curve = curves[rate.setting]
+            curve, is_extra = (
+                curves[rate.setting],
+                rate.setting == group.leader["setting"] and len(group.rates) > len(rates),
+            )
+            run = "leading lr" if is_extra else _rate_run(rate.lr)
             for measure in measures:
                 tag = f"4 learning curves/{names[group]}/{measure}"
-                logs.series(_rate_run(rate.lr), tag, curve.index, curve[measure])
+                logs.series(run, tag, curve.index, curve[measure])

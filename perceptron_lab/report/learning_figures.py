@@ -9,30 +9,34 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perceptron_lab.analysis.tables import Tables, spread_over
+from perceptron_lab.analysis.best import Verdict
+from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.analysis.tables import spread_over
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.report import drawing
-from perceptron_lab.report.convergence_figures import MOST_PANELS, RATES_A_PANEL, draw_stability_limit
+from perceptron_lab.report.convergence_figures import MOST_PANELS, RATES_A_PANEL, draw_stability_limit, mark_best
 from perceptron_lab.report.drawing import Panels, finite, literal, log_axis, name_axes
 
 
-def fit_against_rate(tables: Tables) -> Figure | None:
+def fit_against_rate(outcome: Outcome) -> Figure | None:
     """For groups that are judged by how well they fit, rather than by how soon they stop."""
-    groups = [g for g in tables.groups if g.outline.test_samples or not g.rates["share_converged"].any()]
-    if tables.rate_count < 2 or not groups:
+    groups = [g for g in outcome.groups if g.outline.test_samples or not g.rates["share_converged"].any()]
+    if outcome.rate_count < 2 or not groups:
         return None
     panels = Panels("Mean fit at the end, by learning rate", [group.label for group in groups], legend_rows=2)
     for axes, group in zip(panels.axes, groups, strict=True):
-        rates, measure = group.rates, group.plotted_measure
+        rates, measure = group.drawn_rates, group.plotted_measure
         lr, diverged, size = rates["lr"], rates["share_diverged"] > 0, 4 if len(rates) <= 60 else 1
         values = {part: finite(rates[f"mean_{part}_{measure}"].mask(diverged)) for part in ("train", "test")}
         axes.plot(lr, values["train"], "o-", color=drawing.BLUE, markersize=size, label="training data")
         if group.outline.test_samples:
             axes.plot(lr, values["test"], "s--", color=drawing.ORANGE, markersize=size, label="held-out data")
-        _mark_above(axes, lr[diverged], drawing.RED, "runs diverged", size + 1)
+        _mark_above(axes, lr[diverged], drawing.RED, "some runs diverged", size + 1)
         log_axis(axes, "x", lr.min() / 1.3, lr.max() * 1.3)
         _scale_to(axes, np.concatenate([*values.values()]), measure)
-        draw_stability_limit(axes, tables, group)
+        draw_stability_limit(axes, group)
+        if (best := outcome.best_rates[group]).verdict is Verdict.BEST and group.criterion == group.fit:
+            mark_best(axes, best)
         name_axes(axes, "learning rate", measure)
     errors = [axes for axes, group in zip(panels.axes, groups, strict=True) if group.plotted_measure == "error"]
     for axes in errors:  # one scale, so that panels can be compared
@@ -40,10 +44,10 @@ def fit_against_rate(tables: Tables) -> Figure | None:
     return panels.with_legend()
 
 
-def learning_curves(tables: Tables) -> Figure | None:
-    groups = spread_over(tables.groups, MOST_PANELS)
-    chosen = [tables.curve_rates(group, RATES_A_PANEL) for group in groups]
-    if not (curves := tables.curves(pd.concat(chosen)["setting"])):
+def learning_curves(outcome: Outcome) -> Figure | None:
+    groups = spread_over(outcome.groups, MOST_PANELS)
+    chosen = [outcome.curve_rates(group, RATES_A_PANEL) for group in groups]
+    if not (curves := outcome.curves(pd.concat(chosen)["setting"])):
         return None
     panels = Panels("Learning curves, averaged over the first seeds", [each.label for each in groups], legend_rows=2)
     for axes, group, rates in zip(panels.axes, groups, chosen, strict=True):
@@ -114,9 +118,9 @@ def boundary(axes: Axes, weights: Sequence[float]) -> np.ndarray:
     return nearest[:, None] + np.outer([-normal[1], normal[0]], [-reach, reach])
 
 
-def decision_boundaries(tables: Tables) -> Figure | None:
-    planes = tables.evidence.get("planes", {})
-    if not (groups := [group for group in tables.groups if str(group.number) in planes]):
+def decision_boundaries(outcome: Outcome) -> Figure | None:
+    planes = outcome.evidence.get("planes", {})
+    if not (groups := [group for group in outcome.groups if str(group.number) in planes]):
         return None
     panels = Panels("Final boundaries of the first seed", [each.label for each in groups], height=3, legend_rows=3)
     for axes, group in zip(panels.axes, groups, strict=True):
@@ -140,9 +144,9 @@ def _shade_classes(axes: Axes, weights: np.ndarray) -> None:
     axes.imshow(shades, extent=limits, origin="lower", aspect="auto")
 
 
-def confusion_matrices(tables: Tables) -> Figure | None:
-    matrices = tables.evidence.get("confusion", {})
-    groups = spread_over([group for group in tables.groups if str(group.number) in matrices], 6)
+def confusion_matrices(outcome: Outcome) -> Figure | None:
+    matrices = outcome.evidence.get("confusion", {})
+    groups = spread_over([group for group in outcome.groups if str(group.number) in matrices], 6)
     if not groups:
         return None
     found = [matrices[str(group.number)] for group in groups]

@@ -1,60 +1,117 @@
-"""The words and the table that the terminal and the page share."""
+"""The words and the table that the terminal, the page and TensorBoard share."""
 
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from perceptron_lab import keys, stopping
 from perceptron_lab.analysis import findings
-from perceptron_lab.analysis.findings import epochs_text, percent
-from perceptron_lab.analysis.tables import Group, Tables, shown
+from perceptron_lab.analysis.best import Best, Verdict
+from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.analysis.tables import Group
+from perceptron_lab.analysis.wording import measure_text, percent, shown
 from perceptron_lab.sweeps.plan import Plan
-from perceptron_lab.sweeps.spec import length
+from perceptron_lab.sweeps.spec import Block, length
+
+MEASURE_NAMES = {
+    "epochs": "median epochs",
+    "train_error": "training error",
+    "train_loss": "training loss",
+    "test_error": "held-out error",
+    "test_loss": "held-out loss",
+}
 
 
-def axes_lines(plan: Plan) -> list[tuple[str, str]]:
+def plan_lines(plan: Plan) -> list[tuple[str, str]]:
+    """Every key that shapes the result: the options with their own keys, the axes, and the rest."""
+    axes, blocks = plan.spec.axes, plan.spec.blocks
+
     def listed(values: Sequence[Any]) -> str:
         if length(values) <= 6:
             return ", ".join(map(shown, values))
         return f"{shown(values[0])}, {shown(values[1])}, ... {shown(values[-1])} ({length(values):,} values)"
 
+    def fixed(block: Block, group: str) -> str:
+        idle = {"name", "loss", "stop"} if group else {*keys.GROUPS, *keys.MACHINE_KEYS}
+        idle |= {"reduction", "last_batch"} if list(block["batch_size"]) == [1] else set()
+        own = {key: key.rpartition(".")[2] for key in block if key.rpartition(".")[0] == group and key not in axes}
+        values = {name: block[key][0] for key, name in own.items() if name not in idle}
+        return ", ".join(f"{name}={shown(value)}" for name, value in values.items() if value is not None)
+
+    def options(group: str) -> str:
+        described = {block[group][0]: fixed(block, group) for block in blocks}
+        return ", ".join(f"{name} ({own})" if own else name for name, own in described.items())
+
     folds = max(outline.folds for outline in plan.outlines.values())
-    lines = [(key, listed(values)) for key, values in plan.spec.axes.items()]
-    return lines + [("dataset.fold", listed(range(folds)))] * (folds > 1)
+    lines = [(group, options(group)) for group in keys.GROUPS]
+    lines += [(key, listed(values)) for key, values in axes.items() if key not in keys.GROUPS]
+    return [*lines, *[("dataset.fold", listed(range(folds)))] * (folds > 1), ("and", fixed(blocks[0], ""))]
 
 
-def best_rate_table(tables: Tables) -> list[dict[str, str]]:
-    rows = [_best_rate_row(group) for group in tables.groups]
-    if tables.rate_count == 1:
-        rows = [{name.removeprefix("best "): text for name, text in row.items()} for row in rows]
+def best_rate_table(outcome: Outcome) -> list[dict[str, str]]:
+    return without_empty_columns([_best_rate_row(best, outcome.rate_count > 1) for best in outcome.best_rates.values()])
+
+
+def without_empty_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
     names = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
     return [{name: row[name] for name in names} for row in rows]
 
 
-def _best_rate_row(group: Group) -> dict[str, str]:
-    best, is_error = group.best, group.measure == "error"
-    quartiles = [epochs_text(best[name], group.cap) for name in ("epochs_q25", "epochs_q75")]
-    row = {
-        "group": group.label,
-        "best lr": "any" if group.ignores_rate else f"{best['lr']:.3g}",
-        "median epochs": epochs_text(best["epochs_median"], group.cap),
-        "middle half": " to ".join(quartiles) if quartiles[0] != quartiles[1] else "",
-        "converged": percent(best["share_converged"]),
-        "diverged": percent(best["share_diverged"]) if best["share_diverged"] else "",
-    }
-    if group.stop == "never":
-        row |= dict.fromkeys(("median epochs", "middle half", "converged"), "")
-    for part, present in (("train", True), ("test", group.outline.test_samples)):
-        row[f"{part} error"] = f"{best[f'mean_{part}_error']:.1%}" if present and is_error else ""
-        row[f"{part} loss"] = f"{best[f'mean_{part}_loss']:.3g}" if present and not is_error else ""
-    return row
+def best_rate_text(best: Best) -> str:
+    if best.verdict is Verdict.BEST:
+        return best.group.rate_text(best.leader["lr"])
+    where = f" ({best.group.rate_text(best.leader['lr'])})" * (best.verdict is Verdict.EDGE)
+    return f"none: {best.verdict}{where}" if best.withheld else "any"
 
 
-def explanations(tables: Tables) -> list[tuple[str, str]]:
+def stop_text(group: Group) -> str:
+    terms = [f"tol {shown(group.number_of('tol'))}"] * (group.stop in stopping.WITH_TOLERANCE)
+    terms += [f"hold {group.hold}"] * (group.hold > 1 and group.stop != "never")
+    return f"{group.stop} ({', '.join(terms)})" if terms else group.stop
+
+
+def _best_rate_row(best: Best, has_choice: bool) -> dict[str, str]:
+    group, leader, stops = best.group, best.leader, best.group.stop != "never"
+    tied = group.rates["setting"].isin([leader["setting"], *best.ties["setting"]]).to_numpy()
+    row = {"group": group.label, "stop test": stop_text(group)}
+    if has_choice:
+        row["best lr"] = best_rate_text(best)
+        has_ties = len(best.ties) and best.verdict in (Verdict.BEST, Verdict.EDGE)
+        row["ties"] = ("all" if tied.all() else findings.stretches(group, tied)) if has_ties else ""
+    else:
+        row["lr"] = group.rate_text(leader["lr"])
+    kind = "error" if group.outline.classes else "loss"
+    present = {"epochs": stops, f"train_{kind}": True, f"test_{kind}": group.outline.test_samples}
+    if best.verdict is Verdict.DIVERGED:  # such weights have no error worth the name
+        present = {}
+    for measure, name in MEASURE_NAMES.items():
+        value = leader["epochs_median" if measure == "epochs" else f"mean_{measure}"]
+        row[name] = measure_text(measure, value, group.cap) if present.get(measure) else ""
+        if measure == "epochs":
+            row["converged"] = percent(leader["share_converged"]) if stops else ""
+            row["diverged"] = percent(leader["share_diverged"]) if leader["share_diverged"] else ""
+    return row | {MEASURE_NAMES[group.criterion.measure]: best.value_text() if present else ""}
+
+
+def table_notes(outcome: Outcome) -> str:
+    """What the table's words mean."""
+    bests, notes = outcome.best_rates.values(), []
+    if outcome.rate_count > 1:
+        criteria = " or ".join(dict.fromkeys(best.criterion for best in bests))
+        notes.append(f"Best is the least {criteria}; ties are rates that a paired test does not put behind it.")
+        notes += ["Where none is best, the figures are the leading rate's."] * any(best.withheld for best in bests)
+    notes += ["Brackets after a figure hold its 95% interval."] * any("(" in best.value_text() for best in bests)
+    if len(outcome.settings) > 1 and outcome.settings["runs"].max() < 6 and not outcome.partial:
+        notes.append("Under six runs a setting say little about chance; 'seed=range(20)' says more.")
+    return " ".join(notes)
+
+
+def explanations(outcome: Outcome) -> list[tuple[str, str]]:
     """Each distinct explanation, after the groups that it is about."""
     about: dict[str, list[str]] = {}
-    for group in tables.groups:
-        if sentence := findings.explain(tables, group):
+    for group in outcome.groups:
+        if sentence := findings.explain(outcome, group):
             about.setdefault(sentence, []).append(group.label)
     return [
         ("; ".join(labels) if len(labels) <= 2 else f"{labels[0]} (and {len(labels) - 1} more groups)", sentence)
@@ -62,12 +119,15 @@ def explanations(tables: Tables) -> list[tuple[str, str]]:
     ]
 
 
-def caveats(tables: Tables) -> list[str]:
+def caveats(outcome: Outcome) -> list[str]:
     notes = []
-    if tables.partial:
-        notes.append(f"This sweep is partial: {tables.finished_runs:,} of {tables.plan.runs:,} perceptrons are done.")
-    if len(tables.groups) < len(tables.best_rates):
-        notes.append(f"Showing {len(tables.groups)} of {len(tables.best_rates):,} groups; summary.csv has them all.")
+    if outcome.partial:
+        notes.append(f"This sweep is partial: {outcome.finished_runs:,} of {outcome.plan.runs:,} perceptrons are done.")
+    if len(outcome.groups) < len(outcome.leaders):
+        notes.append(f"Showing {len(outcome.groups)} of {len(outcome.leaders):,} groups; summary.csv has them all.")
+    if len(outcome.winners) < len(outcome.announced_groups):
+        shown_of = f"{len(outcome.winners)} of {len(outcome.announced_groups):,}"
+        notes.append(f"Showing the winners of {shown_of} tasks; from Python, `best` gives any other.")
     return notes
 
 

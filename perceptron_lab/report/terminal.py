@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from perceptron_lab.analysis import findings
-from perceptron_lab.analysis.tables import Tables
+from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.report import overview
 from perceptron_lab.sweeps.plan import Plan
 
@@ -45,7 +45,7 @@ def print_plan(plan: Plan, device: str, folder: Path) -> None:
     _say_some(plan.descriptions(), "manifest.json")
     origin = f" (experiment={plan.spec.experiment})" if plan.spec.experiment else ""
     say(f"Sweep of {plan.runs:,} perceptron{'s' * (plan.runs > 1)}{origin}", "bold")
-    lines = overview.axes_lines(plan)
+    lines = overview.plan_lines(plan)
     for key, values in lines:
         say(f"  {key:{max(len(key) for key, _ in lines)}}  {values}")
     if plan.history_stride > 1:
@@ -66,14 +66,17 @@ def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
         yield lambda done: bar.update(task, completed=done)
 
 
-def print_outcome(tables: Tables, folder: Path) -> None:
+def print_outcome(outcome: Outcome, folder: Path) -> None:
     say()
-    if tables.groups:
-        print_table(overview.best_rate_table(tables))
+    if outcome.groups:
+        print_table(overview.best_rate_table(outcome), left=2)
+        if notes := overview.table_notes(outcome):
+            say(notes, "dim", wrap=True)
         say()
-    _say_some(findings.data_findings(tables), "report.html")
-    _say_some([f"{groups}: {sentence}" for groups, sentence in overview.explanations(tables)], "report.html")
-    for sentence in (*findings.held_out_findings(tables), *overview.caveats(tables)):
+    _say_some(findings.data_findings(outcome), "report.html")
+    _say_some([f"{groups}: {sentence}" for groups, sentence in overview.explanations(outcome)], "report.html")
+    _say_some([*map(str, outcome.winners)], "report.html", "bold")
+    for sentence in overview.caveats(outcome):
         say(sentence, "bold", wrap=True)
     say()
     say(f"Report:       {folder / 'report.html'}")
@@ -81,9 +84,9 @@ def print_outcome(tables: Tables, folder: Path) -> None:
     say("              then open http://localhost:6006/?smoothing=0#timeseries")
 
 
-def _say_some(sentences: Sequence[str], rest_is_in: str) -> None:
+def _say_some(sentences: Sequence[str], rest_is_in: str, style: str = "") -> None:
     for sentence in sentences[:MOST_SENTENCES]:
-        say(sentence, wrap=True)
+        say(sentence, style, wrap=True)
     if len(sentences) > MOST_SENTENCES:
         say(f"... and {len(sentences) - MOST_SENTENCES} more in {rest_is_in}")
 

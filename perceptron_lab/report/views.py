@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection
 from pathlib import Path
 
-from perceptron_lab.analysis.tables import Tables
+from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.report import convergence_figures, learning_figures
 from perceptron_lab.report.board import write_board
 from perceptron_lab.report.page import write_page
@@ -24,15 +24,15 @@ FIGURES = {
 }
 
 
-def write_views(tables: Tables, folder: Path, figures: Collection[str] = FIGURES) -> None:
+def write_views(outcome: Outcome, folder: Path, figures: Collection[str] = FIGURES) -> None:
     pictures = {}
     (folder / "figures").mkdir(exist_ok=True)
-    for name in figures if tables.groups else ():
-        if figure := FIGURES[name](tables):
+    for name in figures if outcome.groups else ():
+        if figure := FIGURES[name](outcome):
             pictures[name] = folder / "figures" / f"{name}.png"
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing from font")  # it is drawn as a box
                 figure.savefig(pictures[name], pil_kwargs={"compress_level": 3})
                 figure.savefig(pictures[name].with_suffix(".pdf"))
-    write_board(tables, folder / "tensorboard", pictures)
-    write_page(tables, folder / "report.html", pictures)
+    write_board(outcome, folder / "tensorboard", pictures)
+    write_page(outcome, folder / "report.html", pictures)

@@ -29,7 +29,7 @@ class Manifest:
     @classmethod
     def new(cls, plan: Plan, device: str, command: str) -> "Manifest":
         versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in PACKAGES}
-        return cls(plan, device.partition(":")[0], command, versions, datetime.now(UTC).isoformat("T", "seconds"))
+        return cls(plan, device, command, versions, datetime.now(UTC).isoformat("T", "seconds"))
 
     @property
     def file_hashes(self) -> dict[str, str]:

@@ -51,12 +51,6 @@ class Batch:
         """Each row's place among the cell's seeds, and among the slab's settings."""
         return np.divmod(np.arange(self.rows.start, self.rows.stop), len(self.slab.settings))
 
-    def first_run_of(self, setting: int) -> int | None:
-        """The place in this batch of a setting's first seed and fold, if it is here."""
-        row = int(setting) - self.slab.first_setting
-        is_here = self.fold == 0 and row < len(self.slab.settings) and row in self.rows
-        return row - self.rows.start if is_here else None
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -116,6 +110,15 @@ class Plan:
             for begin in range(0, cell.settings, size):
                 yield Slab(cell, self.outline(cell), range(begin, min(cell.settings, begin + size)), first + begin)
             first += cell.settings
+
+    def rows_of(self, settings: np.ndarray, seeds: int) -> np.ndarray:
+        """[setting, run]: the rows of the results that hold their first seeds. They must have as many folds."""
+        slabs = np.array([(s.first_setting, len(s.settings), s.runs_per_fold, s.outline.folds) for s in self.slabs()])
+        own = np.searchsorted(slabs[:, 0], settings, side="right") - 1
+        first_setting, width, per_fold, folds = slabs[own].T[..., None]
+        first_row = np.cumsum([0, *(slabs[:, 2] * slabs[:, 3])])[own, None] + settings[:, None] - first_setting
+        fold, seed = np.divmod(np.arange(folds[0, 0] * seeds), seeds)
+        return first_row + fold * per_fold + seed * width
 
     def batches(self) -> Iterator[Batch]:
         """Batch i belongs to shard i mod shards."""

@@ -137,7 +137,7 @@ class Recipe:
 
     @property
     def epochs_to_hold(self) -> int:
-        return stopping.usual_hold(self.stop_name) if isinstance(self.hold, str) else self.hold
+        return stopping.epochs_to_hold(self.stop_name, self.hold)
 
     def batch_of(self, samples: int) -> int:
         return samples if isinstance(self.batch_size, str) else min(self.batch_size, samples)

@@ -5,23 +5,26 @@ import shutil
 import sys
 import sysconfig
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
-from perceptron_lab.backends.contract import Backend
 from perceptron_lab.backends.eager import EagerBackend
+
+if TYPE_CHECKING:
+    from perceptron_lab.backends.cuda.checked import CheckedTritonBackend
 
 MOST_FEATURES = 4096
 OLDEST_CARD = (8, 0)
 OLDEST_TRITON = (3, 6)
 
 
-def open_cuda(device: str, features: int) -> Backend:
+def open_cuda(device: str, features: int) -> "EagerBackend | CheckedTritonBackend":
     if reason := obstacle(device, features):
         return EagerBackend(device, reason)
-    from perceptron_lab.backends.cuda.backend import TritonBackend
+    from perceptron_lab.backends.cuda.checked import CheckedTritonBackend
 
-    return TritonBackend(device)
+    return CheckedTritonBackend(device)
 
 
 def obstacle(device: str, features: int) -> str:
@@ -39,6 +42,7 @@ def obstacle(device: str, features: int) -> str:
     if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_TRITON:
         return "Triton is older than 3.6"
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
-    if not (compiler and Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists()):
+    can_build = compiler and Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists()
+    if not (can_build or triton.knobs.runtime.interpret):
         return "Triton needs a C compiler and Python's headers"
     return ""

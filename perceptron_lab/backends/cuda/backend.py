@@ -28,6 +28,9 @@ class TritonBackend(TorchArrays):
         super().__init__(device)
         self.description = f"{self.device_name}, Triton kernel"
 
+    def warm_up(self) -> None:
+        self._orders("shuffled", 2, self.arange(2), 0, 1).tolist()
+
     def advance(self, job: Job, state: State, leg: Leg) -> None:
         tile, plan = tile_for(job.method.scoring), plan_for(job.method)
         task = _task(job, state, leg, self.asarray(leg.slots, "int64"))
@@ -38,7 +41,7 @@ class TritonBackend(TorchArrays):
             while first < leg.last and len(live):
                 keys, stream = job.key[live].unique_consecutive(return_inverse=True)
                 last = min(leg.last, first + _round_length(job, first, len(live), len(keys)))
-                lineup = Lineup(live, stream, self._orders(job, keys, first, last))
+                lineup = Lineup(live, stream, self._orders(job.method.order, task.train.size, keys, first, last))
                 numbers = len(live), len(keys), leg.trail.units.shape[1], leg.first, first, last
                 self._launch_tiles(train_kernel, tile, len(live), plan, task, lineup, *numbers)
                 first, live = last, live[state.status[live] == stopping.RUNNING]  # this waits for the kernel
@@ -51,9 +54,8 @@ class TritonBackend(TorchArrays):
         self._launch_tiles(measure_kernel, tile, count, *inputs, measures, count)
         return measures
 
-    def _orders(self, job: Job, keys: Tensor, first: int, last: int) -> Tensor:
+    def _orders(self, order: str, samples: int, keys: Tensor, first: int, last: int) -> Tensor:
         """The table for `Lineup.orders`."""
-        order, samples = job.method.order, job.train.y.shape[1]
         if order == "fixed":
             return keys.new_empty(1, dtype=torch.int32)
         table = keys.new_empty(((last - first) * samples + 1, len(keys)), dtype=torch.int32)

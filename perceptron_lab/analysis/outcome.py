@@ -1,0 +1,59 @@
+"""A sweep's tables with what they show, worked out once for the terminal, the views and Python."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perceptron_lab.analysis.best import Best, judge
+from perceptron_lab.analysis.regimes import regimes
+from perceptron_lab.analysis.tables import MOST_GROUPS, Group, Tables, spread_over
+from perceptron_lab.errors import InputError, suggest
+from perceptron_lab.keys import as_text
+
+
+class Outcome(Tables):
+    @cached_property
+    def best_rates(self) -> dict[Group, Best]:
+        """For each group that is shown."""
+        return {group: judge(self, group, group.rates) for group in self.groups}
+
+    @cached_property
+    def regimes(self) -> dict[Group, pd.Series]:
+        return regimes(self)
+
+    @cached_property
+    def announced_groups(self) -> list[int]:
+        """The winners on held-out data; and the others too, if the table leaves groups out."""
+        is_whole = len(self.groups) == len(self.leaders)
+        return self.winning_groups(self.leaders[self.leaders["mean_test_loss"].notna() | (not is_whole)])
+
+    @cached_property
+    def winners(self) -> list[Best]:
+        numbers = spread_over(self.announced_groups, MOST_GROUPS)
+        return [self._winner(n, self.contests.index[self.contests == self.contests[n]]) for n in numbers]
+
+    def best(self, where: Mapping[str, Any] | None = None, /, **more: Any) -> Best:
+        """The best setting, with its interval and ties. Keys narrow the field: `best(rule="delta", init="zeros")`."""
+        among = self.leaders
+        for key, value in {**(where or {}), **more}.items():
+            if key not in (known := [key for key in self.plan.spec.axes if key not in ("lr", "seed")]):
+                raise InputError(f"No groups of this sweep differ in {key}. {suggest(key, known)}")
+            among = among[among[key].isna() if value is None else among[key].isin([value, as_text(value)])]
+        if among.empty:
+            raise InputError("No finished setting has those values.")
+        if len(winners := self.winning_groups(among)) > 1:
+            keys = [key for key in self.varying_keys if among.loc[winners, key].nunique(dropna=False) > 1]
+            example = {key: np.asarray(among.loc[winners[0], key]).item() for key in keys}
+            raise InputError(
+                "These settings differ in their data, stop test or loss, so they cannot be ranked together. "
+                f"Choose some, as in best({ {key: value for key, value in example.items() if pd.notna(value)} })."
+            )
+        return self._winner(winners[0], among.index)
+
+    def _winner(self, number: int, groups: pd.Index) -> Best:
+        return judge(
+            self, self.group(number), self.settings[(self.settings["setting"] // self.rate_count).isin(groups)]
+        )

@@ -1,0 +1,62 @@
+"""The order of merit among settings. Whatever is called best anywhere came first in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from perceptron_lab.datasets.record import Outline
+from perceptron_lab.sweeps.cells import Cell
+
+SMOOTH_LOSSES = ("squared", "absolute", "log")  # under these the training error drops at once, and tells little
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What settings are ranked by. Less is better."""
+
+    measure: str  # a column of the results
+    name: str
+
+    @classmethod
+    def of(cls, cell: Cell, outline: Outline) -> "Criterion":
+        """How well it does on held-out data; without any, how soon it stops; if it never does, how well it fits."""
+        if outline.test_samples or cell.loss_and_stop(outline)[1] == "never":
+            return cls.of_fit(cell, outline)
+        return cls("epochs", "median epochs")
+
+    @classmethod
+    def of_fit(cls, cell: Cell, outline: Outline) -> "Criterion":
+        loss = cell.loss_and_stop(outline)[0]
+        by_error = outline.classes and (outline.test_samples or loss not in SMOOTH_LOSSES)
+        part, words = ("test", "held-out") if outline.test_samples else ("train", "training")
+        return cls(f"{part}_error", f"{words} error") if by_error else cls(f"{part}_loss", f"{words} {loss} loss")
+
+    @property
+    def column(self) -> str:
+        """Of the summary."""
+        return "epochs_median" if self.measure == "epochs" else f"mean_{self.measure}"
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.measure.startswith("test")
+
+    @property
+    def is_error(self) -> bool:
+        return self.measure.endswith("error")
+
+
+def mostly_diverged(settings: pd.DataFrame) -> pd.Series:
+    return settings["share_diverged"] > 0.5
+
+
+def leaders(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray, field: np.ndarray) -> np.ndarray:
+    """The place of the first setting in each field, by their criterion's values. A field's settings are together."""
+    merits = [mostly_diverged(settings), values, -settings["share_converged"], settings["share_diverged"], on_edge]
+    merits += [settings[name] for name in ("epochs_q75", "epochs_q90", "epochs_q25", "mean_train_loss")]
+    starts, in_the_running = np.flatnonzero(np.diff(field, prepend=-1)), np.ones(len(field), bool)
+    for merit in merits:  # far faster than sorting a million settings by nine keys
+        own = np.where(in_the_running & pd.notna(merit), merit, np.inf)
+        in_the_running &= own == np.repeat(np.minimum.reduceat(own, starts), np.diff(starts, append=len(field)))
+    places = np.flatnonzero(in_the_running)
+    return places[np.diff(field[places], prepend=-1) != 0]
