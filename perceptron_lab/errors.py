@@ -3,9 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from perceptron_lab.text import printable
+
 
 class InputError(ValueError):
     """Something the user gave us cannot be used. The message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class DeviceError(RuntimeError):

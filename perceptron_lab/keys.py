@@ -1,4 +1,4 @@
-"""What each config key may hold. The keys of real data and files are checked where the data is read."""
+"""What each config key may hold."""
 
 import math
 import numbers
@@ -13,9 +13,13 @@ from perceptron_lab.errors import InputError, suggest
 
 GROUPS = ("dataset", "rule", "init", "schedule")
 MACHINE_KEYS = ("device", "threads", "shards", "save_weights", "history_seeds")  # never swept
-LIST_KEYS = ("init.weights", "dataset.columns", "dataset.drop", "dataset.classes", "dataset.nominal")
+COLUMN_LISTS = ("dataset.columns", "dataset.drop", "dataset.nominal", "dataset.one_hot")
+LIST_KEYS = ("init.weights", "dataset.classes", *COLUMN_LISTS)
+NAME_KEYS = ("dataset.label", "dataset.positive", "dataset.sheet", "dataset.classes", *COLUMN_LISTS)  # users' own text
 HELD_OUT_KEYS = ("dataset.test_path", "dataset.test_fraction", "dataset.folds")  # at most one applies
-PATH_KEYS = ("dataset.path", "dataset.test_path")
+PATH_KEYS = ("dataset.path", "dataset.test_path", "dataset.labels_path", "dataset.test_labels_path")
+SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}  # in the order of trying
+FORMATS = ("text", "libsvm", "arff", "parquet", "xlsx", "npz", "mat", "idx")
 STOP_TESTS = ("clean_epoch", "loss_gap", "separated", "small_step", "never")
 VERSION_1_MEANINGS = {"hold": 1, "last_batch": "own_mean"}  # of keys that folders and modules of that format lack
 
@@ -40,9 +44,9 @@ class Number:
 
 def one_of(*choices: str) -> Callable[[Any], str]:
     def check(value: Any) -> str:
-        if not isinstance(value, str) or value not in choices:
-            raise InputError(f"is not an option. {suggest(str(value), choices)}")
-        return value
+        if not isinstance(value, str) or value.lower() not in choices:
+            raise InputError(f"is not an option. {suggest(str(value), filter(str.isidentifier, choices))}")
+        return value.lower()
 
     return check
 
@@ -66,6 +70,36 @@ def weights(value: Any) -> list[float] | None:
     if not all(isinstance(each, numbers.Real) and math.isfinite(each) for each in listed):
         raise InputError("must be a list of finite numbers, such as [0.5,-1].")
     return [float(each) for each in listed]
+
+
+def column(value: Any) -> str | int:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1:
+        raise InputError("must be a name or a 0-based index.")
+    return int(float(value))
+
+
+def class_name(value: Any) -> Any:
+    if not isinstance(value, str | numbers.Real | np.bool_):
+        raise InputError("must be the name of a class.")
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def encoding(value: Any) -> str:
+    try:
+        "".encode(value)
+    except (LookupError, TypeError, ValueError):
+        raise InputError("is no encoding of text. Common ones are utf-8, cp1252 and utf-16.") from None
+    return value
+
+
+def list_of(check: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
+    return lambda value: [*map(check, value if isinstance(value, list | tuple | range | np.ndarray) else [value])]
+
+
+def optional(checks: dict[str, Callable[[Any], Any]]) -> dict[str, Callable[[Any], Any]]:
+    return {key: lambda value, check=check: None if value is None else check(value) for key, check in checks.items()}  # type: ignore[misc]
 
 
 CHECKS: dict[str, Callable[[Any], Any]] = {
@@ -106,6 +140,28 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "dataset.margin": Number(-1e6, 1e6),
     "dataset.noise": Number(0, 1e6),
     "dataset.resample": flag,
+    "dataset.task": one_of("auto", "classes", "regression"),
+    "dataset.missing": one_of("error", "drop", "mean"),
+    "dataset.standardize": flag,
+    "dataset.encoding": encoding,
+    **optional(
+        {
+            **dict.fromkeys(PATH_KEYS, str),
+            **dict.fromkeys(COLUMN_LISTS, list_of(column)),
+            "dataset.label": column,
+            "dataset.classes": list_of(class_name),
+            "dataset.positive": class_name,
+            "dataset.spellings": one_of("merge", "keep"),
+            "dataset.test_fraction": Number(0, 1),
+            "dataset.folds": Number(2, 1e8, whole=True),
+            "dataset.format": one_of(*FORMATS),
+            "dataset.header": flag,
+            "dataset.skip_rows": Number(0, 1e9, whole=True),
+            "dataset.separator": one_of(*SEPARATORS, *SEPARATORS.values()),
+            "dataset.decimal": one_of("point", "comma", ".", ","),
+            "dataset.sheet": column,
+        }
+    ),
 }
 
 

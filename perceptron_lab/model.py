@@ -1,7 +1,8 @@
 """`PerceptronBatch`: many independent perceptrons as one torch module."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Number
 from types import MappingProxyType
@@ -14,9 +15,9 @@ from perceptron_lab import keys, stopping
 from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.backends.devices import resolve_device
-from perceptron_lab.datasets.encoding import Encoder
 from perceptron_lab.datasets.record import Samples, Streams
-from perceptron_lab.datasets.targets import targets_from
+from perceptron_lab.datasets.tabular.encoding import Encoder
+from perceptron_lab.datasets.tabular.targets import targets_from
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Formula
 from perceptron_lab.training.inits import Start
@@ -25,6 +26,17 @@ from perceptron_lab.training.keywords import from_keywords
 from perceptron_lab.training.problem import Problem
 from perceptron_lab.training.recipe import Recipe, Rule
 from perceptron_lab.training.run import Run
+
+
+@contextmanager
+def _on_this_thread() -> Iterator[None]:
+    """torch's own threads hang in a forked process, and would spin on the cores that the kernels need."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class PerceptronBatch(torch.nn.Module):
@@ -51,6 +63,7 @@ class PerceptronBatch(torch.nn.Module):
     columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
     _progress: Mapping[str, np.ndarray] = MappingProxyType({})  # see `Run.progress`
 
+    @_on_this_thread()
     def __init__(
         self,
         features: int,
@@ -96,6 +109,7 @@ class PerceptronBatch(torch.nn.Module):
         return np.array(stopping.STATUS_NAMES)[self.status_code.cpu().numpy()]
 
     @torch.no_grad()
+    @_on_this_thread()
     def forward(self, x: Any) -> torch.Tensor:
         """Scores [model, sample], or [model, sample, class], for x [sample, feature] or [model, sample, feature]."""
         x, rate = self._features(x).to(self.lr), self.lr[:, None, None]
@@ -103,6 +117,7 @@ class PerceptronBatch(torch.nn.Module):
         scores = (x @ units[..., :-1].mT + units[:, None, :, -1]) * rate
         return scores if self.weight.ndim == 3 else scores[..., 0]
 
+    @_on_this_thread()
     def predict(self, x: Any) -> torch.Tensor | np.ndarray:
         """[model, sample], in the labels that `fit` was given: a tensor, or an array if they are not numbers."""
         scores = self(x)
@@ -141,11 +156,12 @@ class PerceptronBatch(torch.nn.Module):
 
         return self._train(x, y, replace(self.recipe, stop="never"), add_epoch, classes)
 
+    @_on_this_thread()
     def _train(self, x: Any, y: Any, recipe: Recipe, train: Callable[[Run, Any], Run], declared: Any = None) -> Self:
         columns, x, known = list(getattr(x, "columns", ())), self._features(x), self.labels
         if known is None and declared is not None:
-            known = targets_from(_on_host(declared), "classes", True, None)[1]
-        targets, labels = targets_from(_on_host(y), self._task(), recipe.rule.needs_classes, known)
+            known = targets_from(_on_host(declared), len(declared), True, None)[1]
+        targets, labels = targets_from(_on_host(y), self.classes, recipe.rule.needs_classes, known)
         if self.classes and self.classes != len(labels):
             raise InputError(f"The module was made with classes={self.classes}, but y has {len(labels)}.")
         if targets.shape not in (x.shape[:-1], x.shape[-2:-1]) or not targets.size:
@@ -207,9 +223,6 @@ class PerceptronBatch(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"models={len(self.lr)}, features={self.features}, rule={self.recipe.rule.name}"
-
-    def _task(self) -> str:
-        return "auto" if self.classes is None else "classes" if self.classes else "regression"
 
     def _backend(self) -> Backend:
         return open_backend(str(self.lr.device), self.features, self.threads, self.eager)

@@ -25,7 +25,7 @@ LAB = "import shlex, sys\nfrom perceptron_lab.cli.main import run\ndef lab(line)
 PLACE = """
 from perceptron_lab.api import placement, planning
 from perceptron_lab.config.request import Request
-from perceptron_lab.sweeps.cells import Materials
+from perceptron_lab.sweeps.materials import Materials
 def place(line):
     request = Request.parse(line.split(), user_dir=__import__("pathlib").Path())
     return placement.place(planning.plan_for(request.resolve()[0], Materials()), request.composer.launcher)[1]

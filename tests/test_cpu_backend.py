@@ -148,7 +148,7 @@ def test_vector_functions_are_as_good_as_numpys(name, values, dtype):
     ours, eps = values.astype(dtype), np.finfo(dtype).eps
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(ours)
-    compiled(elementwise, name, dtype).ctypes(0, ours.ctypes.data, len(ours), 0, 0, 0)
+    compiled(elementwise, name, dtype).call(0, ours.ctypes.data, len(ours), 0, 0, 0)
     np.testing.assert_allclose(ours, expected, rtol=4 * eps, atol=4 * eps * (name == "cos"))
 
 

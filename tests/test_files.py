@@ -2,13 +2,15 @@
 
 import gzip
 import hashlib
+import re
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import scipy.io
 
-from perceptron_lab.datasets.files import parsing
 from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams
 from perceptron_lab.errors import InputError
@@ -31,13 +33,6 @@ def write(tmp_path):
         return str(path)
 
     return write
-
-
-@pytest.fixture(params=["small", "large"])
-def _of_any_size(request, monkeypatch):
-    """Large files have a parser of their own."""
-    if request.param == "large":
-        monkeypatch.setattr(parsing, "LARGE_BYTES", 0)
 
 
 def read(path, **options):
@@ -80,7 +75,9 @@ SAME_ROWS = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in the data": HEADER + BODY.replace("\n", ",\n"),
     "trailing separator in some rows": CLEAN.replace("no\n", "no,\n"),
-    "spellings": CLEAN.replace("-3.5,yes", "-3.5,Yes ").replace("3.0,no", "3.0,NO"),
+    "spaces around a word": CLEAN.replace("-3.5,yes", "-3.5, yes "),
+    "spaces, then a tab": re.sub(r",(\w+)\n", r"\t\1\n", CLEAN).replace(",", " "),
+    "decimal commas between spaces": BODY.replace(",", " ").replace(".", ","),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "pandas index": FRAME.to_csv(),
     "R's write.table": '"length" "width" "kind"\n' + FRAME.set_axis([1, 2, 3, 4]).to_csv(sep=" ", header=False),
@@ -88,22 +85,21 @@ SAME_ROWS = {
 }
 
 
-@pytest.mark.usefixtures("_of_any_size")
 @pytest.mark.parametrize("text", SAME_ROWS.values(), ids=SAME_ROWS)
 def test_variations_give_the_same_rows(write, text):
     assert_clean(write(text))
 
 
 REFUSED = [
-    (CLEAN.replace("4.9", "#N/A"), "row 3, column 'length': the value is missing.*missing=drop.*missing=mean"),
+    (CLEAN.replace("4.9", "#N/A"), "row 3, column 'length': the value is missing.*missing=mean.*missing=drop"),
     ("T\n\n" + CLEAN.replace("\n4.7", "\n\nabout 5"), "row 7, column 'length': 'about 5' is not a finite"),
     (CLEAN.replace("4.9", "inf"), "row 3, column 'length': 'inf' is not a finite number"),
     (CLEAN.replace("3.0,no", "3.0,"), "row 3, column 'kind': the value is missing"),
-    (HEADER + "cm,cm,\n" + BODY, "row 2.*units or a second header"),
+    (HEADER + "cm,cm,\n" + BODY, "row 2 looks like a header or units"),
     (CLEAN.replace("4.9", '"1,204.9"'), "row 3.*'1,204.9' is not a plain number"),
     ("a;b\n1,234;x\n2,500;y\n3,100;x\n", "'1,234' is not a plain number.*dataset.decimal"),
-    ("a;b\n3.477;x\n643;y\n2.729;x\n", "'3.477' could mark decimals or thousands"),
-    ("label,a,b\n1,0,3\n0,2,1\n", "Set dataset.label=label or dataset.label=b"),
+    ("a;b\n3.477;x\n643;y\n2.729;x\n", "'3.477' could mark decimals, or thousands"),
+    ("label,a,b\n1,0,3\n0,2,1\n", "dataset.label=label, or else dataset.label=b"),
     (HEADER + BODY * 5 + "7.3,0.7,Average\n", "row 22: no other row has the label 'Average'"),
     ("".join(f"{1200 + 37 * i},{i % 3},{i % 2}\n" for i in range(12)), "could be an id or a feature"),
     (CLEAN.replace("4.9,", ""), "row 3: '3.0,no' has 2 fields, where other rows have 3"),
@@ -117,10 +113,12 @@ REFUSED = [
     (HEADER, "no rows of data"),
     ("", "is empty"),
     ("1\n2\n3\n", "needs a feature and a label"),
-    (CLEAN.replace("yes", "sí").encode("latin-1"), r"not UTF-8 text \(line 2\)"),
-    (CLEAN.replace("14.6", "1\x004.6"), r"not UTF-8 text \(line 5\)"),
-    (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+    (CLEAN.replace("yes", "sí").encode("latin-1"), r"not text in utf-8 \(line 2\).*encoding=cp1252$"),
+    (CLEAN.replace("14.6", "1\x004.6"), "is a binary file"),
+    (CLEAN.encode("utf-16"), "dataset.encoding=utf-16$"),
     (CLEAN.replace("no", "yes"), "'yes' in every row"),
+    ("1 |f a:1 b:2\n-1 |f a:-1 b:0.5\n", "Vowpal Wabbit"),
+    (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "is a binary file"),
     ("+1 2:1 1:1\n-1 1:1\n", "line 1 cannot be read as LIBSVM"),
     ("+1 1:1\r\n-1 1:abc\r\n-1 1:1\r\n", "line 2 cannot be read as LIBSVM"),
     ("+1 1:1\n-1 2000000000:1\n" * 100, "as a dense matrix"),
@@ -128,7 +126,6 @@ REFUSED = [
 ]
 
 
-@pytest.mark.usefixtures("_of_any_size")
 @pytest.mark.parametrize(("content", "message"), REFUSED, ids=[message for _, message in REFUSED])
 def test_doubtful_files_are_refused_with_the_cause(write, content, message):
     with pytest.raises(InputError, match=message):
@@ -142,7 +139,6 @@ def test_options_settle_doubtful_files(write):
     assert train.x.tolist() == [[[1.234], [2.5]]]
 
 
-@pytest.mark.usefixtures("_of_any_size")
 def test_missing_values_are_dropped_or_filled_and_counted(write):
     path = write("1,10,a\n?,20,b\n3,oops,a\n8,60,b\n")
     outline, train, _ = read(path, missing="drop")
@@ -158,8 +154,7 @@ def test_a_column_is_typed_by_the_whole_file(write):
     assert read(path)[1].x[0, -2:, 0].tolist() == [2, 2.5]
 
 
-def test_a_large_file_keeps_every_bit_and_spelling(write, monkeypatch):
-    monkeypatch.setattr(parsing, "LARGE_BYTES", 0)
+def test_a_large_file_keeps_every_bit_and_spelling(write):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((100_000, 3)) * 10.0 ** rng.integers(-30, 30, (100_000, 3))  # enough to parse in parallel
     outline, train, _ = read(
@@ -172,7 +167,7 @@ def test_a_large_file_keeps_every_bit_and_spelling(write, monkeypatch):
 
 def test_an_id_is_left_out_aloud_and_the_label_is_suggested(write):
     path = write("".join(f"{842302 + 7 * i},{'BM'[i % 2]},{i / 7},{i / 3}\n" for i in range(20)))
-    with pytest.raises(InputError, match=r"column 3, holds 20 different continuous.*dataset.label=1.*B, M"):
+    with pytest.raises(InputError, match=r"(?s)B, M.*set: dataset.label=1$"):
         read(path)
     outline, _, _ = read(path, label=1)
     assert outline.feature_names == ("column 2", "column 3")
@@ -180,14 +175,16 @@ def test_an_id_is_left_out_aloud_and_the_label_is_suggested(write):
     assert read(path, label=1, columns=[0, 2])[1].x[0, 1].tolist() == [842309, 1 / 7]
 
 
-def test_shuffled_row_numbers_are_no_feature(write):
+def test_a_named_column_is_not_dropped_for_its_values(write):
     shuffled = pd.concat([FRAME] * 3, ignore_index=True).sample(frac=1, random_state=0)
-    assert read(write(shuffled.rename_axis("X").to_csv()))[0].feature_names == ("length", "width")
+    outline = read(write(shuffled.rename_axis("day").to_csv()))[0]
+    assert outline.feature_names == ("day", "length", "width")
+    assert "counts the rows" in outline.description
 
 
 def test_free_text_is_not_one_hot_encoded_unasked(write):
     path = write("name,size,kind\n" + "".join(f"plant {i},{i / 2},{i % 2}\n" for i in range(12)))
-    with pytest.raises(InputError, match=r"12 different words.*dataset.drop=name"):
+    with pytest.raises(InputError, match=r"12 different words.*dataset.drop=\[name\]"):
         read(path)
     assert read(path, drop="name")[0].features == 1
     assert read(path, nominal="name")[0].features == 13
@@ -268,6 +265,55 @@ def test_npz(tmp_path):
     assert (train.x.shape, test.x.tolist()) == ((1, 4, 4), [[[12, 13, 14, 15]]])
 
 
+def test_matlab_idx_and_zip(tmp_path, write):
+    scipy.io.savemat(tmp_path / "data.mat", {"X": X, "y": Y})
+    assert_clean(tmp_path / "data.mat")
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        archive.writestr("inner/data.csv", CLEAN)
+        archive.writestr("__MACOSX/._data.csv", "junk")
+    assert_clean(tmp_path / "data.zip")
+    images = write(bytes([0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 2, 1, 2, 3, 255]), "images-idx3-ubyte")
+    labels = write(gzip.compress(bytes([0, 0, 8, 1, 0, 0, 0, 2, 7, 3])), "labels.gz")
+    with pytest.raises(InputError, match=r"dataset\.labels_path="):
+        read(images)
+    _, train, test = read(images, labels_path=labels, test_path=images, test_labels_path=labels)
+    assert (train.x.tolist(), test.y.tolist()) == ([[[1, 2], [3, 255]]], [[1, -1]])
+
+
+@pytest.mark.parametrize(
+    "labels", ["yes\nno\nyes\nno\n", "kind of leaf\r\nyes it is\r\nno\r\nyes it is\r\nno", "1\n0\n1\n0"]
+)
+def test_labels_in_a_second_file(write, labels):
+    assert_clean(write(FRAME.drop(columns="kind").to_csv(index=False)), labels_path=write(labels, "labels.txt"))
+
+
+def test_wekas_own_arff(write):
+    text = (
+        "@RELATION r\n@ATTRIBUTE a\t{low,mid, 'very high'}\n@attribute n INTEGER [0,9]\n@attribute c {no,yes}\n"
+        "@data\nlow, 1.5, no\n% remark\n'very high',2,yes\n{0 mid, 2 yes}\n"
+    )
+    outline, train, _ = read(write(text, "data.arff"))
+    assert outline.feature_names == ("a=low", "a=mid", "a=very high", "n")
+    assert train.x.tolist() == [[[1, 0, 0, 1.5], [0, 0, 1, 2], [0, 1, 0, 0]]]
+
+
+def test_a_csv_that_was_saved_in_one_column_of_a_workbook(tmp_path):
+    workbook = openpyxl.Workbook()
+    for line in CLEAN.splitlines():
+        workbook.active.append([line])
+    workbook.save(tmp_path / "data.xlsx")
+    assert_clean(tmp_path / "data.xlsx")
+
+
+@pytest.mark.parametrize("repeats", [1, 700_000])
+@pytest.mark.parametrize(
+    ("cell", "problem"), [("-nan", "is missing"), ("0x10", "'0x10' is not"), ("10:00", "'10:00' is not")]
+)
+def test_a_cell_means_the_same_in_a_file_of_any_size(write, repeats, cell, problem):
+    with pytest.raises(InputError, match=problem):
+        read(write(HEADER + "1.25000000,2,no\n3.5,4,yes\n" * repeats + f"{cell},1,no\n"))
+
+
 def test_nothing_is_unpickled(tmp_path):
     np.savez(tmp_path / "objects.npz", X=np.array(X, dtype=object), y=Y)
     with pytest.raises(InputError, match="not objects"):
@@ -277,7 +323,7 @@ def test_nothing_is_unpickled(tmp_path):
         read(tmp_path / "data.pkl")
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "xlsx", "npz", "arff"])
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx", "npz", "arff", "mat"])
 def test_damaged_files(write, suffix):
     with pytest.raises(InputError, match=f"data.{suffix} cannot be read as"):
         read(write(b"PK\x03\x04 cut short", f"data.{suffix}"))

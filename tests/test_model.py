@@ -112,9 +112,9 @@ def test_a_users_own_rule_trains_like_ours(eager):
 
 def test_sweeps_and_modules_both_ask_whether_whole_numbers_are_classes(sweep):
     x, y = np.arange(20)[:, None] / 10, np.arange(20) // 2
-    with pytest.raises(InputError, match="classes=10 or classes=0"):
+    with pytest.raises(InputError, match="classes=10, or else classes=0"):
         PerceptronBatch(1, rule="delta").fit(x, y)
-    with pytest.raises(InputError, match=r"dataset\.task=classes or dataset\.task=regression"):
+    with pytest.raises(InputError, match=r"dataset\.task=classes, or else dataset\.task=regression"):
         sweep("rule=delta", data=(x, y))
     assert len(sweep("rule=delta dataset.task=regression", data=(x, y)).results["weights"][0]) == 1
     assert len(sweep("rule=delta dataset=digits max_epochs=1").results["biases"][0]) == 10
@@ -123,9 +123,14 @@ def test_sweeps_and_modules_both_ask_whether_whole_numbers_are_classes(sweep):
     assert PerceptronBatch(1, 0.01, rule="delta", classes=0).fit(x, y > 4).labels == []
 
 
-def test_labels_that_differ_only_in_case_are_different_classes():
+def test_sweeps_and_modules_both_ask_about_labels_that_differ_only_in_case(sweep):
     x, y = np.eye(3), ["a", "A", "b"]
-    assert PerceptronBatch(3).fit(x, y).fit(x, y).predict(x).tolist() == [y]
+    with pytest.raises(InputError, match="classes=3, or else classes=2"):
+        PerceptronBatch(3).fit(x, y)
+    with pytest.raises(InputError, match="spellings=keep, or else"):
+        sweep(data=(x, y))
+    assert len(PerceptronBatch(3, classes=2).fit(x, y).labels) == 2
+    assert PerceptronBatch(3, classes=3).fit(x, y).fit(x, y).predict(x).tolist() == [y]
 
 
 def test_a_frames_columns_go_by_name_and_its_labels_may_be_anything():

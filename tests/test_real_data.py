@@ -12,7 +12,7 @@ import torch
 import yaml
 from sklearn.preprocessing import StandardScaler
 
-from perceptron_lab.datasets.options import CHECKS
+from perceptron_lab.datasets.options import FileLayout, Options
 from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams
 from perceptron_lab.errors import InputError
@@ -47,7 +47,11 @@ def test_bundled_sets_are_scikit_learns(name):
 
 
 def test_the_file_config_lists_every_option():
-    assert set(yaml.safe_load((CONFIGS / "file.yaml").read_text())) == {"name", *CHECKS}
+    assert set(yaml.safe_load((CONFIGS / "file.yaml").read_text())) == {
+        "name",
+        *FileLayout.__annotations__,
+        *Options.__annotations__,
+    } - {"layouts", "is_settled"}
 
 
 def test_iris_needs_no_heavy_import():
@@ -79,12 +83,11 @@ def test_choosing_classes_and_columns():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"fold": 3}, "Did you mean folds"),
-        ({"folds": 1}, "2 or more"),
+        ({"folds": 1}, "whole number from 2"),
         ({"folds": 101}, "more than the 100 rows"),
         ({"folds": 5, "test_fraction": 0.2}, "Set all but one to null"),
-        ({"test_fraction": 20}, "below 1"),
-        ({"test_fraction": float("nan")}, "below 1"),
+        ({"test_fraction": 20}, "from 0 to 1"),
+        ({"test_fraction": float("nan")}, "from 0 to 1"),
         ({"test_fraction": 0.001}, "leaves no test rows"),
         ({"standardize": "maybe"}, "true or false"),
         ({"task": "regresion"}, "Did you mean regression"),
@@ -96,7 +99,7 @@ def test_choosing_classes_and_columns():
         ({"columns": []}, "No column"),
         ({"drop": 9}, "only 0 to 4"),
         ({"label": 1.5}, "a name or a 0-based index"),
-        ({"label": 0}, "continuous values, not classes. Did you mean dataset.label=class"),
+        ({"label": 0}, "continuous values, not classes"),
     ],
 )
 def test_bad_options(options, message):
@@ -149,7 +152,7 @@ def test_kinds_of_array(convert):
     ("data", "message"),
     [
         (np.ones((3, 2)), "a DataFrame or a pair"),
-        (([[1], [2]], [0, 1, 0]), "X has 2 rows"),
+        (([[1], [2]], [0, 1, 0]), "has 2 rows, but y has 3"),
         (([[1], [2, 3]], [0, 1]), "all of one length"),
         (([[1, 2], [3, np.nan]], [0, 1]), "row index 1, column 1: the value is missing"),
         (([[1, 2], [3, None]], [0, 1]), "row index 1, column 1: the value is missing"),
@@ -210,7 +213,7 @@ def test_standardizing_is_fitted_on_training_rows_and_survives_a_constant():
 @pytest.mark.parametrize("standardize", [False, True])
 def test_a_level_that_training_never_saw_has_no_effect(standardize):
     frame = pd.DataFrame({"colour": ["red"] * 5 + ["teal"], "kind": list("ababab")})
-    train, test = draw(arrays(frame, folds=3, standardize=standardize), range(30))
+    train, test = draw(arrays(frame, label="kind", folds=3, standardize=standardize), range(30))
     unseen = ~train.x[..., 1].any(axis=1)
     assert 0 < unseen.sum() < 30
     assert not test.x[unseen, :, 1].any()

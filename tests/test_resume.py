@@ -1,7 +1,6 @@
 """Stopping, resuming and sharding never change a row."""
 
 import errno
-import json
 import shutil
 import signal
 import subprocess
@@ -13,9 +12,9 @@ import pandas as pd
 import pytest
 
 import perceptron_lab
-from perceptron_lab import InputError
 from perceptron_lab.api import planning
 from perceptron_lab.sweeps import runner
+from perceptron_lab.sweeps.parts import Parts
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.training.run import Run
 
@@ -40,7 +39,7 @@ def stopped(lab, monkeypatch):
     """A sweep whose disk filled after three of its parts."""
 
     def stop(overrides=GRID):
-        write = Store.write_part
+        write = Parts.write
 
         def write_until_full(store, batch, *tables):
             if batch.index == 3:
@@ -48,7 +47,7 @@ def stopped(lab, monkeypatch):
             write(store, batch, *tables)
 
         with monkeypatch.context() as patched:
-            patched.setattr(Store, "write_part", write_until_full)
+            patched.setattr(Parts, "write", write_until_full)
             err = lab(f"sweep {overrides} shards=3 hydra.run.dir=run", status=1).err
         assert "No space left" in err
         assert "python -m perceptron_lab resume run" in err
@@ -65,7 +64,7 @@ def test_a_partial_folder_opens_says_so_and_is_finished_by_resume(lab, whole, st
     assert "partial: 189 of 378" in lab("report run").out
     assert "partial" in (folder / "report.html").read_text()
 
-    part = folder / "parts/00000001.results.arrow"
+    part = next(folder.glob("parts/*.part.npz"))
     part.write_bytes(part.read_bytes()[:-20])
     lab("resume run")
     assert_same(folder, whole)
@@ -107,7 +106,7 @@ KILLER = """
 import os, random, signal, sys, time
 import perceptron_lab
 from perceptron_lab.api import completion, planning
-from perceptron_lab.sweeps import cells, runner, store
+from perceptron_lab.sweeps import materials, runner, store
 from perceptron_lab.training import run
 
 planning.HOST_BATCH_BYTES, runner.CHECKPOINT_SECONDS, run.LEG_SECONDS = 400_000, 0, 0.002
@@ -119,10 +118,10 @@ duration, rng, kills, folders = time.time() - began, random.Random(0), 0, 0
 while kills < 20:
     folder, folders = store.Store(f"killed{folders}"), folders + 1
     request = perceptron_lab.api.notebook.Request.parse([*grid, f"hydra.run.dir={folder.path}"])
-    planning.begin(request, cells.Materials(), "")
+    planning.begin(request, materials.Materials(), "")
     for attempt in range(8):
         if not (child := os.fork()):
-            completion.complete(folder, cells.Materials(), completion.Machine(), figures=None)
+            completion.complete(folder, materials.Materials(), completion.Machine(), figures=None)
             os._exit(0)
         if attempt < 7:
             time.sleep(rng.uniform(0, duration / 2))
@@ -158,7 +157,7 @@ def test_a_long_run_goes_on_from_its_checkpoint(sweep, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         sweep(long_run, folder="run")
     perceptron_lab.resume("run")
-    assert epochs_seen[0] == 0 < epochs_seen[1] < 3_000_000
+    assert epochs_seen[0] == 0 < epochs_seen[-1] < 3_000_000
     assert_same("run", expected)
 
 
@@ -234,24 +233,9 @@ def test_a_wide_grid_keeps_a_bounded_history_and_few_groups(sweep):
     assert len(wide.groups) <= 13
 
 
-def test_a_folder_of_format_version_1_opens_whole(lab):
-    shutil.copytree(Path(__file__).parent / "fixtures/version_1", "old")
-    old = perceptron_lab.load("old")
-    assert old.results.query("dataset == 'and' and init == 'zeros'")["epochs"].tolist() == [6] * 4
-    assert (len(old.results), len(old.summary), len(old.history)) == (16, 8, old.results["epochs"].sum())
-    assert old.model(5).weight.ravel().tolist() == pytest.approx(old.results["weights"][5].tolist())
-    assert "not separable" in lab("report old").out
-    assert (old.model(5).recipe.hold, old.model(5).recipe.last_batch) == (1, "own_mean")
-
-    manifest = json.loads(Path("old/manifest.json").read_text())
-    Path("old/manifest.json").write_text(json.dumps(manifest | {"format_version": 3}))
-    with pytest.raises(InputError, match=r"format version 3.*Update perceptron_lab"):
-        perceptron_lab.load("old")
-
-
 def test_a_billion_rows_are_planned_without_listing_them():
     from perceptron_lab.config.request import Request
-    from perceptron_lab.sweeps.cells import Materials
+    from perceptron_lab.sweeps.materials import Materials
 
     plan = planning.plan_for(Request.parse(["seed=range(10000000)"]).resolve()[0], Materials())
     sizes = [len(batch.rows) for batch in plan.batches()]

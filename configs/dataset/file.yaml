@@ -1,24 +1,29 @@
-# Your own data: delimited text, LIBSVM, ARFF, Parquet, xlsx or npz.
+# Your own data: delimited text, LIBSVM, ARFF, Parquet, xlsx, npz, MATLAB or IDX.
 # A column is given by its name or its 0-based index.
 name: file
 path: null           # the training data
-label: null          # the column to predict; the last one
+labels_path: null    # its labels, if they are in a file of their own
+label: null          # the column to predict; the last one, unless another could be it
+one_hot: null        # in place of a label, the columns that each mark one class
 columns: null        # the feature columns; all others but ids
 drop: null           # columns to leave out
 nominal: null        # columns to one-hot encode although they hold numbers
 classes: null        # the classes whose rows to keep; all
 positive: null       # the class that is +1; the later of two. Of more, this one against the rest
 task: auto           # auto, classes or regression
+spellings: null      # merge or keep values that differ only in case or a final full stop
 missing: error       # error, drop (the row) or mean (of the training rows)
 standardize: false   # mean 0 and standard deviation 1 over the training rows
 
-# Held-out data: at most one of these.
+# Held-out data: at most one of test_path, test_fraction and folds.
 test_path: null      # a second file with the same columns
+test_labels_path: null
 test_fraction: null  # the share of each class that each seed holds out
 folds: null          # stratified cross-validation with this many folds
 
 # The layout, needed only where the file leaves doubt.
-format: null         # text, libsvm, arff, parquet, xlsx or npz
+format: null         # text, libsvm, arff, parquet, xlsx, npz, mat or idx
+encoding: utf-8      # of text, such as cp1252 or utf-16
 header: null         # whether the first row names the columns
 skip_rows: null      # rows above the header
 separator: null      # comma, semicolon, tab, pipe or space

@@ -11,8 +11,9 @@ from perceptron_lab.analysis import comparison
 from perceptron_lab.analysis.comparison import Sampling
 from perceptron_lab.analysis.ranking import mostly_diverged
 from perceptron_lab.analysis.tables import Group, Tables
-from perceptron_lab.analysis.wording import counted, measure_text, span
+from perceptron_lab.analysis.wording import measure_text, span
 from perceptron_lab.sweeps.spec import length
+from perceptron_lab.text import counted, pasteable
 
 MOST_COMPARED = 4 * 10**6  # runs; beyond that, a comparison takes the first seeds
 NAMED_TIES = 3
@@ -74,14 +75,12 @@ class Best:
         scaling = ", or dataset.standardize=true" * (group.cell.config.get("dataset.standardize") is False)
         if self.verdict is Verdict.DIVERGED:
             where = " at every rate" * (len(lr) > 1)
-            return (
-                f"most runs diverged{where}. Try smaller rates, as in 'lr=logspace({lowest - 4},{lowest},13)'{scaling}."
-            )
+            return f"most runs diverged{where}. Try smaller rates, as in {_grid(lowest - 4, lowest)}{scaling}."
         if self.verdict is Verdict.EDGE:
             is_top = self.leader["lr"] == lr.iloc[-1]
             first, last = (highest - 2, highest + 1) if is_top else (lowest - 1, lowest + 2)
             end = f"the {'largest' if is_top else 'smallest'} rate tried, {group.rate_text(self.leader['lr'])}"
-            return f"the leader is on the grid's edge, at {end}. Try 'lr=logspace({first},{last},13)'."
+            return f"the leader is on the grid's edge, at {end}. Try {_grid(first, last)}."
         if self.verdict is Verdict.CONSTANT:
             assert group.constant is not None
             level = f"whose {group.fit.name} is {measure_text(group.fit.measure, group.constant, group.cap)}"
@@ -109,6 +108,10 @@ class Best:
         if criterion.is_held_out and self.rivals:
             sentences.append("The held-out rows chose it, so that figure is no test of it.")
         return " ".join(sentences)
+
+
+def _grid(first: int, last: int) -> str:
+    return pasteable([f"lr=logspace({first},{last},13)"])
 
 
 def judge(tables: Tables, group: Group, field: pd.DataFrame) -> Best:

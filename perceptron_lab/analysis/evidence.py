@@ -24,7 +24,8 @@ from perceptron_lab.analysis.tables import Group, Tables, spread_over
 from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets.record import Outline, Samples, Streams
 from perceptron_lab.errors import first_line
-from perceptron_lab.sweeps.cells import Cell, Materials
+from perceptron_lab.sweeps.cells import Cell
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import HOST_BATCH_BYTES, draw_bytes
 from perceptron_lab.sweeps.spec import length
 

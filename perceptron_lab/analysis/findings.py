@@ -10,8 +10,9 @@ from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.regimes import Regime
 from perceptron_lab.analysis.tables import Group
-from perceptron_lab.analysis.wording import counted, epochs_text, percent, span
+from perceptron_lab.analysis.wording import epochs_text, percent, span
 from perceptron_lab.sweeps.spec import length
+from perceptron_lab.text import counted
 
 SEEKING_SEPARATION = ("perceptron", "hinge", "passive_aggressive")
 MOST_STRETCHES = 4

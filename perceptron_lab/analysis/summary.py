@@ -13,9 +13,10 @@ import pyarrow.csv
 
 from perceptron_lab import stopping
 from perceptron_lab.analysis.statistics import Tally, share_interval
-from perceptron_lab.sweeps.merge import MEASURES, TEXT, KeyColumns, parquet_writer, table_of
+from perceptron_lab.sweeps.files import written_whole
+from perceptron_lab.sweeps.merge import MEASURES, KeyColumns, parquet_writer, table_of
 from perceptron_lab.sweeps.plan import Batch, Slab
-from perceptron_lab.sweeps.store import Store, written_whole
+from perceptron_lab.sweeps.store import Store, open_table
 
 QUANTILES = {"epochs_q10": 10, "epochs_q25": 25, "epochs_median": 50, "epochs_q75": 75, "epochs_q90": 90}
 EPOCH_COLUMNS = (*QUANTILES, "median_low", "median_high")
@@ -29,7 +30,7 @@ def spreadsheet_text(text: str) -> str:
 
 
 def write_summary(store: Store, batches: Iterable[Batch], folder: Path) -> None:
-    """summary.parquet, its twin summary.csv, and epochs.parquet."""
+    """summary.parquet and epochs.parquet."""
     key_columns = KeyColumns(store.manifest.plan)
     counts = [name for name in ("max_epochs", "setting", "runs") if name not in key_columns.types]
     numbers = (*SHARES, *EPOCH_COLUMNS, *(f"mean_{name}" for name in MEASURES))
@@ -39,15 +40,11 @@ def write_summary(store: Store, batches: Iterable[Batch], folder: Path) -> None:
     with ExitStack() as files:
         summary = files.enter_context(parquet_writer(folder / "summary.parquet", schema))
         epochs = files.enter_context(parquet_writer(folder / "epochs.parquet", TALLY_SCHEMA))
-        draft = files.enter_context(written_whole(folder / "summary.csv"))
-        csv = files.enter_context(pyarrow.csv.CSVWriter(str(draft), _for_people(schema.empty_table()).schema))
         for slab, own in itertools.groupby(batches, lambda batch: batch.slab):
             columns, tally = _summarize(store, slab, own)
             reached = np.flatnonzero(columns["runs"])
             columns = key_columns.of_settings(slab, reached) | {name: each[reached] for name, each in columns.items()}
-            table = table_of(schema, columns)
-            summary.write_table(table)
-            csv.write_table(_for_people(table))
+            summary.write_table(table_of(schema, columns))
             epochs.write_table(
                 pa.table([tally.setting + slab.first_setting, tally.epochs, tally.count], TALLY_SCHEMA.names)
             )
@@ -57,7 +54,7 @@ def _summarize(store: Store, slab: Slab, batches: Iterator[Batch]) -> tuple[dict
     sums: dict[str, np.ndarray] = {}
     size, tally = len(slab.settings), None
     for batch in batches:
-        part, settings = store.read_part(batch, "results"), batch.places()[1]
+        part, settings = store.parts.read(batch, "results"), batch.places()[1]
         converged = part["status"] == stopping.CONVERGED
         own = Tally.of(settings[converged], part["epochs"][converged])
         tally = tally + own if tally else own
@@ -79,6 +76,16 @@ def _summarize(store: Store, slab: Slab, batches: Iterator[Batch]) -> tuple[dict
     }, tally
 
 
+def write_summary_csv(folder: Path) -> None:
+    with (
+        open_table(folder / "summary.parquet") as summary,
+        written_whole(folder / "summary.csv") as file,
+        pyarrow.csv.CSVWriter(file, _for_people(summary.schema_arrow.empty_table()).schema) as writer,
+    ):
+        for index in range(summary.num_row_groups):
+            writer.write_table(_for_people(summary.read_row_group(index)))
+
+
 def _for_people(table: pa.Table) -> pa.Table:
     """A quantile among the unfinished runs reads `>1000`, so that it cannot pass for a number of epochs."""
     beyond = pc.binary_join_element_wise(">", table["max_epochs"].cast(pa.string()), "")
@@ -87,8 +94,8 @@ def _for_people(table: pa.Table) -> pa.Table:
         if name in EPOCH_COLUMNS:
             finite = pc.if_else(pc.is_finite(column), column, None).cast(pa.int64()).cast(pa.string())
             columns[name] = pc.if_else(pc.is_inf(column), beyond, finite)
-        elif column.type == TEXT:
-            coded = column.combine_chunks()
+        elif column.type == pa.string():
+            coded = column.combine_chunks().dictionary_encode()
             words = pa.array(map(spreadsheet_text, coded.dictionary.to_pylist()), pa.string())
             columns[name] = words.take(coded.indices)
     return pa.table(columns)

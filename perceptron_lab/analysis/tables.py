@@ -1,7 +1,6 @@
 """A folder's tables, read when they are first needed, and its settings gathered into groups."""
 
 import itertools
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from perceptron_lab import stopping
 from perceptron_lab.analysis import ranking
@@ -20,9 +20,11 @@ from perceptron_lab.datasets.record import Outline
 from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.manifest import Manifest
 from perceptron_lab.sweeps.merge import MEASURES
+from perceptron_lab.sweeps.store import open_table, read_evidence
 
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
+CURVE_SEEDS = 32
 MOST_DRAWN_RATES = 10_000
 
 Item = TypeVar("Item")
@@ -103,23 +105,29 @@ class Tables:
     @cached_property
     def results(self) -> pd.DataFrame:
         """One row for each perceptron."""
-        return pd.read_parquet(self._folder / "results.parquet")
+        return self._read("results.parquet")
 
     @cached_property
     def settings(self) -> pd.DataFrame:
         """The summary. A quantile that falls among the unfinished runs is infinite."""
-        return pd.read_parquet(self._folder / "summary.parquet")
+        return self._read("summary.parquet")
 
     @cached_property
     def history(self) -> pd.DataFrame:
         """One row for each epoch of the first seeds."""
-        return pd.read_parquet(self._folder / "history.parquet")
+        return self._read("history.parquet")
 
     @cached_property
     def evidence(self) -> dict[str, Any]:
         """See `analysis.evidence`. A sweep has none until it is finished."""
-        path = self._folder / "evidence.json"
-        return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+        return read_evidence(self._folder) or {}
+
+    def _table(self, name: str) -> Path:
+        return self._folder / name
+
+    def _read(self, name: str) -> pd.DataFrame:
+        with open_table(self._table(name)) as file:
+            return file.read().to_pandas()
 
     @cached_property
     def finished_runs(self) -> int:
@@ -202,9 +210,12 @@ class Tables:
 
     def runs_of(self, settings: np.ndarray, seeds: int, columns: list[str]) -> pd.DataFrame:
         """The results of each setting's first seeds in all folds, one setting after another. The sweep is finished."""
-        rows = self.plan.rows_of(settings, seeds).ravel()
+        return self.result_rows(self.plan.rows_of(settings, seeds).ravel(), columns)
+
+    def result_rows(self, rows: np.ndarray, columns: list[str] | None = None) -> pd.DataFrame:
+        """Only the stretches of the file that hold them are read."""
         order = np.argsort(rows, kind="stable")
-        with pq.ParquetFile(self._folder / "results.parquet", read_dictionary=["status"]) as file:
+        with open_table(self._table("results.parquet")) as file:
             sizes = [file.metadata.row_group(index).num_rows for index in range(file.num_row_groups)]
             starts = np.cumsum([0, *sizes])
             parts = [
@@ -239,11 +250,12 @@ class Tables:
 
     def tally(self, settings: Sequence[int]) -> pd.DataFrame:
         """How many runs of these settings converged at each epoch."""
-        return self._rows_of("epochs.parquet", settings, None)
+        return self._rows_of("epochs.parquet", ["setting", "epochs", "count"], setting=settings)
 
     def histories(self, settings: Sequence[int], columns: list[str]) -> pd.DataFrame:
-        """Run after run, each by rising epoch."""
-        return self._rows_of("history.parquet", settings, ["setting", "epoch", *columns])
+        """Of the first seeds: run after run, each by rising epoch."""
+        seeds = self.plan.spec.axes["seed"][:CURVE_SEEDS]
+        return self._rows_of("history.parquet", ["setting", "epoch", *columns], setting=settings, seed=seeds)
 
     def curves(self, settings: Sequence[int]) -> dict[int, pd.DataFrame]:
         """Each setting's mean history, by epoch. A run that has stopped stays in the mean as it ended."""
@@ -268,8 +280,14 @@ class Tables:
         places = spread_over(range(len(rates)), count if len(rates) <= count else count - 1)
         return rates.iloc[sorted({*places, *np.flatnonzero(rates["setting"] == group.leader["setting"])})]
 
-    def _rows_of(self, name: str, settings: Sequence[int], columns: list[str] | None) -> pd.DataFrame:
-        if not (self._folder / name).exists():
+    def _rows_of(self, name: str, columns: list[str], **wanted: Sequence[int]) -> pd.DataFrame:
+        """Those that have one of the wanted values in each such column."""
+        if not self._table(name).exists():
             return pd.DataFrame(columns=columns)
-        wanted = [("setting", "in", [-1, *map(int, settings)])]
-        return pd.read_parquet(self._folder / name, columns=columns, filters=wanted)
+        with open_table(self._table(name)) as file:
+            parts = [file.schema_arrow.empty_table().select(columns)]
+            for batch in file.iter_batches(2**18, columns=list({*columns, *wanted})):
+                for column, values in wanted.items():
+                    batch = batch.filter(pc.is_in(batch[column], pa.array(map(int, values), pa.int64())))
+                parts.append(pa.table(batch.select(columns)))
+        return pa.concat_tables(parts).to_pandas()

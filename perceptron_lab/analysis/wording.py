@@ -4,13 +4,14 @@ import math
 from typing import Any
 
 from perceptron_lab.keys import as_text
+from perceptron_lab.text import printable
 
 
 def shown(value: Any) -> str:
     """A key's value, in few digits."""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < 1e9 else f"{value:.4g}"
-    return as_text(value)
+    return printable(as_text(value))
 
 
 def epochs_text(epochs: float, cap: int) -> str:
@@ -32,7 +33,3 @@ def measure_text(measure: str, value: float, cap: int) -> str:
 
 def span(low: str, high: str) -> str:
     return low if low == high else f"{low} to {high}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

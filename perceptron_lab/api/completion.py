@@ -1,6 +1,7 @@
 """Takes a folder from any state to a finished one: training, then tables, then views."""
 
 import json
+import logging
 import tempfile
 import threading
 import time
@@ -10,15 +11,17 @@ from pathlib import Path
 
 from perceptron_lab.analysis import evidence
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.summary import write_summary
+from perceptron_lab.analysis.summary import write_summary, write_summary_csv
 from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
+from perceptron_lab.errors import InputError
 from perceptron_lab.report import board, views
-from perceptron_lab.sweeps.cells import Materials
+from perceptron_lab.sweeps.files import write_whole
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.merge import merge_history, merge_results
-from perceptron_lab.sweeps.runner import Trainer, check_data_unchanged, train_missing
-from perceptron_lab.sweeps.store import Store, written_whole
+from perceptron_lab.sweeps.runner import Trainer, train_missing
+from perceptron_lab.sweeps.store import EVIDENCE, Store, read_evidence
 
 LIVE_SECONDS = 10.0  # the least time between updates of TensorBoard
 LIVE_SHARE = 0.03  # the most of a sweep's time that they may take
@@ -30,8 +33,29 @@ def shard_locks(shards: Sequence[int]) -> list[str]:
 
 def train_shards(store: Store, trainer: Trainer, shards: Sequence[int], advance: Callable[[float], None]) -> None:
     with store.locked(shard_locks(shards)):
-        check_data_unchanged(trainer.plan, trainer.materials)
+        _open_all_data(store, trainer.materials)
         train_missing(store, trainer, shards, advance)
+
+
+def _open_all_data(store: Store, materials: Materials) -> None:
+    """Any that is gone or has changed is an error before the work begins."""
+    for cell in {cell.data_key: cell for cell in store.manifest.plan.cells}.values():
+        materials.dataset(cell, store.manifest.plan.outline(cell))
+
+
+def restore_commentary(store: Store, materials: Materials) -> None:
+    """What can be made again from a finished sweep's tables and data."""
+    if not (store.path / "summary.csv").exists():
+        write_summary_csv(store.path)
+    if read_evidence(store.path) is None:
+        try:
+            _open_all_data(store, materials)
+        except InputError as error:
+            logging.getLogger(__name__).warning(f"{EVIDENCE} is lost, so the views lack theory. {error}")
+        else:
+            write_whole(
+                store.path / EVIDENCE, json.dumps(evidence.gather(Tables(store.manifest, store.path), materials))
+            )
 
 
 def complete(
@@ -43,18 +67,16 @@ def complete(
     figures: Collection[str] | None = views.FIGURES,
 ) -> Sweep:
     """`launch` has other processes train some shards. With `figures=None`, no views are written."""
-    plan, began = store.manifest.plan, time.monotonic()
-    trained = began
+    began = trained = time.monotonic()
+    materials.folder = store.path
     with store.locked(["the whole"]):
-        if not store.is_finished():
+        if store.missing_tables(reads_all=True):
             _train(store, materials, machine, show_progress, launch, is_live=figures is not None)
-            trained = time.monotonic()
-            write_summary(store, plan.batches(), store.path)
-            merge_history(store, plan.batches(), store.path / "history.parquet")
-            merge_results(store, plan.batches(), store.path / "results.parquet")
-            found = evidence.gather(Tables(store.manifest, store.path), materials)
-            with written_whole(store.path / "evidence.json") as draft:
-                draft.write_text(json.dumps(found), encoding="utf-8")
+            trained, batches = time.monotonic(), store.parts.finished()
+            write_summary(store, batches, store.path)
+            merge_history(store, batches, store.path / "history.parquet")
+            merge_results(store, batches, store.path / "results.parquet")
+        restore_commentary(store, materials)
         sweep = Sweep(store, materials)
         if figures is not None:
             views.write_views(sweep, store.path, figures)
@@ -78,10 +100,10 @@ def _train(
         show_progress(done := done + rows)
 
     def unfinished_shards() -> list[int]:
-        return sorted({batch.index % plan.shards for batch in plan.batches() if not store.has_part(batch)})
+        return sorted({batch.index % plan.shards for batch in store.parts.missing(range(plan.shards))})
 
     def rows_on_disk() -> int:
-        return sum(len(batch.rows) for batch in store.finished_batches())
+        return sum(len(batch.rows) for batch in store.parts.finished())
 
     advance(rows_on_disk())
     with _repeating(lambda: _update_board(store) if is_live else None, LIVE_SECONDS):
@@ -89,7 +111,7 @@ def _train(
             train_shards(store, machine.trainer(store, materials), range(plan.shards), advance)
         elif shards := unfinished_shards():
             with store.locked(shard_locks(shards)):
-                check_data_unchanged(plan, materials)
+                _open_all_data(store, materials)
             with _repeating(lambda: show_progress(rows_on_disk()), 1.0):
                 launch(shards)
             if lost := unfinished_shards():
@@ -99,7 +121,7 @@ def _train(
 def _update_board(store: Store) -> None:
     # A full disk is for the training to report, when it next writes.
     with suppress(OSError), tempfile.TemporaryDirectory(dir=store.work) as folder:
-        write_summary(store, store.finished_batches(), Path(folder))
+        write_summary(store, store.parts.finished(), Path(folder))
         board.write_board(Outcome(store.manifest, Path(folder)), store.path / "tensorboard", {})
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ from perceptron_lab.api.results import Sweep
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
 from perceptron_lab.report.views import FIGURES
-from perceptron_lab.sweeps.cells import Materials
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.store import Store
+from perceptron_lab.text import printable
 from perceptron_lab.training.recipe import Rule
 
 Folder = str | os.PathLike[str]
@@ -69,19 +70,25 @@ def sweep(
     )
     store = planning.begin(request, materials, command)
     for line in store.manifest.plan.descriptions(only_users_data=True):
-        logging.getLogger(__name__).warning(line)  # the least level that is shown: it tells of anything left out
+        logging.getLogger(__name__).warning(
+            printable(line)
+        )  # the least level that is shown: it tells of anything left out
     return completion.complete(store, materials, Machine(), figures=FIGURES if views else None)
 
 
-def resume(folder: Folder, *, data: Any = None, test_data: Any = None, rule: Any = None) -> Sweep:
-    """Finish an interrupted sweep. Data and rules that came from Python must be passed again."""
-    store, materials = Store(Path(folder)), _materials(data, test_data, rule)
+def resume(
+    folder: Folder, *, data: Any = None, test_data: Any = None, rule: Any = None, files: Sequence[Folder] = ()
+) -> Sweep:
+    """Finish an interrupted sweep. Pass again any data and rules from Python, and `files` that have moved."""
+    store, materials = Store(Path(folder)), _materials(data, test_data, rule, files)
     return Sweep(store, materials) if store.is_done() else completion.complete(store, materials, Machine())
 
 
-def load(folder: Folder, *, data: Any = None, test_data: Any = None, rule: Any = None) -> Sweep:
-    """Open a sweep's folder. Data and rules that came from Python are needed only for `Sweep.model`."""
-    opened = Sweep(Store(Path(folder)), _materials(data, test_data, rule))
+def load(
+    folder: Folder, *, data: Any = None, test_data: Any = None, rule: Any = None, files: Sequence[Folder] = ()
+) -> Sweep:
+    """Open a sweep's folder. The keywords are as for `resume`, and are needed only for `Sweep.model`."""
+    opened = Sweep(Store(Path(folder)), _materials(data, test_data, rule, files))
     if opened.partial:
         warnings.warn(f"{folder} is partial: {opened.finished_runs:,} of {opened.plan.runs:,} rows.", stacklevel=2)
     return opened
@@ -91,12 +98,12 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-def _materials(data: Any, test_data: Any, rules: Any) -> Materials:
+def _materials(data: Any, test_data: Any, rules: Any, files: Sequence[Folder] = ()) -> Materials:
     own = [Rule.of(each) for each in _listed(rules) if not isinstance(each, str)]
     names = [*(rule.name for rule in own), *(each for each in set(map(str, _listed(rules))))]
     if repeated := [rule.name for rule in own if names.count(rule.name) > 1]:
         raise InputError(f"Two rules are called {repeated[0]}. Define each with `def` and a name of its own.")
-    return Materials(data, test_data, {rule.name: rule for rule in own})
+    return Materials(data, test_data, {rule.name: rule for rule in own}, [os.fspath(each) for each in files])
 
 
 def _as_call(overrides: list[Any], values: dict[str, Any], **objects: Any) -> str:

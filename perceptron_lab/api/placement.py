@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from perceptron_lab.backends import devices
 from perceptron_lab.errors import DeviceError, InputError
-from perceptron_lab.sweeps.cells import Materials
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Plan, draw_bytes
 from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.store import Store
@@ -30,6 +30,7 @@ class Machine:
 
     def trainer(self, store: Store, materials: Materials) -> Trainer:
         manifest, spec = store.manifest, store.manifest.plan.spec
+        materials.folder = store.path
         asked = self.device or spec.value("device")
         device = manifest.device if asked == "auto" else asked
         if not device.startswith(manifest.device):

@@ -7,8 +7,8 @@ import psutil
 
 from perceptron_lab.api.placement import place
 from perceptron_lab.config.request import Request
-from perceptron_lab.sweeps.cells import Materials
 from perceptron_lab.sweeps.manifest import Manifest
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import HOST_BATCH_BYTES, Plan, make_plan
 from perceptron_lab.sweeps.spec import Spec
 from perceptron_lab.sweeps.store import Store

@@ -15,11 +15,11 @@ from perceptron_lab.analysis.summary import write_summary
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
 from perceptron_lab.stopping import STATUS_NAMES
-from perceptron_lab.sweeps.cells import Materials
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.merge import FOLD, merge_history, merge_results
 from perceptron_lab.sweeps.plan import Batch
-from perceptron_lab.sweeps.runner import Trainer, check_data_unchanged
-from perceptron_lab.sweeps.store import Store
+from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.store import Store, open_table
 
 if TYPE_CHECKING:
     from perceptron_lab.model import PerceptronBatch
@@ -34,10 +34,11 @@ class Sweep(Outcome):
 
     def __init__(self, store: Store, materials: Materials):
         self.path, self._store, self._materials = store.path, store, materials
+        materials.folder = store.path
         self.seconds: dict[str, float] = {}  # that each stage took, if this process ran it
         self._batches: list[Batch] | None = None
         manifest, is_under_way = store.manifest, store.work.exists()
-        if not (missing := [name for name in store.missing_tables() if name != "summary.csv"]):  # which is a copy
+        if not (missing := store.missing_tables()):
             super().__init__(manifest, store.path)
             return
         if not is_under_way:
@@ -45,7 +46,7 @@ class Sweep(Outcome):
                 f"{store.path / missing[0]} is missing or damaged. Put it back, or use `resume` to train it again."
             )
         # The folder may be read-only, or in use, so the tables of what is done so far go elsewhere.
-        self._scratch, self._batches = tempfile.TemporaryDirectory(), list(store.finished_batches())
+        self._scratch, self._batches = tempfile.TemporaryDirectory(), store.parts.finished()
         super().__init__(manifest, Path(self._scratch.name))
         write_summary(store, self._batches, self._folder)
         merge_history(store, self._batches, self._folder / "history.parquet")
@@ -54,14 +55,12 @@ class Sweep(Outcome):
         done = f"partial, {self.finished_runs:,} of " if self.partial else ""
         return f"<Sweep {self.path}: {done}{self.plan.runs:,} perceptrons>"
 
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """One row for each perceptron."""
-        if self._batches is not None:
-            if self._store.is_finished():
+    def _table(self, name: str) -> Path:
+        if name == "results.parquet" and self._batches is not None and not (self._folder / name).exists():
+            if not self._store.missing_tables():
                 raise InputError(f"The sweep in {self.path} has finished since it was loaded. Load it again.")
-            merge_results(self._store, self._batches, self._folder / "results.parquet")
-        return super().results
+            merge_results(self._store, self._batches, self._folder / name)
+        return self._folder / name
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -73,7 +72,6 @@ class Sweep(Outcome):
         remaining = row
         for batch in self.plan.batches() if self._batches is None else self._batches:
             if 0 <= remaining < len(batch.rows):
-                check_data_unchanged(self.plan, self._materials, [batch.slab.cell])
                 return replace(batch, rows=batch.rows[remaining : remaining + 1])
             remaining -= len(batch.rows)
         raise InputError(f"There is no row {row}: the results have rows 0 to {self.finished_runs - 1:,}.")
@@ -87,14 +85,15 @@ class Sweep(Outcome):
         row = row.leader if isinstance(row, Best) else self.settings.iloc[row] if isinstance(row, Setting) else row
         if not isinstance(row, pd.Series):
             return int(row)
-        keys = list(self.results.loc[:, :"status"].columns[:-1])
-        if is_setting := "runs" in row and "seed" not in row:
-            keys = [key for key in keys if key not in ("seed", FOLD)]
-        own, rows = row.reindex(keys), self.results[keys]
-        matches = np.flatnonzero((rows.eq(own) | (rows.isna() & own.isna())).all(axis=1))
-        if len(matches) != 1 and not (is_setting and len(matches)):
-            raise InputError(f"That is no row of these results. A row needs its {', '.join(keys)}.")
-        return int(matches[0])
+        is_setting, first = "runs" in row and "seed" not in row, 0
+        with open_table(self._table("results.parquet")) as file:
+            keys = file.schema_arrow.names[: file.schema_arrow.names.index("status")]
+            own = row.reindex([key for key in keys if not (is_setting and key in ("seed", FOLD))])
+            for rows in (each.to_pandas() for each in file.iter_batches(columns=list(own.index))):
+                if len(matches := np.flatnonzero((rows.eq(own) | (rows.isna() & own.isna())).all(axis=1))):
+                    return first + int(matches[0])
+                first += len(rows)
+        raise InputError(f"That is no row of these results. A row needs its {', '.join(keys)}.")
 
     def model(self, row: "int | pd.Series | pd.DataFrame | Best") -> "PerceptronBatch":
         """A run as a module that takes raw data and predicts the original labels.
@@ -107,7 +106,7 @@ class Sweep(Outcome):
         batch = self.locate(index)
         cell, outline = batch.slab.cell, batch.slab.outline
         if self.plan.spec.value("save_weights"):
-            results = _as_run_results(self.results.iloc[index], outline.heads)
+            results = _as_run_results(self.result_rows(np.array([index])).iloc[0], outline.heads)
         else:  # training the row again gives the same bits
             results = Machine().trainer(self._store, self._materials).start(batch).finish().results()
         _, rows = Trainer(self.plan, self._materials).prepare(batch)

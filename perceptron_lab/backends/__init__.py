@@ -1,4 +1,4 @@
-"""The back ends. Importing this loads neither torch nor Numba."""
+"""The back ends. Importing this loads neither torch nor LLVM."""
 
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.backends.devices import usable_cores

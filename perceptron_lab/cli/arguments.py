@@ -6,8 +6,10 @@ from os.path import expanduser
 from pathlib import Path
 from typing import NoReturn
 
+from perceptron_lab.config.grammar import axis
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
+from perceptron_lab.keys import PATH_KEYS
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,6 +26,11 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--config-dir", "-cd", "--config-path", "-cp", type=Path, help="a folder of your own configs")
         self.add_argument("--config-name", "-cn", default="config", help="the main config, in place of config.yaml")
         return self
+
+
+def moved_files(request: Request) -> list[str]:
+    """The paths among the keys, for a command that opens a folder."""
+    return [path for key, text in request.values.items() if key in PATH_KEYS for path in axis(key, text)]
 
 
 def request_from(options: argparse.Namespace, overrides: Sequence[str]) -> Request:

@@ -3,39 +3,46 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from perceptron_lab.api.completion import complete
+from perceptron_lab.api.completion import complete, restore_commentary
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.backends import open_backend
 from perceptron_lab.cli import hydra_app
-from perceptron_lab.cli.arguments import Parser, request_from
+from perceptron_lab.cli.arguments import Parser, moved_files, request_from
 from perceptron_lab.config.composer import Composer
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.errors import InputError
+from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.report import overview, terminal, views
-from perceptron_lab.sweeps.cells import Materials
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.store import Store
 
 
 def resume(arguments: Sequence[str]) -> None:
     parser = Parser("resume", "Finish a sweep that was interrupted.")
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.with_configs("KEY=VALUE", "threads, device, or a launcher's keys such as hydra/launcher=joblib")
+    parser.with_configs(
+        "KEY=VALUE",
+        "threads, device, dataset.path if the file has moved, or a launcher's keys such as hydra/launcher=joblib",
+    )
     options = parser.parse_intermixed_args(arguments)
     store, request = Store(options.folder), request_from(options, options.words)
-    if others := request.values.keys() - {"device", "threads"}:
-        raise InputError(f"resume cannot change {min(others)}. It takes only threads, device and a launcher's keys.")
+    if others := request.values.keys() - {"device", "threads", *PATH_KEYS}:
+        raise InputError(f"resume cannot change {min(others)}. It takes threads, device, paths and a launcher's keys.")
     if store.is_done():
         terminal.say(f"{store.path} is finished. There is nothing to do.")
     else:
-        machine = Machine(**{key: axis(key, text)[0] for key, text in request.values.items()})
-        finish(store, Materials(), request.composer, machine)
+        machine = Machine(**{key: axis(key, text)[0] for key, text in request.values.items() if key not in PATH_KEYS})
+        finish(store, Materials(moved_files=moved_files(request)), request.composer, machine)
 
 
 def report(arguments: Sequence[str]) -> None:
     parser = Parser("report", "Rebuild a sweep's figures, page and TensorBoard logs from its tables.")
     parser.add_argument("folder", type=Path, metavar="DIR")
-    opened = Sweep(Store(parser.parse_args(arguments).folder), Materials())
+    store, materials = Store(parser.parse_args(arguments).folder), Materials()
+    opened = Sweep(store, materials)
+    if not store.missing_tables():
+        restore_commentary(store, materials)
     views.write_views(opened, opened.path)
     terminal.print_outcome(opened, opened.path)
     if opened.partial:
@@ -46,7 +53,7 @@ def finish(store: Store, materials: Materials, composer: Composer | None, machin
     """Train what is missing in front of the user. The composer may name a launcher."""
     plan, machine = store.manifest.plan, machine or Machine()
     try:
-        if launch := composer and hydra_app.shard_launch(composer, store, machine.threads):
+        if launch := composer and hydra_app.shard_launch(composer, store, machine.threads, materials.moved_files):
             where = f"{store.manifest.device}, in {plan.shards} shard{'s' * (plan.shards > 1)}"
         else:
             trainer, widths = (machine.trainer(store, materials), {each.features for each in plan.outlines.values()})

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import logging
 import os
 import signal
@@ -9,6 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from perceptron_lab.errors import DeviceError, InputError, suggest
+from perceptron_lab.text import printable
 
 COMMANDS = {"sweep": "sweep", "resume": "folders", "report": "folders", "reproduce": "reproduce", "trace": "trace"}
 
@@ -37,7 +39,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _fail(message: str, cause: BaseException, status: int) -> int:
-    print(message, *getattr(cause, "__notes__", ()), sep="\n", file=sys.stderr)
+    print(printable("\n".join([message, *getattr(cause, "__notes__", ())])), file=sys.stderr)
     return status
 
 
@@ -45,11 +47,13 @@ class _Notices(logging.Handler):
     """Looks up stderr for each notice, since a progress bar replaces it while it is drawn."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a name's letters
     logger = logging.getLogger("perceptron_lab")
     logger.addHandler(_Notices())
     logger.setLevel(logging.INFO)

@@ -1,7 +1,6 @@
 """The `reproduce` command."""
 
 import math
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +15,9 @@ from perceptron_lab.config.composer import Composer, as_dict
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.report import terminal
 from perceptron_lab.report.views import FIGURES
-from perceptron_lab.sweeps.cells import Materials
-from perceptron_lab.sweeps.store import dated_folder
+from perceptron_lab.sweeps.files import dated_folder
+from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.text import pasteable
 
 
 def reproduce(arguments: Sequence[str]) -> int:
@@ -47,7 +47,7 @@ def reproduce(arguments: Sequence[str]) -> int:
     verdicts = []
     for name, request in requests.items():
         study, materials = studies[name], Materials()
-        command = shlex.join(
+        command = pasteable(
             [
                 "python",
                 "-m",

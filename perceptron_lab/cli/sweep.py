@@ -1,7 +1,6 @@
 """The `sweep` command."""
 
 import dataclasses
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from perceptron_lab.config.composer import Composer, clear_errors, quoted
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.config.request import Request
 from perceptron_lab.keys import as_text
+from perceptron_lab.text import pasteable
 
 
 def sweep(arguments: Sequence[str]) -> None:
@@ -43,11 +43,11 @@ def sweep(arguments: Sequence[str]) -> None:
 
 def _run(request: Request, arguments: Sequence[str], may_launch: bool = True) -> None:
     from perceptron_lab.api.planning import begin
-    from perceptron_lab.sweeps.cells import Materials
+    from perceptron_lab.sweeps.materials import Materials
 
     again = [each for each in arguments if not each.lstrip("+").startswith("hydra.run.dir=")]
     materials, launcher = Materials(), request.composer.launcher if may_launch else None
-    store = begin(request, materials, shlex.join(["python", "-m", "perceptron_lab", "sweep", *again]), launcher)
+    store = begin(request, materials, pasteable(["python", "-m", "perceptron_lab", "sweep", *again]), launcher)
 
     from perceptron_lab.cli.folders import finish
 

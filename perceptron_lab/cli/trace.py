@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,16 +11,18 @@ from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.planning import plan_for
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.backends.devices import resolve_device
-from perceptron_lab.cli.arguments import Parser, request_from
+from perceptron_lab.cli.arguments import Parser, moved_files, request_from
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.errors import InputError
+from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.report import steps as step_views
 from perceptron_lab.report import terminal
 from perceptron_lab.stopping import STATUS_NAMES
-from perceptron_lab.sweeps.cells import Materials
+from perceptron_lab.sweeps.files import dated_folder
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer
-from perceptron_lab.sweeps.store import Store, dated_folder
+from perceptron_lab.sweeps.store import Store
 from perceptron_lab.training.replay import replay
 
 SHOWN_ROWS = 120
@@ -34,7 +37,7 @@ def trace(arguments: Sequence[str]) -> None:
     if not 1 <= options.steps <= 10**6:
         raise InputError("--steps must be from 1 to 1000000.")
     trainer, batch, named_folder = _one_perceptron(options)
-    if named_folder and any((Path(named_folder) / name).exists() for name in ("trace.csv", "boundary.gif")):
+    if named_folder and any(os.path.lexists(Path(named_folder, name)) for name in ("trace.csv", "boundary.gif")):
         raise InputError(f"{named_folder} already holds a trace, which is never overwritten. Name another folder.")
 
     outline, finished, fresh = batch.slab.outline, trainer.start(batch).finish(), trainer.start(batch)
@@ -78,8 +81,9 @@ def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | 
     folders, materials = ([word for word in options.words if "=" not in word or Path(word).is_dir()], Materials())
     request = request_from(options, [word for word in options.words if word not in folders])
     if folders or options.row is not None:
-        if len(folders) != 1 or options.row is None or request.values:
+        if len(folders) != 1 or options.row is None or request.values.keys() - {*PATH_KEYS}:
             raise InputError("Give either KEY=VALUE settings, or one sweep's folder with --row N.")
+        materials.moved_files = moved_files(request)
         sweep = Sweep(store := Store(folders[0]), materials)
         return _as_the_sweep_trained(store, materials), sweep.locate(options.row), request.folder
     if not any("experiment=" in each for each in request.composer.overrides):
@@ -88,9 +92,8 @@ def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | 
     if swept := [key for key, values in plan.spec.axes.items() if values[1:]]:
         raise InputError(f"trace replays one perceptron, but {', '.join(swept)} must then have only one value.")
     batch, asked = next(plan.batches()), plan.spec.value("device")
-    device = resolve_device(
-        "cpu" if asked == "auto" else asked, batch.slab.outline.features
-    )  # one model is no job for a card
+    # One model is no job for a card.
+    device = resolve_device("cpu" if asked == "auto" else asked, batch.slab.outline.features)
     return Trainer(plan, materials, device), batch, request.folder
 
 

@@ -63,7 +63,7 @@ def _from_python(key: str, given: Any) -> Sequence[Any]:
 
 
 def _parse(key: str, text: str) -> Sequence[Any]:
-    is_free_text = key.startswith("dataset.") and key not in keys.CHECKS
+    is_free_text = key in keys.NAME_KEYS or key == "dataset.separator"
     if key in keys.PATH_KEYS and text != "null" and not text.startswith(("'", '"', "[")):
         return [text] if "," not in text or Path(expanduser(text)).exists() else text.split(",")
     try:

@@ -64,7 +64,9 @@ class Request:
         overrides += [f"~{group}" for group in sorted(several)]  # no one option stands for them
         for key, value in given.items():
             values, is_under_sweep = axis(key, value), key.partition(".")[0] in several
-            is_plain = len(values) == 1 and (key in keys.CHECKS or not isinstance(values[0], str))
+            is_plain = len(values) == 1 and (
+                key not in (*keys.NAME_KEYS, *keys.PATH_KEYS) or not isinstance(values[0], str)
+            )
             shown = keys.as_text(values[0]) if is_plain else quoted(keys.as_text(value))
             if not is_under_sweep and any(key in block for block in blocks):
                 overrides.append(f"{key}={values[0]}" if key in keys.GROUPS else f"++{key}={shown}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from perceptron_lab.datasets.generated import GENERATORS, Generated
 from perceptron_lab.datasets.record import Dataset
-from perceptron_lab.datasets.tables import TABLES
+from perceptron_lab.datasets.textbook import TABLES
 
 
 def open_dataset(config: Mapping[str, Any], wants_classes: bool, data: Any = None, test_data: Any = None) -> Dataset:

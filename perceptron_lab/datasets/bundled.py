@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from perceptron_lab.datasets.sheet import Column, Sheet
+from perceptron_lab.datasets.tabular.table import Column, Table
 
 _NUCLEUS = [
     *("radius", "texture", "perimeter", "area", "smoothness"),
@@ -32,7 +32,7 @@ BUNDLED = {
 
 
 @functools.cache
-def bundled_sheet(name: str) -> Sheet:
+def bundled_table(name: str) -> Table:
     file_name, feature_names = BUNDLED[name]
     spec = importlib.util.find_spec("sklearn")
     assert spec is not None
@@ -40,9 +40,9 @@ def bundled_sheet(name: str) -> Sheet:
     path = Path(spec.origin).parent / "datasets" / "data" / file_name
     if name == "digits":
         rows = np.loadtxt(path, delimiter=",")
-        label = Column("digit", rows[:, -1], nominal=True)
+        label = Column(rows[:, -1], nominal=True), "digit"
     else:
         heading, *lines = path.read_text().splitlines()  # rows, features, then the classes' names
         rows = np.loadtxt(lines, delimiter=",")
-        label = Column.of_words("class", heading.split(",")[2:], rows[:, -1].astype(int))
-    return Sheet.of_matrix(name, rows[:, :-1].copy(), feature_names).with_label(label)
+        label = Column.of_words(heading.split(",")[2:], rows[:, -1].astype(int)), "class"
+    return Table(name, rows[:, :-1].copy(), names=feature_names).with_label(*label)

@@ -36,6 +36,7 @@ class Outline:
     description: str = ""  # one line that tells the user what was read
     file_hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by absolute path
     reading: Mapping[str, Any] = field(default_factory=dict)  # the keys with which to read it again in the same way
+    digest: str = ""  # of real data's numbers, as they were read
 
     @property
     def heads(self) -> int:

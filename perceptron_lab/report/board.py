@@ -20,6 +20,7 @@ from tensorboard.util.tensor_util import make_tensor_proto
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.tables import Group, spread_over
 from perceptron_lab.report import overview
+from perceptron_lab.text import printable
 
 RATE_AXIS = "step = 100 log10 lr"
 CURVE_RATES = 5
@@ -92,7 +93,7 @@ def write_board(outcome: Outcome, folder: Path, figures: Mapping[str, Path]) -> 
         )
     _log_curves(logs, outcome, names)
 
-    _log_table(logs, outcome, names, folder.absolute().parent.name)
+    _log_table(logs, outcome, names, printable(folder.absolute().parent.name))
     if outcome.groups:
         logs.text(_group_run(names[outcome.groups[0]]), "0 findings", _findings(outcome))
     for name, path in figures.items():

@@ -10,6 +10,8 @@ from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from perceptron_lab.text import printable
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Marks differ too.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#0072B2",
@@ -28,7 +30,7 @@ TEXT_SIZE = 9
 
 def literal(text: str) -> str:
     """Between two dollar signs, matplotlib would read a user's name as a formula."""
-    return text.replace("$", r"\$")
+    return printable(text).replace("$", r"\$")
 
 
 def ordered_colour(place: int, count: int) -> Any:

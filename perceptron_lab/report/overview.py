@@ -1,6 +1,5 @@
 """The words and the table that the terminal, the page and TensorBoard share."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from perceptron_lab.analysis.tables import Group
 from perceptron_lab.analysis.wording import measure_text, percent, shown
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import Block, length
+from perceptron_lab.text import pasteable
 
 MEASURE_NAMES = {
     "epochs": "median epochs",
@@ -103,7 +103,7 @@ def table_notes(outcome: Outcome) -> str:
         notes += ["Where none is best, the figures are the leading rate's."] * any(best.withheld for best in bests)
     notes += ["Brackets after a figure hold its 95% interval."] * any("(" in best.value_text() for best in bests)
     if len(outcome.settings) > 1 and outcome.settings["runs"].max() < 6 and not outcome.partial:
-        notes.append("Under six runs a setting say little about chance; 'seed=range(20)' says more.")
+        notes.append(f"Under six runs a setting say little about chance; {pasteable(['seed=range(20)'])} says more.")
     return " ".join(notes)
 
 
@@ -132,4 +132,4 @@ def caveats(outcome: Outcome) -> list[str]:
 
 
 def command_for(action: str, folder: Path) -> str:
-    return f"python -m perceptron_lab {action} {shlex.quote(str(folder))}"
+    return f"python -m perceptron_lab {action} {pasteable([str(folder)])}"

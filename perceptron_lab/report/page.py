@@ -14,6 +14,7 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.tables import Group
 from perceptron_lab.analysis.wording import epochs_text, measure_text, percent
 from perceptron_lab.report import overview
+from perceptron_lab.sweeps.files import write_whole
 from perceptron_lab.sweeps.merge import MEASURES
 
 MOST_SETTINGS = 2000
@@ -35,7 +36,7 @@ def write_page(outcome: Outcome, path: Path, figures: Mapping[str, Path]) -> Non
         settings=_every_setting(outcome) if outcome.rate_count > 1 and len(outcome.settings) <= MOST_SETTINGS else [],
         figures={name: base64.b64encode(png.read_bytes()).decode() for name, png in figures.items()},
     )
-    path.write_text(page, encoding="utf-8")
+    write_whole(path, page)
 
 
 def _ties(outcome: Outcome, best: Best) -> list[dict[str, str]]:

@@ -1,7 +1,6 @@
 """What a sweep prints. Text goes through `Text`, so a name with brackets is never taken for markup."""
 
 import os
-import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,26 +17,33 @@ from perceptron_lab.analysis import findings
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.report import overview
 from perceptron_lab.sweeps.plan import Plan
+from perceptron_lab.text import pasteable, printable
 
 MOST_SENTENCES = 8
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Nobody is reading any more, as after `| head -1`, but the sweep must still be finished."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _console() -> Console:
-    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+    return _Console(highlight=False, width=None if sys.stdout.isatty() else 160)
 
 
 def say(text: str = "", style: str = "", wrap: bool = False) -> None:
     """Only prose is wrapped: a path or a command must stay in one piece to be copied."""
-    _console().print(Text(text, style), soft_wrap=not (wrap and sys.stdout.isatty()))
+    _console().print(Text(printable(text), style), soft_wrap=not (wrap and sys.stdout.isatty()))
 
 
 def print_table(rows: Sequence[Mapping[str, str]], left: int = 1) -> None:
     """The first `left` columns are words; the rest are numbers."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(rows[0]):
-        table.add_column(Text(name), justify="left" if index < left else "right", overflow="fold")
+        table.add_column(Text(printable(name)), justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row.values()))
+        table.add_row(*(Text(printable(cell)) for cell in row.values()))
     _console().print(table)
 
 
@@ -80,7 +86,7 @@ def print_outcome(outcome: Outcome, folder: Path) -> None:
         say(sentence, "bold", wrap=True)
     say()
     say(f"Report:       {folder / 'report.html'}")
-    say(f"TensorBoard:  {_tensorboard_program()} --logdir {shlex.quote(str(folder))}")
+    say(f"TensorBoard:  {_tensorboard_program()} --logdir {pasteable([str(folder)])}")
     say("              then open http://localhost:6006/?smoothing=0#timeseries")
 
 
@@ -96,4 +102,4 @@ def _tensorboard_program() -> str:
     own = shutil.which("tensorboard", path=Path(sys.executable).parent)
     if not own or own == shutil.which("tensorboard"):
         return "tensorboard"
-    return shlex.quote(os.path.relpath(own) if Path(own).is_relative_to(Path.cwd()) else own)
+    return pasteable([os.path.relpath(own) if Path(own).is_relative_to(Path.cwd()) else own])

@@ -8,6 +8,8 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.report import convergence_figures, learning_figures
 from perceptron_lab.report.board import write_board
 from perceptron_lab.report.page import write_page
+from perceptron_lab.sweeps.files import refuse_links, written_whole
+from perceptron_lab.sweeps.store import VIEWS
 
 FIGURES = {
     draw.__name__: draw
@@ -26,13 +28,15 @@ FIGURES = {
 
 def write_views(outcome: Outcome, folder: Path, figures: Collection[str] = FIGURES) -> None:
     pictures = {}
+    refuse_links(folder / name for name in VIEWS)
     (folder / "figures").mkdir(exist_ok=True)
     for name in figures if outcome.groups else ():
         if figure := FIGURES[name](outcome):
             pictures[name] = folder / "figures" / f"{name}.png"
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing from font")  # it is drawn as a box
-                figure.savefig(pictures[name], pil_kwargs={"compress_level": 3})
-                figure.savefig(pictures[name].with_suffix(".pdf"))
+                for kind in ("png", "pdf"):
+                    with written_whole(pictures[name].with_suffix(f".{kind}")) as file:
+                        figure.savefig(file, format=kind)
     write_board(outcome, folder / "tensorboard", pictures)
     write_page(outcome, folder / "report.html", pictures)

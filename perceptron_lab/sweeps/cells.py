@@ -3,20 +3,18 @@
 import itertools
 import json
 import math
-from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from perceptron_lab import keys
-from perceptron_lab.datasets import open_dataset
-from perceptron_lab.datasets.record import Dataset, Outline
+from perceptron_lab.datasets.record import Outline
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.spec import Spec, length
-from perceptron_lab.training.recipe import LOSSES_FOR_CLASSES, Recipe, Rule, loss_and_stop
+from perceptron_lab.training.recipe import LOSSES_FOR_CLASSES, loss_and_stop
 
 MOST_CELLS = 10_000
 
@@ -93,33 +91,3 @@ def cells_of(spec: Spec) -> list[Cell]:
                 Cell(dict(zip(shared, values, strict=True)), axes, block["seed"], block["rule"][0] in spec.own_rules)
             )
     return cells
-
-
-@dataclass
-class Materials:
-    """Gives cells their data and their recipe, including those parts that exist only in the caller's memory."""
-
-    data: Any = None
-    test_data: Any = None
-    rules: Mapping[str, Rule] = field(default_factory=dict)
-    _opened: OrderedDict[str, Dataset] = field(default_factory=OrderedDict, init=False)
-
-    def dataset(self, cell: Cell, outline: Outline | None = None) -> Dataset:
-        """With the outline of an earlier reading, it is read in the same way."""
-        if cell.data_key not in self._opened:
-            if cell.config["dataset.name"] == "arrays" and self.data is None:
-                raise InputError("This sweep's data came from Python. Pass the same again, as data=...")
-            options = cell.group("dataset") | dict(outline.reading if outline else {})
-            self._opened[cell.data_key] = open_dataset(options, cell.needs_classes, self.data, self.test_data)
-            if len(self._opened) > 4:
-                self._opened.popitem(last=False)
-        return self._opened[cell.data_key]
-
-    def recipe(self, cell: Cell, outline: Outline) -> Recipe:
-        config = cell.config
-        numbers = {key.partition(".")[2]: values[0] for key, values in cell.axes.items() if keys.is_rule_number(key)}
-        if not (own := self.rules.get(config["rule"])) and cell.has_own_rule:
-            raise InputError(f"This sweep's rule {config['rule']} came from Python. Pass the same again, as rule=...")
-        rule = Rule.from_config(cell.group("rule") | numbers, own.function if own else None)
-        shared = {each.name: config[each.name] for each in fields(Recipe) if each.name not in keys.GROUPS}
-        return Recipe(rule.suited_to(len(outline.classes)), schedule=cell.group("schedule"), **shared)

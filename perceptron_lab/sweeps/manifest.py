@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import Spec
 
 FORMAT_VERSION = 2
-PACKAGES = ("perceptron-lab", "torch", "numba", "numpy", "scipy", "hydra-core", "pyarrow")
+PACKAGES = ("perceptron-lab", "torch", "llvmlite", "numpy", "scipy", "hydra-core", "pyarrow")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Manifest:
             "datasets": {key: asdict(outline) for key, outline in plan.outlines.items()},
             "batch_bytes": plan.batch_bytes,
         }
-        return json.dumps(stored, indent=1, ensure_ascii=False) + "\n"
+        return json.dumps(stored, indent=1) + "\n"
 
     @classmethod
     def from_text(cls, text: str, origin: object) -> "Manifest":
@@ -73,8 +74,26 @@ def _upgrade_version_1(stored: dict[str, Any]) -> None:
         block |= {key: [value] for key, value in VERSION_1_MEANINGS.items()}
     stored["config"]["own_rules"] = []
     for key, outline in stored["datasets"].items():
-        if "task" in json.loads(key)[0]:
-            outline["reading"] = {"task": "classes" if outline["classes"] else "regression"}
+        if "task" in (options := json.loads(key)[0]):
+            outline["reading"] = _reading_of_version_1(options, outline)
+
+
+def _reading_of_version_1(options: dict[str, Any], outline: dict[str, Any]) -> dict[str, Any]:
+    """What its guesses came to stands in the line that told the user."""
+    reading: dict[str, Any] = {"task": "classes" if outline["classes"] else "regression"}
+    if options["name"] in ("file", "arrays"):
+
+        def columns(pattern: str) -> list[str | int]:
+            found = re.findall(pattern.format(r"column (?:(\d+)|'((?:(?!'[ :]).)*)')"), outline["description"])
+            return [int(index) if index else name for index, name in found]
+
+        dropped = (
+            options["drop"] if isinstance(options["drop"], list) else [options["drop"]] * (options["drop"] is not None)
+        )
+        reading |= {"label": columns("; label {}: ")[0], "drop": dropped + columns("; {} left out as an id")}
+        names_none = all(re.match(r"column \d+(=|$)", name) for name in outline["feature_names"])
+        reading |= {"spellings": "merge", "layouts": [{"header": not names_none}]}
+    return reading
 
 
 def _outline(stored: dict[str, Any]) -> Outline:

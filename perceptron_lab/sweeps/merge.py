@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 
 from perceptron_lab.keys import as_text
 from perceptron_lab.stopping import STATUS_NAMES
+from perceptron_lab.sweeps.files import written_whole
 from perceptron_lab.sweeps.plan import Batch, Plan, Slab
-from perceptron_lab.sweeps.store import Store, written_whole
+from perceptron_lab.sweeps.store import Store
 from perceptron_lab.training.run import Columns
 
 MEASURES = ("train_error", "train_loss", "test_error", "test_loss")
@@ -45,7 +46,11 @@ class KeyColumns:
         columns = {key: values[settings] for key, values in numbers.items() if key in self.types}
         for key, kind in self.types.items():
             if (value := slab.cell.config.get(key)) is not None:
-                columns[key] = _text([as_text(value)], 0 * settings) if kind == TEXT else np.full(len(settings), value)
+                columns[key] = (
+                    _text([as_text(value).encode(errors="backslashreplace").decode()], 0 * settings)
+                    if kind == TEXT
+                    else np.full(len(settings), value)
+                )
         return columns
 
     def of_runs(self, batch: Batch, rows: np.ndarray | slice) -> dict[str, Any]:
@@ -69,7 +74,7 @@ def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
     # Weights and losses never repeat, so looking for repeats in them only costs time.
     repetitive = [each.name for each in schema if each.type == TEXT or each.name in ("lr", "init.scale")]
     options = {"use_dictionary": repetitive, "write_statistics": ["setting"], "store_schema": False}
-    with written_whole(path) as draft, pq.ParquetWriter(draft, schema, **options) as writer:
+    with written_whole(path) as file, pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer:
         yield writer
 
 
@@ -97,7 +102,7 @@ def merge_results(store: Store, batches: Iterable[Batch], path: Path) -> None:
 
     with parquet_writer(path, schema) as writer:
         for batch in batches:
-            results = _result_columns(batch, store.read_part(batch, "results"))
+            results = _result_columns(batch, store.parts.read(batch, "results"))
             writer.write_table(table_of(schema, key_columns.of_runs(batch, slice(None)) | results))
 
 
@@ -108,6 +113,6 @@ def merge_history(store: Store, batches: Iterable[Batch], path: Path) -> None:
 
     with parquet_writer(path, schema) as writer:
         for batch in batches:
-            if part := store.read_part(batch, "history"):
+            if part := store.parts.read(batch, "history"):
                 part["setting"] = batch.slab.first_setting + batch.places()[1][part["row"]]
                 writer.write_table(table_of(schema, key_columns.of_runs(batch, part["row"]) | part))

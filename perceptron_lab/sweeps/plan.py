@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from perceptron_lab import keys
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.errors import InputError
-from perceptron_lab.sweeps.cells import Cell, Materials, cells_of
+from perceptron_lab.sweeps.cells import Cell, cells_of
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.spec import Spec, length
 from perceptron_lab.training import inits
 from perceptron_lab.training.run import recorded_epochs
@@ -20,16 +21,17 @@ MOST_RUNS = 10**11
 MOST_SETTINGS = 10**7
 MOST_HISTORY = 2 * 10**7  # rows, were every run to last until max_epochs
 THINNED_HISTORY = 2 * 10**6
+BATCH_HISTORY = 10**6
 HOST_BATCH_BYTES = 2**27
 WORK_PER_BYTE = 100  # multiply-adds in one epoch of a batch, which is as often as it can be saved
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Slab:
     """Some settings of a cell, with all their seeds and folds: as much as is summarised at once."""
 
-    cell: Cell
-    outline: Outline
+    cell: Cell = field(compare=False)
+    outline: Outline = field(compare=False)
     settings: range
     first_setting: int  # its first row in the summary
 
@@ -134,6 +136,15 @@ class Plan:
                 rows = range(units * part // count * unit, units * (part + 1) // count * unit)
                 yield Batch(next(index), slab, fold, rows)
 
+    def pieces(self, batch: Batch) -> Iterator[Batch]:
+        """The batch, cut further if its histories could outgrow memory."""
+        kept = -(-len(batch.slab.settings) // self.history_stride) / len(batch.slab.settings)
+        most = int(BATCH_HISTORY / kept) // len(recorded_epochs(batch.slab.cell.config["max_epochs"])) + 1
+        start, watched = batch.rows.start, self.spec.value("history_seeds") * len(batch.slab.settings)
+        while min(watched, batch.rows.stop) - start > most:
+            yield replace(batch, rows=range(start, start := start + most))
+        yield replace(batch, rows=range(start, batch.rows.stop))
+
     def _rows_that_fit(self, slab: Slab) -> int:
         outline, width = slab.outline, len(slab.settings)
         own_bytes = outline.heads * (48 * (outline.features + 1) + 200)
@@ -155,9 +166,10 @@ def make_plan(spec: Spec, materials: Materials, batch_bytes: int, free_memory: i
     _check_size("perceptrons", sum(cell.runs for cell in cells), MOST_RUNS)
     _check_size("settings", sum(cell.settings for cell in cells), MOST_SETTINGS)
     outlines: dict[str, Outline] = {}
+    classified = {repr(cell.group("dataset")) for cell in cells if cell.needs_classes}  # for every rule, then
     for cell in cells:
         if cell.data_key not in outlines:
-            outlines[cell.data_key] = materials.dataset(cell).outline
+            outlines[cell.data_key] = materials.read(cell, repr(cell.group("dataset")) in classified)
         _check_cell(cell, outlines[cell.data_key], materials, free_memory)
     plan = Plan(spec, outlines, batch_bytes)
     if max(map(plan.history_per_setting, plan.cells)) > MOST_HISTORY:
@@ -179,7 +191,7 @@ def _check_cell(cell: Cell, outline: Outline, materials: Materials, free_memory:
     if config["init.name"] == "given":
         inits.check_given(config["init.weights"], config["init.bias"], outline.features, recipe.fit_bias)
         start = [*config["init.weights"], config["init.bias"]]
-    features, targets = getattr(materials.dataset(cell), "largest_values", (1.0, 1.0))
+    features, targets = getattr(materials.dataset(cell, outline), "largest_values", (1.0, 1.0))
     recipe.check_in_range(features, targets, float(np.abs(start).max() / cell.axes["lr"].min()))
     recipe.check_solvable(outline.samples, outline.features, outline.heads)
     if (outline.per_seed or "dataset.resample" in config) and draw_bytes(outline) > free_memory:

@@ -1,7 +1,7 @@
 """Trains the batches that a folder still lacks."""
 
 import time
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -12,13 +12,13 @@ from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.datasets.record import Streams
 from perceptron_lab.errors import InputError
-from perceptron_lab.sweeps.cells import Cell, Materials
+from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Batch, Plan
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.training import inits
 from perceptron_lab.training.job import Rows
 from perceptron_lab.training.problem import Problem
-from perceptron_lab.training.run import Columns, Run, joined
+from perceptron_lab.training.run import Columns, Run
 
 CHECKPOINT_SECONDS = 20.0
 
@@ -73,13 +73,14 @@ class Trainer:
 
 def train_missing(store: Store, trainer: Trainer, shards: Container[int], advance: Callable[[float], None]) -> None:
     """`advance` hears of the rows that have finished since it was last called. The caller holds the locks."""
-    plan, writing = trainer.plan, None
+    writing = None
     with ThreadPoolExecutor(1) as writer:  # so that the device need not wait for the disk
-        for batch in plan.batches():
-            if batch.index % plan.shards in shards and not store.has_part(batch):
-                results, history = _train(store, trainer, batch, advance)
+        for count, batch in enumerate(store.parts.missing(shards)):
+            if not count:
+                _check_arithmetic(store, trainer)
+            for trained in _train(store, trainer, batch, advance):
                 _wait_for(writing)
-                writing = writer.submit(store.write_part, batch, results, history)
+                writing = writer.submit(store.parts.write, *trained)
         _wait_for(writing)
 
 
@@ -89,44 +90,51 @@ def _wait_for(writing: Future | None) -> None:
 
 
 def _train(
-    store: Store, trainer: Trainer, batch: Batch, advance: Callable[[float], None], is_half: bool = False
-) -> tuple[Columns, Columns]:
+    store: Store, trainer: Trainer, batch: Batch, advance: Callable[[float], None]
+) -> Iterator[tuple[Batch, Columns, Columns, np.ndarray]]:
+    """What `Parts.write` takes: for the batch or, if that runs out of memory, for its halves."""
     reported = 0.0
     try:
         run, saved_at = trainer.start(batch), time.monotonic()
-        if saved := store.read_checkpoint(batch):
+        if saved := store.parts.read_checkpoint(batch):
+            _check_fingerprint(store, trainer, batch, saved)
             run.restore(saved)
         for share_done in run.legs():
             advance(share_done * len(batch.rows) - reported)
             reported = share_done * len(batch.rows)
-            if time.monotonic() - saved_at > CHECKPOINT_SECONDS or (is_half and share_done == 1):
-                store.write_checkpoint(batch, run.snapshot())
+            if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                store.parts.write_checkpoint(batch, run.snapshot())
                 saved_at = time.monotonic()
         results, history = run.results(), run.history()
         advance(len(batch.rows) - reported)
         if not trainer.plan.spec.value("save_weights"):
             del results["weights"]
-        return results, history
+        yield batch, results, history, run.fingerprint
+        return
     except trainer.backend(batch).out_of_memory:
         advance(-reported)
         if len(batch.rows) == 1:
             raise InputError(f"{trainer.device} ran out of memory, even for one perceptron at a time.") from None
     run = None  # type: ignore[assignment]  # its memory is needed for the halves
     middle = len(batch.rows) // 2
-    halves = (replace(batch, rows=rows) for rows in (batch.rows[:middle], batch.rows[middle:]))
-    (first, first_history), (second, second_history) = (_train(store, trainer, h, advance, True) for h in halves)
-    if second_history:
-        second_history["row"] += middle
-    return joined([first, second]), joined([each for each in (first_history, second_history) if each])
+    for rows in (batch.rows[:middle], batch.rows[middle:]):
+        yield from _train(store, trainer, replace(batch, rows=rows), advance)
 
 
-def check_data_unchanged(plan: Plan, materials: Materials, cells: Sequence[Cell] = ()) -> None:
-    for key, cell in {cell.data_key: cell for cell in cells or plan.cells}.items():
-        before, now = plan.outlines[key], materials.dataset(cell, plan.outlines[key]).outline
-        for path, digest in before.file_hashes.items():
-            if digest != now.file_hashes.get(path):
-                raise InputError(f"{path} has changed since this sweep began, so its rows would not be comparable.")
-        if before.feature_names != now.feature_names:
-            raise InputError(
-                f"This sweep began with other features than are now read ({now.description}). Run it again."
-            )
+def _check_arithmetic(store: Store, trainer: Trainer) -> None:
+    finished = store.parts.finished()
+    for batch in finished[:1] + finished[1:][-1:]:
+        _check_fingerprint(store, trainer, batch, store.parts.read(batch, "fingerprint"))
+
+
+def _check_fingerprint(store: Store, trainer: Trainer, batch: Batch, stored: Columns) -> None:
+    """Train a batch's first rows again for an epoch. Other streams, data or rounding would show in their bits."""
+    if not len(expected := stored.get("fingerprint", ())):
+        return
+    run = trainer.start(replace(batch, rows=batch.rows[: len(expected)]))
+    next(run.legs())
+    if not np.array_equal(run.fingerprint, expected, equal_nan=True):
+        raise InputError(
+            f"The rows in {store.path} were made with other arithmetic than this release, rule and device give, so new "
+            f"ones would not match. Finish it as it was begun, or run it again: {store.manifest.command}"
+        )

@@ -17,8 +17,8 @@ from perceptron_lab.training.recipe import Recipe
 
 Columns = dict[str, np.ndarray]
 
-FIRST_LEG_EPOCHS = 2.0  # later legs are timed to last about LEG_SECONDS
-LEG_SECONDS = 0.5
+FINGERPRINTED_ROWS = 8
+LEG_SECONDS = 0.5  # the first leg is one epoch; later ones are timed to last about this long
 LEG_NUMBERS = 2**22  # the most entries in a leg's factors, its trail, or one call's scores
 UNTHINNED_EPOCHS = 1000
 
@@ -36,6 +36,7 @@ class Run:
         self.problem, self.recipe, self.backend = problem, recipe, problem.backend
         self.job, self.state = prepare(problem, recipe, rows)
         self.epoch = 0
+        self.fingerprint = np.empty(0)  # of the arithmetic: some of the first rows' weights after one epoch
         self._extra_steps: Array = 0  # see `Leg`; for each model, once they differ
         self._watched_rows = np.flatnonzero(rows.watched)
         self._recorded = recorded_epochs(recipe.max_epochs)
@@ -43,11 +44,15 @@ class Run:
 
     def legs(self) -> Iterator[float]:
         """Train to the end. After each leg, yield the share of the models that are done."""
-        live, length = self._live(), FIRST_LEG_EPOCHS
+        live, length = self._live(), 1.0
         while len(live):
             began, leg = time.perf_counter(), self._next_leg(live, int(length))
             self.backend.advance(self.job, self.state, leg)
             self._note_history(leg)
+            if not leg.first:
+                first_rows = self.backend.to_host(self.state.units[: FINGERPRINTED_ROWS * self.problem.heads])
+                self.fingerprint = first_rows.reshape(len(first_rows) // self.problem.heads, -1)[:, -64:].copy()
+                self.fingerprint[~np.isfinite(self.fingerprint)] = np.nan
             self.epoch, live = leg.last, self._live()
             length = (leg.last - leg.first) * min(32, LEG_SECONDS / (time.perf_counter() - began))
             yield 1 - len(live) / len(self.state.status)
@@ -88,10 +93,10 @@ class Run:
         """All that `restore` needs to go on from the end of the last leg."""
         state = {name: self.backend.to_host(values) for name, values in self.state._asdict().items()}
         history = {f"history.{name}": values for name, values in joined(self._history).items()}
-        return {"epoch": np.array(self.epoch), **state, **history}
+        return {"epoch": np.array(self.epoch), "fingerprint": self.fingerprint, **state, **history}
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        self.epoch = int(saved["epoch"])
+        self.epoch, self.fingerprint = int(saved["epoch"]), saved.get("fingerprint", self.fingerprint)
         saved = {"failed_at": np.zeros_like(saved["status"]), **saved}  # format version 1 kept none, and needs none
         self.state = State(*(self.backend.asarray(saved[name]) for name in State._fields))
         history = {name.removeprefix("history."): saved[name] for name in saved if name.startswith("history.")}

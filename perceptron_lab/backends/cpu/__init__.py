@@ -1,4 +1,4 @@
-"""The Numba back end: blocks of models in vector registers, on a pool of threads."""
+"""The CPU back end: blocks of models in vector registers, on a pool of threads."""
 
 import functools
 import threading
@@ -14,10 +14,10 @@ from perceptron_lab.backends.cpu import packing, screening, threads
 from perceptron_lab.backends.cpu.block import block_bytes
 from perceptron_lab.backends.cpu.compiler import compiled
 from perceptron_lab.backends.cpu.epochs import train_blocks
-from perceptron_lab.backends.cpu.frame import pack_frame
+from perceptron_lab.backends.cpu.frame import JOB
 from perceptron_lab.backends.cpu.layouts import Layout
 from perceptron_lab.backends.cpu.measuring import measure_blocks
-from perceptron_lab.backends.cpu.packing import Costs, Kernels, Room, Work
+from perceptron_lab.backends.cpu.packing import PACKING, Costs, Work
 from perceptron_lab.backends.cpu.steps import Epoch
 from perceptron_lab.backends.cpu.streams import fill_orders, fill_random
 from perceptron_lab.backends.cpu.tiers import alone, costs_of, tiers_for
@@ -59,7 +59,7 @@ class CpuBackend:
     def random(self, distribution: Formula, keys: np.ndarray, count: int) -> np.ndarray:
         keys = self.asarray(keys, "int64")
         numbers = packing.aligned_zeros((len(keys), count), float)
-        fill = compiled(fill_random, distribution).ctypes
+        fill = compiled(fill_random, distribution).call
         tasks = int(np.clip(8 * numbers.size // threads.SMALLEST_TASK, 1, self.threads))
         cuts = [len(keys) * task // tasks for task in range(tasks + 1)]
         threads.run_all(functools.partial(fill, 0, numbers.ctypes.data, keys.ctypes.data, count), cuts, self.threads)
@@ -68,7 +68,7 @@ class CpuBackend:
     def visiting_order(self, order: str, key: int, samples: int, epoch: int) -> np.ndarray:
         visits = np.arange(samples, dtype=np.int32)
         if order != "fixed":
-            compiled(fill_orders, order).ctypes(0, visits.ctypes.data, key, samples, epoch, epoch + 1)
+            compiled(fill_orders, order).call(0, visits.ctypes.data, key, samples, epoch, epoch + 1)
         return visits
 
     def advance(self, job: Job, state: State, leg: Leg) -> None:
@@ -132,27 +132,36 @@ class CpuBackend:
         screened: int = 0,
         costs: Costs = NO_SCREENING,
     ) -> None:
-        groups, frame = threads.group_starts(work, live), pack_frame(entries)
+        groups, frame = threads.group_starts(work, live), JOB.pack(entries)
         tiers = [tier for tier in tiers_for(scoring) if tier.fewest <= np.diff(groups).max()]
         rows = [(kernel_for(t.layout), t.layout.models, t.layout.viewers, t.fewest, t.blocks) for t in tiers]
-        kernels = Kernels(np.array(rows), kernel_for(alone(scoring)), screened, orders, frame.ctypes.data)
+        shared = work._asdict() | {
+            "tiers": np.array(rows),
+            "tier_count": len(rows),
+            "costs": np.array(costs),
+            "frame": frame,
+        }
+        shared |= {"alone": kernel_for(alone(scoring)), "screened": screened, "fill_orders": orders}
+        shared["longest_round"], run_models = packing.longest_round(work.samples), compiled(packing.run_models).call
         scratch_bytes = max(tier.blocks * block_bytes(tier.layout) for tier in tiers)
         shelf_size = screening.shelf_size(work.samples)
         shelves = min(int(live[-1] - live[0]) + 1, SHELF_PLACES // shelf_size) * bool(screened)
         order_entries = packing.STREAMS_AT_ONCE * packing.longest_round(work.samples) * work.samples * bool(orders)
 
         @functools.cache
-        def room_of(thread: int) -> Room:
-            return Room.of_size(scratch_bytes, order_entries, shelves, shelf_size, len(tiers))
+        def frame_of(thread: int) -> tuple[np.ndarray, object]:
+            own = packing.thread_memory(scratch_bytes, order_entries, shelves, shelf_size, len(tiers))
+            return PACKING.pack(shared | own), own
 
         def run(begin: int, end: int) -> None:
-            packing.run_models(kernels, costs, work, room_of(threading.get_ident()), live[begin:end].copy())
+            models = live[begin:end].copy()
+            run_models(0, frame_of(threading.get_ident())[0].ctypes.data, models.ctypes.data, len(models), 0, 0)
 
         threads.run_all(run, threads.cut(work, live, groups, tiers[0], self.threads), self.threads, work.cancelled)
 
 
 def _flag() -> np.ndarray:
-    return np.zeros(1, np.bool_)
+    return np.zeros(1, np.int64)
 
 
 def _sample_entries(samples: Samples, prefix: str = "") -> dict[str, Any]:

@@ -1,79 +1,117 @@
-"""Compiles a kernel written with `vectors` through Numba, and keeps it in Numba's cache on disk."""
+"""Compiles a kernel written with `vectors` through llvmlite, Numba's code generator, and keeps it on disk."""
 
+import ctypes
 import dataclasses
 import functools
 import hashlib
 import logging
+import os
+import tempfile
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
-from llvmlite import ir
-from numba.core.caching import FunctionCache
-from numba.extending import intrinsic
+import llvmlite
+import platformdirs
+from llvmlite import binding, ir
 
 from perceptron_lab.backends.cpu import vectors, xp
-from perceptron_lab.backends.cpu.vectors import ADDRESS, INT64, Value
+from perceptron_lab.backends.cpu.vectors import KERNEL_TYPE, Value
 from perceptron_lab.formulas import inputs
 
-# Every kernel takes scratch memory and five whole numbers or addresses, and is called by its address.
-ARGUMENTS = 6
-KERNEL_TYPE = ir.FunctionType(ir.VoidType(), [INT64] * ARGUMENTS)
-_SIGNATURE = numba.void(*[numba.int64] * ARGUMENTS)
-
-_bodies: dict[str, Callable[..., None]] = {}
-_kernels: dict[str, Any] = {}
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
-def compiled(body: Callable[..., None], *settings: Hashable) -> Any:
-    """The Numba cfunc that runs `body(*settings, scratch, a, b, c, d, e)`."""
+class Kernel(NamedTuple):
+    """It takes six whole numbers or addresses, the first of them scratch memory, and lets other threads run."""
+
+    address: int
+    call: Callable[..., None]
+
+
+@functools.cache
+def cpu_features() -> str:
+    return binding.get_host_cpu_features().flatten()
+
+
+def compiled(body: Callable[..., None], *settings: Hashable) -> Kernel:
+    """The kernel that runs `body(*settings, scratch, a, b, c, d, e)`."""
     description = _source_digest() + body.__name__ + _describe(settings)
-    digest = hashlib.sha256(description.encode()).hexdigest()[:24]
+    name = f"{body.__name__}_{hashlib.sha256(description.encode()).hexdigest()[:24]}"
     with _lock:
-        if digest not in _kernels:
-            _bodies[digest] = functools.partial(body, *settings)
-            _kernels[digest] = _compile(digest)
-    return _kernels[digest]
+        engine = _engine()
+        if not (address := engine.get_function_address(name)):
+            code = _read_cached(name) or _keep(name, _compile(name, functools.partial(body, *settings)))
+            engine.add_object_file(binding.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+            address = engine.get_function_address(name)
+    return Kernel(address, ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(KERNEL_TYPE.args))(address))
 
 
-def _compile(digest: str) -> Any:
-    def kernel(scratch: int, a: int, b: int, c: int, d: int, e: int) -> None:
-        _emit(digest, scratch, a, b, c, d, e)  # type: ignore[call-arg]
+def _machine() -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    binding.initialize_native_asmparser()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    return target.create_target_machine(binding.get_host_cpu_name(), cpu_features(), codemodel="jitdefault", jit=True)
 
-    # Numba names cache files after the function. A name each keeps parallel processes off each other's files.
-    kernel.__qualname__ = f"kernel_{digest}"
-    if not any(Path(FunctionCache(kernel).cache_path).glob(f"*{digest}*.nbc")):
-        _say_compiling()
-    return numba.cfunc(_SIGNATURE, cache=True)(kernel)
+
+@functools.cache
+def _engine() -> Any:
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
+
+
+def _compile(name: str, body: Callable[..., None]) -> bytes:
+    _say_compiling()
+    function, machine = ir.Function(ir.Module(), KERNEL_TYPE, name), _machine()
+    function.module.triple, function.module.data_layout = machine.triple, str(machine.target_data)
+    function.attributes.add("nounwind")
+    vectors.builder.set(ir.IRBuilder(function.append_basic_block()))
+    body(*map(Value, function.args))
+    vectors.leave()
+    module = binding.parse_assembly(str(function.module))
+    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
+    passes.getModulePassManager().run(module, passes)
+    return machine.emit_object(module)
 
 
 @functools.cache
 def _say_compiling() -> None:
-    logging.getLogger(__name__).info("Compiling kernels for this CPU. They are kept for the next run.")
+    logging.getLogger(__name__).info("Compiling kernels for this CPU.")
 
 
-@intrinsic(prefer_literal=True)
-def _emit(typing: Any, digest: Any, scratch: Any, a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
-    def generate(context: Any, caller: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
-        function = ir.Function(caller.module, ir.FunctionType(ir.VoidType(), [ADDRESS] + [INT64] * 5), "body")
-        function.linkage = "internal"
-        vectors.builder.set(ir.IRBuilder(function.append_basic_block()))
-        _bodies[digest.literal_value](function.args[0], *map(Value, function.args[1:]))
-        vectors.leave()
-        caller.call(function, [caller.inttoptr(arguments[1], ADDRESS), *arguments[2:]])
+def _cache() -> Path:
+    return Path(os.environ.get("PERCEPTRON_LAB_CACHE") or platformdirs.user_cache_dir("perceptron_lab"))
 
-    return numba.void(digest, *[numba.int64] * ARGUMENTS), generate
+
+def _read_cached(name: str) -> bytes | None:
+    """A file begins with the hash of its code, so one that is damaged is as good as absent."""
+    with suppress(OSError):
+        stored = (_cache() / name).read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    return None
+
+
+def _keep(name: str, code: bytes) -> bytes:
+    """Where nothing can be written, the next process compiles again."""
+    with suppress(OSError):
+        _cache().mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=_cache(), delete=False) as draft:
+            draft.write(hashlib.sha256(code).digest() + code)
+        Path(draft.name).replace(_cache() / name)
+    return code
 
 
 @functools.cache
 def _source_digest() -> str:
-    """Numba only notices edits to the file that holds the function, and the real code is in others."""
+    """Of all but a kernel's settings that decides its code."""
     here = Path(__file__).parent
     shared = [here.parents[1] / name for name in ("formulas.py", "rules.py", "seeding.py", "stopping.py")]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), *shared])).hexdigest()
+    source = b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), *shared])
+    return hashlib.sha256(source).hexdigest() + llvmlite.__version__ + binding.get_host_cpu_name() + cpu_features()
 
 
 def _describe(setting: Any) -> str:

@@ -9,7 +9,7 @@ from perceptron_lab import rules, stopping
 from perceptron_lab.backends.contract import Method
 from perceptron_lab.backends.cpu import xp
 from perceptron_lab.backends.cpu.block import FETCHED, OWED, Block
-from perceptron_lab.backends.cpu.frame import unpack_frame
+from perceptron_lab.backends.cpu.frame import JOB
 from perceptron_lab.backends.cpu.layouts import Layout, Place
 from perceptron_lab.backends.cpu.steps import Epoch
 from perceptron_lab.backends.cpu.vectors import (
@@ -39,7 +39,7 @@ def train_blocks(
     last: Value,
 ) -> None:
     """The kernel behind `Backend.advance`, for epochs first to last."""
-    frame = unpack_frame(address, method.scoring.dtype)
+    frame = JOB.unpack(address, method.scoring.dtype)
     active = Variable(count)  # the blocks that are still training come first
 
     def block_at(index: Value) -> Block:

@@ -4,14 +4,14 @@ from typing import Any
 
 from perceptron_lab import rules
 from perceptron_lab.backends.cpu.block import Block
-from perceptron_lab.backends.cpu.frame import unpack_frame
+from perceptron_lab.backends.cpu.frame import JOB
 from perceptron_lab.backends.cpu.layouts import Layout
 from perceptron_lab.backends.cpu.vectors import Value, loop
 
 
 def measure_blocks(layout: Layout, scratch: Any, frame: Value, members: Value, count: Value, *unused: Value) -> None:
     """The kernel behind `Backend.measure`."""
-    data, scoring = unpack_frame(frame, layout.scoring.dtype), layout.scoring
+    data, scoring = JOB.unpack(frame, layout.scoring.dtype), layout.scoring
     with loop(0, count, rolled=True) as index:
         block = Block(layout, data, scratch, members, index)
         block.load()

@@ -1,14 +1,26 @@
-"""Packs running models into blocks, again and again as they finish, and calls the kernels on them."""
+"""Packs running models into blocks, again and again as they finish, and calls the other kernels on them."""
 
 import math
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic, register_jitable
 
-from perceptron_lab.backends.cpu.compiler import KERNEL_TYPE
+from perceptron_lab.backends.cpu.frame import Frame
+from perceptron_lab.backends.cpu.vectors import (
+    FLOAT64,
+    INT64,
+    Memory,
+    Value,
+    Variable,
+    call,
+    call_kernel,
+    loop,
+    repeat_while,
+    value_of,
+    when,
+    where,
+)
 from perceptron_lab.stopping import RUNNING
 
 ROUND_SAMPLES = 2**14  # the most in a round of several epochs, so that its orders stay in the cache
@@ -16,27 +28,30 @@ STREAMS_AT_ONCE = 8  # the fewest whose orders there is room for
 OVERREAD = 8  # entries past the end of an order that a screened epoch may read
 MEMBERS = 2**10  # room for the lanes and viewers of one call's blocks
 
-# A tier is a kind of block, as a row of numbers.
-KERNEL, LANES, VIEWERS, FEWEST, BLOCKS = range(5)
+# A tier is a kind of block, as a row of numbers. It is used for FEWEST models or more, and called with up to BLOCKS.
+KERNEL, LANES, VIEWERS, FEWEST, BLOCKS = TIER_FIELDS = range(5)
 
-
-class Kernels(NamedTuple):
-    """Compiled kernels, by address. An address of 0 means that the kernel is not needed."""
-
-    tiers: np.ndarray  # widest first. A tier is used for FEWEST models or more, and called with up to BLOCKS
-    alone: int  # for one model, where the last tier has more lanes than that
-    screened: int
-    fill_orders: int
-    frame: int
+# `alone`, `screened` and `fill_orders` are kernels' addresses, or 0 where one is not needed.
+PACKING = Frame(
+    int64="tiers draw key status recent cancelled members filled",
+    float64="costs",
+    size="tier_count alone screened fill_orders frame samples first last shortest_round longest_round "
+    "scratch orders order_room shelves shelf_count shelf_bytes",
+)
 
 
 class Costs(NamedTuple):
     """In cycles, roughly. They choose between kernels that give the same bits."""
 
-    mistake: float  # when screened
-    refresh: float  # for each sample, when a model comes to be screened
-    step_in_lanes: float
-    step_alone: float
+    mistake: Any  # when screened
+    refresh: Any  # for each sample, when a model comes to be screened
+    step_in_lanes: Any
+    step_alone: Any
+
+    def affordable_mistakes(self, xp: Any, samples: Any, sharing: Any, epochs_run: Any) -> Any:
+        """In an epoch, below which screening gains. A refresh is likely to serve as many epochs as have been run."""
+        step = xp.where(sharing > 3, self.step_in_lanes, self.step_alone)
+        return samples * (step - self.refresh / epochs_run) / self.mistake
 
 
 class Work(NamedTuple):
@@ -51,21 +66,18 @@ class Work(NamedTuple):
     cancelled: np.ndarray  # one flag, which the main thread sets when it stops waiting, as on Ctrl-C
 
 
-class Room(NamedTuple):
-    """One thread's working memory."""
-
-    scratch: np.ndarray
-    orders: np.ndarray
-    shelves: np.ndarray  # [model mod their number, place]: for screening
-    members: np.ndarray  # [tier, MEMBERS]: the blocks that wait for a call
-    filled: np.ndarray  # [tier]: how many of those blocks' viewers have their models
-
-    @classmethod
-    def of_size(cls, scratch_bytes: int, order_entries: int, shelves: int, shelf_size: int, tiers: int) -> "Room":
-        orders = np.zeros(order_entries + OVERREAD, np.int32)
-        members = np.empty((tiers + 1, MEMBERS), np.int64)
-        kept = aligned_zeros((shelves, shelf_size), np.float32)
-        return cls(aligned_zeros((scratch_bytes,), np.uint8), orders, kept, members, np.zeros(tiers, np.int64))
+def thread_memory(scratch_bytes: int, order_entries: int, shelves: int, shelf_size: int, tiers: int) -> dict[str, Any]:
+    """The entries of `PACKING` that each thread has of its own."""
+    return {
+        "scratch": aligned_zeros((scratch_bytes,), np.uint8),
+        "orders": np.zeros(order_entries + OVERREAD, np.int32),
+        "order_room": order_entries,
+        "shelves": aligned_zeros((shelves, shelf_size), np.float32),  # [model mod their number, place]: for screening
+        "shelf_count": shelves,
+        "shelf_bytes": 4 * shelf_size,
+        "members": np.empty((tiers + 1, MEMBERS), np.int64),  # the blocks that wait for a call, and a screened one
+        "filled": np.zeros(tiers, np.int64),  # how many of those blocks' viewers have their models
+    }
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -74,87 +86,98 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 :][: memory.size - 64].view(dtype).reshape(shape)
 
 
-@register_jitable
 def longest_round(samples: int) -> int:
     return max(1, ROUND_SAMPLES // samples)
 
 
-@register_jitable
-def affordable_mistakes(costs: Costs, samples: int, sharing: int, epochs_run: int) -> float:
-    """In an epoch, below which screening gains. A refresh is likely to serve as many epochs as have been run."""
-    step = costs.step_in_lanes if sharing > 3 else costs.step_alone
-    return samples * (step - costs.refresh / epochs_run) / costs.mistake
-
-
-def _call_kernel(typing: Any, address: Any, scratch: Any, a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
-        builder.call(builder.inttoptr(arguments[0], KERNEL_TYPE.as_pointer()), arguments[1:])
-
-    return numba.void(*[numba.int64] * 7), generate
-
-
-call_kernel: Any = intrinsic(_call_kernel)
-
-
-@numba.njit(nogil=True, cache=True)
-def run_models(kernels: Kernels, costs: Costs, work: Work, room: Room, live: np.ndarray) -> None:
-    """Take the models through the work's epochs, in rounds. `live` is overwritten."""
-    tiers, members, filled, samples = kernels.tiers, room.members, room.filled, work.samples
-    count, first, longest = len(live), work.first, longest_round(samples)
-    lone, scratch = members[len(tiers)], np.int64(room.scratch.ctypes.data)
-
-    def flush(tier: int, last: int) -> None:
-        lanes, viewers, kernel = tiers[tier, LANES], tiers[tier, VIEWERS], tiers[tier, KERNEL]
-        if filled[tier] == 1 and viewers > 1:
-            kernel, members[tier, 1] = kernels.alone, members[tier, lanes]
-        if filled[tier] and not work.cancelled[0]:
-            listed = np.int64(members.ctypes.data) + tier * members.strides[0]
-            call_kernel(kernel, scratch, kernels.frame, listed, -(-filled[tier] // viewers), first, last)
-        filled[tier] = 0
-
-    while count and first < work.last and not work.cancelled[0]:
+def run_models(unused: Value, address: Value, models: Value, size: Value, *rest: Value) -> None:
+    """The kernel that takes some models through the work's epochs, in rounds. Their list is overwritten."""
+    work, live = PACKING.unpack(address, "float64"), Memory(models, INT64)
+    count, first = Variable(size), Variable(work.first)
+    with repeat_while(lambda: (count.value > 0) & (first.value < work.last) & (work.cancelled[0] == 0)):
         # Rounds grow with the epochs run, so lanes idle for only a small share of a model's time.
-        last = min(work.last, first + min(longest, max(work.shortest_round, first // 4)))
-        begin, used, entries = 0, 0, (last - first) * samples * (kernels.fill_orders != 0)
-        while begin < count:
-            draw, key, end = work.draw[live[begin]], work.key[live[begin]], begin + 1
-            while end < count and work.draw[live[end]] == draw and work.key[live[end]] == key:
-                end += 1
-            order = np.int64(room.orders.ctypes.data) + 4 * used
-            if entries:
-                call_kernel(kernels.fill_orders, 0, order, key, samples, first, last)
+        epochs = call("smin", work.longest_round, call("smax", work.shortest_round, first.value // 4))
+        last = call("smin", work.last, first.value + epochs)
+        Round(work, live, first.value, last).run(count.value)
+        still_running = Variable(value_of(0, INT64))
+        with loop(0, count.value, rolled=True) as index:
+            live[still_running.value] = model = live[index]
+            still_running.value += (work.status[model] == RUNNING).to(INT64)
+        count.value, first.value = still_running.value, last
 
-            if kernels.screened:
-                affordable = affordable_mistakes(costs, samples, end - begin, first)
-                for index in range(begin, end):
-                    if work.recent[live[index]] < affordable and not work.cancelled[0]:
-                        shelf = room.shelves[live[index] % len(room.shelves)]
-                        lone[0], lone[1], lone[2] = live[index], order, shelf.ctypes.data
-                        call_kernel(kernels.screened, scratch, kernels.frame, lone.ctypes.data, 1, first, last)
-                        live[index], live[begin] = live[begin], live[index]
-                        begin += 1
 
-            for tier in range(len(tiers)):
-                lanes, viewers = tiers[tier, LANES], tiers[tier, VIEWERS]
-                while end - begin >= tiers[tier, FEWEST]:
-                    block, viewer = divmod(filled[tier], viewers)
-                    taken, at = min(lanes // viewers, end - begin), block * (lanes + viewers)
-                    for lane in range(viewer, lanes):  # the last model fills the lanes that nobody else takes
-                        members[tier, at + lane] = live[begin + min(lane - viewer, taken - 1)]
-                    for later in range(viewer, viewers):
-                        members[tier, at + lanes + later] = order
-                    begin, filled[tier] = begin + taken, filled[tier] + 1
-                    if filled[tier] == tiers[tier, BLOCKS] * viewers:
-                        flush(tier, last)
+class Round:
+    def __init__(self, work: SimpleNamespace, live: Memory, first: Value, last: Value):
+        self.work, self.live, self.first, self.last = work, live, first, last
 
-            used += entries
-            if begin == count or used + entries + OVERREAD > len(room.orders):
-                for tier in range(len(tiers)):
-                    flush(tier, last)
-                used = 0
+    def run(self, count: Value) -> None:
+        """A group at a time: the models that see the same samples."""
+        work, live = self.work, self.live
+        begin, used = Variable(value_of(0, INT64)), Variable(value_of(0, INT64))
+        entries = where(work.fill_orders != 0, (self.last - self.first) * work.samples, 0)
+        with repeat_while(lambda: begin.value < count):
+            leader, end, order = live[begin.value], Variable(begin.value + 1), work.orders + 4 * used.value
 
-        still_running = 0
-        for index in range(count):
-            live[still_running] = live[index]
-            still_running += work.status[live[index]] == RUNNING
-        count, first = still_running, last
+            def is_alike() -> Value:
+                model = live[call("smin", end.value, count - 1)]
+                return (
+                    (end.value < count)
+                    & (work.draw[model] == work.draw[leader])
+                    & (work.key[model] == work.key[leader])
+                )
+
+            with repeat_while(is_alike):
+                end.value += 1
+            with when(entries != 0):
+                call_kernel(work.fill_orders, 0, order, work.key[leader], work.samples, self.first, self.last)
+            with when(work.screened != 0):
+                self.screen(begin, end.value, order)
+            with loop(0, work.tier_count, rolled=True) as tier:
+                self.seat(tier, begin, end.value, order)
+            used.value += entries
+            with when((begin.value == count) | (used.value + entries > work.order_room)):
+                with loop(0, work.tier_count, rolled=True) as tier:
+                    self.flush(tier)
+                used.value = 0
+
+    def screen(self, begin: Variable, end: Value, order: Value) -> None:
+        """Train those of a group that make few mistakes, and move `begin` past them."""
+        work, live, lone = self.work, self.live, self.work.members + self.work.tier_count * MEMBERS
+        costs = Costs(*(work.costs[index] for index in range(len(Costs._fields))))
+        affordable = costs.affordable_mistakes(
+            SimpleNamespace(where=where), work.samples, end - begin.value, self.first
+        )
+        with loop(begin.value, end, rolled=True) as index:
+            model = live[index]
+            with when((work.recent[model].to(FLOAT64) < affordable) & (work.cancelled[0] == 0)):
+                lone[0], lone[1], lone[2] = model, order, work.shelves + model % work.shelf_count * work.shelf_bytes
+                call_kernel(work.screened, work.scratch, work.frame, lone.address, 1, self.first, self.last)
+                live[index], live[begin.value] = live[begin.value], model
+                begin.value += 1
+
+    def seat(self, tier: Value, begin: Variable, end: Value, order: Value) -> None:
+        """Put a group's models into this tier's blocks, for as long as there are enough of them."""
+        work, fields = self.work, self.work.tiers + tier * len(TIER_FIELDS)
+        lanes, viewers = fields[LANES], fields[VIEWERS]
+        with repeat_while(lambda: end - begin.value >= fields[FEWEST]):
+            viewer, taken = work.filled[tier] % viewers, call("smin", lanes // viewers, end - begin.value)
+            block = work.members + (tier * MEMBERS + work.filled[tier] // viewers * (lanes + viewers))
+            with loop(viewer, lanes, rolled=True) as lane:  # the last model fills the lanes that nobody else takes
+                block[lane] = self.live[begin.value + call("smin", lane - viewer, taken - 1)]
+            with loop(viewer, viewers, rolled=True) as later:
+                block[lanes + later] = order
+            begin.value += taken
+            work.filled[tier] += 1
+            with when(work.filled[tier] == fields[BLOCKS] * viewers):
+                self.flush(tier)
+
+    def flush(self, tier: Value) -> None:
+        work, fields, members = self.work, self.work.tiers + tier * len(TIER_FIELDS), self.work.members + tier * MEMBERS
+        is_alone = (work.filled[tier] == 1) & (fields[VIEWERS] > 1)
+        with when(is_alone):
+            members[1] = members[fields[LANES]]
+        with when((work.filled[tier] > 0) & (work.cancelled[0] == 0)):
+            kernel = where(is_alone, work.alone, fields[KERNEL])
+            blocks = (work.filled[tier] + fields[VIEWERS] - 1) // fields[VIEWERS]
+            call_kernel(kernel, work.scratch, work.frame, members.address, blocks, self.first, self.last)
+        work.filled[tier] = 0

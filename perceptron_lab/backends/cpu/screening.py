@@ -13,7 +13,7 @@ from perceptron_lab import optimum, rules
 from perceptron_lab.backends.contract import Leg, Method, State
 from perceptron_lab.backends.cpu.block import Block
 from perceptron_lab.backends.cpu.layouts import is_narrow
-from perceptron_lab.backends.cpu.packing import OVERREAD, Costs, affordable_mistakes, aligned_zeros
+from perceptron_lab.backends.cpu.packing import OVERREAD, Costs, aligned_zeros
 from perceptron_lab.backends.cpu.steps import Blocks, Epoch, is_mistake_driven, overlap
 from perceptron_lab.backends.cpu.vectors import (
     FLOAT32,
@@ -52,7 +52,7 @@ def can_screen(method: Method, train: Samples) -> bool:
 def is_worth_a_gram(train: Samples, state: State, leg: Leg, costs: Costs) -> bool:
     """Whether enough training lies ahead of models that would gain by screening."""
     draws, samples = train.y.shape
-    affordable = affordable_mistakes(costs, samples, len(leg.live) // draws, leg.last)
+    affordable = costs.affordable_mistakes(np, samples, len(leg.live) // draws, leg.last)
     epochs_to_repay = draws * (samples + 60)  # as even a tiny Gram matrix takes a call to make
     return np.count_nonzero(state.recent[leg.live] < affordable) * (leg.last - leg.first) >= epochs_to_repay
 

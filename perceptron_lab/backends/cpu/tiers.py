@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba.core.registry import cpu_target
 
 from perceptron_lab import rules
 from perceptron_lab.backends.contract import Method, Scoring
+from perceptron_lab.backends.cpu.compiler import cpu_features
 from perceptron_lab.backends.cpu.layouts import Lanes, Layout, Strip, is_narrow
 from perceptron_lab.backends.cpu.packing import Costs
 
@@ -29,8 +29,7 @@ class Tier:
 
 
 def register_lanes(scoring: Scoring) -> int:
-    features = cpu_target.target_context.codegen().magic_tuple()[2]
-    return (64 if "+avx512f" in features else 32) // np.dtype(scoring.dtype).itemsize
+    return (64 if "+avx512f" in cpu_features() else 32) // np.dtype(scoring.dtype).itemsize
 
 
 def alone(scoring: Scoring) -> Layout:

@@ -1,6 +1,6 @@
 """Vector registers as Python values.
 
-Numba's own loops leave vectorising to LLVM's guesswork, which reaches half of the machine's speed. Here a kernel
+Plain loops leave vectorising to LLVM's guesswork, which reaches half of the machine's speed. Here a kernel
 is a Python function that runs once, at compile time, on `Value`s: each operation on them emits one LLVM
 instruction of explicit width, for whatever CPU this is. So a Python `for` or `if` is unrolled or decided while
 compiling, and `loop` and `when` are their run-time forms.
@@ -12,11 +12,11 @@ from contextvars import ContextVar
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
 BOOL, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 FLOAT32, FLOAT64 = ir.FloatType(), ir.DoubleType()
 ADDRESS = ir.PointerType(ir.IntType(8))
+KERNEL_TYPE = ir.FunctionType(ir.VoidType(), [INT64] * 6)
 KINDS = {"int32": INT32, "int64": INT64, "float32": FLOAT32, "float64": FLOAT64}
 BITS = {BOOL: 1, INT32: 32, INT64: 64, FLOAT32: 32, FLOAT64: 64}
 _WIDENING = [BOOL, INT32, INT64, FLOAT32, FLOAT64]
@@ -62,7 +62,7 @@ class Value:
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
     __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", flipped=True)
     __truediv__, __rtruediv__ = _arithmetic("sdiv", "fdiv"), _arithmetic("sdiv", "fdiv", flipped=True)
-    __floordiv__ = _arithmetic("udiv")  # of numbers that are not negative
+    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")  # of numbers that are not negative
     __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
@@ -162,8 +162,20 @@ def call(name: str, *operands: Any) -> Value:
     first = values[0]
     suffix = f"{f'v{first.lanes}' if first.lanes else ''}{'f' if first.is_float else 'i'}{BITS[first.kind]}"
     signature = ir.FunctionType(first.ir.type, [first.ir.type] * len(values))
-    function = cgutils.get_or_insert_function(builder.get().module, signature, f"llvm.{name}.{suffix}")
+    module, name = builder.get().module, f"llvm.{name}.{suffix}"
+    function = module.globals.get(name) or ir.Function(module, signature, name)
     return Value(builder.get().call(function, [each.ir for each in values]))
+
+
+def call_kernel(address: Value, *arguments: Any) -> None:
+    kernel = builder.get().inttoptr(address.ir, KERNEL_TYPE.as_pointer())
+    builder.get().call(kernel, [value_of(each, INT64).ir for each in arguments])
+
+
+def _on_stack(kind: ir.Type, count: int = 1) -> ir.Value:
+    """In the entry block, where LLVM can turn it into registers."""
+    with builder.get().goto_entry_block():
+        return builder.get().alloca(kind, count)
 
 
 def fma(a: Any, b: Any, c: Any) -> Value:
@@ -181,7 +193,7 @@ class Memory:
 
     @classmethod
     def on_stack(cls, kind: ir.Type, count: int) -> "Memory":
-        return cls(cgutils.alloca_once(builder.get(), kind, count), kind)
+        return cls(_on_stack(kind, count), kind)
 
     def __add__(self, offset: Any) -> "Memory":
         return Memory(builder.get().gep(self.pointer, [value_of(offset, INT64).to(INT64).ir]), self.kind)
@@ -198,7 +210,15 @@ class Memory:
         builder.get().store(value.ir, self._at(index, value.lanes), align=BITS[self.kind] // 8)
 
     def copy_from(self, other: "Memory", size: int) -> None:
-        cgutils.raw_memmove(builder.get(), self.pointer, other.pointer, INT64(size), 1)
+        emit = builder.get()
+        move = emit.module.declare_intrinsic("llvm.memmove", [ADDRESS, ADDRESS, INT64])
+        emit.call(
+            move, [*(emit.bitcast(each.pointer, ADDRESS) for each in (self, other)), value_of(size, INT64).ir, BOOL(0)]
+        )
+
+    @property
+    def address(self) -> Value:
+        return Value(builder.get().ptrtoint(self.pointer, INT64))
 
     def _at(self, index: Any, lanes: int) -> ir.Value:
         return builder.get().bitcast((self + index).pointer, _shaped(self.kind, lanes).as_pointer())
@@ -208,7 +228,7 @@ class Variable:
     """A value that changes in a `loop` or `when`. LLVM keeps it in a register."""
 
     def __init__(self, initial: Value):
-        self._slot, self._like = cgutils.alloca_once(builder.get(), initial.ir.type), initial
+        self._slot, self._like = _on_stack(initial.ir.type), initial
         self.value = initial
 
     @property
@@ -224,10 +244,10 @@ class Variable:
 @contextmanager
 def loop(start: Any, stop: Any, step: Any = 1, rolled: bool = False) -> Iterator[Value]:
     """A `rolled` loop is left as it is: LLVM would spend long on unrolling it, and gain nothing."""
-    emit, bounds = builder.get(), (value_of(each, INT64).ir for each in (start, stop, step))
-    with cgutils.for_range_slice(emit, *bounds) as (index, _):
-        yield Value(index)
-        last_block = emit.block
+    emit, index = builder.get(), Variable(value_of(start, INT64))
+    with repeat_while(lambda: index.value < stop):
+        yield (now := index.value)
+        index.value, last_block = Value(emit.add(now.ir, value_of(step, INT64).ir, flags=["nsw"])), emit.block
     if rolled:
         hints = [
             emit.module.add_metadata([hint]) for hint in ("llvm.loop.unroll.disable", "llvm.loop.disable_nonforced")

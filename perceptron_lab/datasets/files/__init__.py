@@ -1,4 +1,4 @@
-"""The user's data files as sheets."""
+"""The user's data files as tables."""
 
 from perceptron_lab.datasets.files.reading import read_files
 

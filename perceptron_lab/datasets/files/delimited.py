@@ -1,88 +1,144 @@
-"""Delimited text, as a sheet."""
+"""Delimited text, as a table. Arrow splits every file into cells of text, whatever its size."""
 
 import csv
+import io
 import itertools
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from perceptron_lab.datasets.files.dialect import Content, Dialect, find_dialect
-from perceptron_lab.datasets.files.parsing import parse_table
-from perceptron_lab.datasets.options import Reading
-from perceptron_lab.datasets.sheet import Column, Sheet, counted, default_name, require_memory
+from perceptron_lab.datasets.files.dialect import Dialect, extent, find_dialect, split_rows
+from perceptron_lab.datasets.options import FileLayout
+from perceptron_lab.datasets.tabular import cells
+from perceptron_lab.datasets.tabular.table import Column, Table, require_memory
 from perceptron_lab.errors import InputError
+from perceptron_lab.text import counted
 
 
-def read_delimited(source: str, content: Content, reading: Reading, path: Path | None = None) -> Sheet:
-    """`path` is a file that holds exactly the content, if there is one."""
+def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
+    """`content` is in UTF-8."""
     try:
-        dialect = find_dialect(source, content, reading)
-        table = parse_table(source, content, dialect, path)
+        dialect = find_dialect(source, content, layout)
+        texts = _cells(source, content, dialect)
     except csv.Error as error:
         raise InputError(f"{source} cannot be split into fields ({error}). Look for an unclosed quote.") from None
-    names = dialect.names or [""] * dialect.width
-    matrix, columns = _columns(source, table, [name or default_name(i) for i, name in enumerate(names)], dialect)
-    while columns and not names[len(columns) - 1] and columns[-1].absent().all():  # trailing separators
+    names, columns = dialect.names or [""] * dialect.width, texts.columns
+    while columns and not names[len(columns) - 1] and _is_blank(columns[-1]):  # trailing separators
         columns.pop()
-    row_numbers = np.arange(dialect.data_start + 1, dialect.data_start + 1 + table.num_rows)
-    sheet = Sheet(source, tuple(columns), row_numbers, bool(dialect.names), matrix=matrix[:, : len(columns)])
-    _refuse_swallowed_rows(sheet, dialect)
-    if dialect.title_rows:
-        sheet = sheet.with_note(f"{counted(dialect.title_rows, 'row')} above the table skipped")
-    return _without_empty_rows(sheet)
+    require_memory(source, len(texts), len(columns))
+    by_column = np.empty((len(columns), len(texts)))
+    with ThreadPoolExecutor() as pool:
+        worded = pool.map(_convert, columns, by_column, itertools.repeat(dialect.decimal))
+        apart = {index: column for index, column in enumerate(worded) if column}
+    found = {"header": bool(dialect.names), "skip_rows": dialect.data_start - bool(dialect.names)}
+    table = Table(
+        source,
+        by_column.T,
+        apart,
+        names[: len(columns)] if dialect.names else (),
+        row_numbers=dialect.data_start + 1 + np.arange(len(texts)),
+        row_word="row",
+        may_hold_ids=True,
+        notes=(f"{counted(dialect.title_rows, 'row')} above the table skipped",) * bool(dialect.title_rows),
+        questions=dialect.questions,
+        layout=found | {"separator": dialect.separator, "decimal": dialect.decimal},
+    )
+    _refuse_swallowed_rows(table, dialect)
+    return _without_empty_rows(table)
 
 
-def _columns(source: str, table: Any, names: list[str], dialect: Dialect) -> tuple[np.ndarray, list[Column]]:
-    """The numeric columns before the first other one, or the last, lie in one matrix: most often the features."""
+def _cells(source: str, content: bytes, dialect: Dialect) -> Any:
+    """An Arrow table with a row for each row of the data, empty ones too, so that their numbers are known."""
     import pyarrow as pa
+    from pyarrow import csv as arrow_csv
 
-    width = len(list(itertools.takewhile((pa.int64(), pa.float64()).__contains__, table.schema.types[:-1])))
-    require_memory(source, table.num_rows, width)
-    matrix = np.empty((table.num_rows, width))
-    # Not a power of two, or a batch's columns would evict each other from the cache.
-    batches = table.select(range(width)).to_batches(max(1000, 150_000 // width)) if width else []
+    def split(content: bytes) -> Any:
+        names, has_quotes = list(map(str, range(dialect.width))), b'"' in content
+        block_size = 2**20 * min(16, 1 + dialect.width // 50)  # each column pays for each block
+        return arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(column_names=names, skip_rows_after_names=dialect.data_start, block_size=block_size),
+            arrow_csv.ParseOptions(
+                delimiter=dialect.separator,
+                quote_char=has_quotes and '"',
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=cells.MISSING_MARKS,
+                strings_can_be_null=True,
+            ),
+        )
 
-    def copy(batch: Any, end: int) -> None:
-        matrix[end - len(batch) : end] = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    if dialect.separator == " ":
+        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
+    elif b'"' in content and f'{dialect.separator} "'.encode() in content:  # Arrow would keep such quotes in the value
+        content = _evened(source, content, dialect)
+    try:
+        return split(content)
+    except pa.ArrowInvalid:
+        return split(_evened(source, content, dialect))
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        others = pool.map(_column, names[width:], table.columns[width:], itertools.repeat(dialect.decimal))
-        list(pool.map(copy, batches, itertools.accumulate(map(len, batches))))
-    return matrix, [*map(Column, names, matrix.T), *others]
+
+def _evened(source: str, content: bytes, dialect: Dialect) -> bytes:
+    """The file with as many fields in each row, where only empty ones are lacking or to spare."""
+    text, width = io.StringIO(), dialect.width
+    writer = csv.writer(text, delimiter=dialect.separator)
+    writer.writerows([[""] * width] * dialect.data_start)
+    for index, row in itertools.islice(enumerate(split_rows(content, dialect.separator)), dialect.data_start, None):
+        if len(row) != width and extent(row) and not dialect.filled_width <= extent(row) <= width:
+            raise InputError(
+                f"{source}, row {index + 1}: '{cells.tidy(dialect.separator.join(row))[:60]}' has "
+                f"{counted(len(row), 'field')}, where other rows have {width}. Correct or remove it; "
+                "a value that holds the separator needs quotes, and dataset.skip_rows skips rows at the top."
+            )
+        writer.writerow([*row, *[""] * width][:width])
+    writer.writerow([""] * width)  # Arrow refuses a file without rows
+    return text.getvalue().encode()
 
 
-def _column(name: str, values: Any, decimal: str) -> Column:
+def _is_blank(texts: Any) -> bool:
+    return all(not (cell or "").strip() for part in (texts[:1], texts) for cell in (part.unique().to_pylist()))
+
+
+def _convert(texts: Any, numbers: np.ndarray, decimal: str) -> Column | None:
+    """Fills in a column's numbers. If it has more than numbers and gaps, gives it with its words."""
     import pyarrow as pa
+    import pyarrow.compute as pc
 
-    if values.type in (pa.int64(), pa.float64(), pa.null()):
-        return Column(name, values.cast(pa.float64(), safe=False).to_numpy())
-    if not pa.types.is_dictionary(values.type):
-        values = values.cast(pa.large_string()).dictionary_encode()
-    encoded = values.combine_chunks()
-    column = Column.of_words(name, encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy(), decimal)
-    only_numbers = not column.nominal and np.array_equal(np.isnan(column.numbers), column.absent())
-    return Column(name, column.numbers) if only_numbers else column
+    # Arrow's cast is only a quick way to what `cells.to_number` gives, where all cells are plain.
+    plain = texts if decimal == "." else pc.replace_substring(pc.replace_substring(texts, ".", "x"), ",", ".")
+    for attempt in (lambda: plain, lambda: pc.utf8_trim_whitespace(plain)):
+        try:
+            numbers[:] = attempt().cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            continue
+        if np.count_nonzero(np.isnan(numbers)) == texts.null_count:
+            return None
+    encoded = texts.dictionary_encode().combine_chunks()
+    column = Column.of_words(encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy(), decimal)
+    numbers[:] = column.numbers
+    return column if column.nominal or not np.array_equal(np.isnan(numbers), column.absent()) else None
 
 
-def _refuse_swallowed_rows(sheet: Sheet, dialect: Dialect) -> None:
+def _refuse_swallowed_rows(table: Table, dialect: Dialect) -> None:
     """A quote that is never closed takes the following rows into its cell."""
-    for index, column in enumerate(sheet.columns):
+    for index, column in table.apart.items():
         for code, word in enumerate(column.words):
             if "\n" in word and word.partition("\n")[2].count(dialect.separator) >= dialect.width - 1:
-                row = int(np.argmax(column.codes == code))
-                raise InputError(
-                    f"{sheet.place(row)}, {sheet.title(index)}: a quote is not closed. Close or remove it."
-                )
+                place = table.place(int(np.argmax(column.codes == code)))
+                raise InputError(f"{place}, {table.title(index)}: a quote is not closed. Close or remove it.")
 
 
-def _without_empty_rows(sheet: Sheet) -> Sheet:
-    empty = np.flatnonzero(sheet.columns[-1].absent()) if sheet.columns else np.arange(len(sheet))
-    for column in sheet.columns:
-        empty = empty[column.take(empty).absent()]
-    filled = np.ones(len(sheet), dtype=bool)
+def _without_empty_rows(table: Table) -> Table:
+    empty = np.arange(len(table))
+    for index in reversed(range(table.width)):
+        empty = empty[table.column(index).take(empty).absent()]
+    filled = np.ones(len(table), dtype=bool)
     filled[empty] = False
     if between := np.count_nonzero(~np.trim_zeros(filled)) if len(empty) else 0:
-        sheet = sheet.with_note(f"{counted(int(between), 'empty row')} skipped")
-    return sheet.keep(filled)
+        table = table.with_note(f"{counted(int(between), 'empty row')} skipped")
+    return table.keep(filled)

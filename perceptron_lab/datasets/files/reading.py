@@ -5,50 +5,74 @@ import codecs
 import functools
 import gzip
 import hashlib
+import io
 import lzma
-import mmap
 import os
 import re
+import zipfile
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import IO, Any
 
-import numpy as np
+import psutil
 
 from perceptron_lab.datasets.files import formats
 from perceptron_lab.datasets.files.delimited import read_delimited
-from perceptron_lab.datasets.files.dialect import Content
-from perceptron_lab.datasets.options import FORMATS, Reading
-from perceptron_lab.datasets.sheet import Sheet
+from perceptron_lab.datasets.options import FileLayout, Options
+from perceptron_lab.datasets.tabular.in_memory import with_labels
+from perceptron_lab.datasets.tabular.table import Table, listed
 from perceptron_lab.errors import InputError, suggest
+from perceptron_lab.keys import FORMATS
+from perceptron_lab.text import pasteable
 
-UNPACKERS: dict[str, Callable[[Content], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-}
+UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 FORMAT_BY_SUFFIX = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "xlsx"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".npz", ".npy"], "npz"),
     ".arff": "arff",
+    ".mat": "mat",
 }
 PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
+IDX_START = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")
 LIBSVM_ROW = re.compile(rb"^[ \t]*[-+.,\deE]+[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deE]+(\s|$)", re.MULTILINE)
 ARFF_START = re.compile(rb"^\s*@relation\s", re.MULTILINE | re.IGNORECASE)
+WABBIT_ROW = re.compile(rb"[-+.\d ]*('\w+ ?)?\|\w* [^\s|]+(:[-+.\de]+| [^\s|]+)[^|\n]*\n")
 
 Stamp = tuple[Path, int, int]  # with its size and time, so that a changed file is read again
 
 
-def read_files(paths: Sequence[str], reading: Reading) -> tuple[list[Sheet], Mapping[str, str]]:
-    """A sheet for each file, training data first, and the SHA-256 of each by absolute path."""
+def read_files(options: Options) -> tuple[list[Table], Mapping[str, str]]:
+    """The training table, then any test table; and the SHA-256 of each file, by absolute path."""
     try:
-        return _read(tuple(_stamp(path) for path in paths), reading)
+        paths = [path for path in (options.path, options.test_path) if path]
+        found, hashes = _read(tuple(map(_stamp, paths)), options.layouts)
+        tables, keys = list(found), {"labels_path": options.labels_path, "test_labels_path": options.test_labels_path}
+        for index, (table, (key, path)) in enumerate(zip(found, keys.items(), strict=False)):
+            if path:
+                labels, its_hash = _read_labels(_stamp(path), len(table), options.layouts[index].encoding)
+                tables[index], hashes = with_labels(table, labels), {**hashes, **its_hash}
+            elif table.layout["format"] == "idx":
+                usual = paths[index].replace("images", "labels").replace("idx3", "idx1")
+                answer = f"dataset.{key}={usual if usual != paths[index] and Path(usual).exists() else 'FILE'}"
+                raise InputError(f"{table.source} holds no labels. Name their file: {pasteable([answer])}")
+        return tables, hashes
     except OSError as error:
-        raise InputError(f"Cannot read {error.filename or paths[0]}: {error.strerror or error}.") from None
+        raise InputError(f"Cannot read {error.filename or options.path}: {error.strerror or error}.") from None
     except MemoryError:
-        raise InputError(f"{paths[0]} does not fit in memory. Use fewer rows or columns.") from None
+        raise InputError(f"{options.path} does not fit in memory. Use fewer rows or columns.") from None
+
+
+def _read_labels(stamp: Stamp, rows: int, encoding: str) -> tuple[Table, Mapping[str, str]]:
+    """The number of rows tells whether the first is a header."""
+    layout = FileLayout(encoding=encoding, header=False, separator=",", skip_rows=0)
+    (table,), hashes = _read((stamp,), (layout,))
+    if len(table) == rows + 1 and table.column(0).words:
+        (table,), _ = _read((stamp,), (replace(layout, header=True),))
+    return table, hashes
 
 
 def _stamp(given: str) -> Stamp:
@@ -62,80 +86,87 @@ def _stamp(given: str) -> Stamp:
     return path, status.st_size, status.st_mtime_ns
 
 
-@functools.lru_cache(maxsize=2)
-def _read(stamps: tuple[Stamp, ...], reading: Reading) -> tuple[list[Sheet], Mapping[str, str]]:
+@functools.lru_cache(maxsize=4)
+def _read(stamps: tuple[Stamp, ...], layouts: tuple[FileLayout, ...]) -> tuple[list[Table], Mapping[str, str]]:
     paths = [path for path, _, _ in stamps]
-    contents = [_mapped(path) if size else path.read_bytes() for path, size, _ in stamps]
+    contents = [path.read_bytes() for path in paths]
     with ThreadPoolExecutor(1) as pool:
         digests = pool.map(lambda content: hashlib.sha256(content).hexdigest(), contents)
-        sheets = _parse(paths, contents, reading)
-        return sheets, dict(zip(map(str, paths), digests, strict=True))
+        return _parse(paths, contents, layouts), dict(zip(map(str, paths), digests, strict=True))
 
 
-def _mapped(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-
-def _parse(paths: Sequence[Path], contents: Sequence[Content], reading: Reading) -> list[Sheet]:
+def _parse(paths: Sequence[Path], contents: Sequence[bytes], layouts: Sequence[FileLayout]) -> list[Table]:
     sources = [path.name for path in paths]
     if len(set(sources)) < len(set(paths)):
         sources = [str(path) for path in paths]
-    kinds, unpacked = zip(*map(functools.partial(_unpack, reading.format), paths, contents), strict=True)
+    kinds, unpacked = zip(*map(_recognise, paths, contents, layouts), strict=True)
     if "libsvm" in kinds:
-        return formats.read_libsvm(sources, unpacked)
-    sheets = []
-    for part, path, source, kind, content in zip(("train", "test"), paths, sources, kinds, unpacked, strict=False):
+        return [replace(table, layout={"format": "libsvm"}) for table in formats.read_libsvm(sources, unpacked)]
+    tables = []
+    for part, source, kind, content, layout in zip(("train", "test"), sources, kinds, unpacked, layouts, strict=False):
         match kind:
-            case "arff":
-                sheets.append(formats.read_arff(source, content))
-            case "parquet":
-                sheets.append(formats.read_parquet(source, content))
-            case "npz":
-                sheets.append(formats.read_npz(source, content, part))
-            case "xlsx":
-                sheets.append(formats.read_workbook(source, content, reading))
+            case "text" | "xlsx":
+                table = (read_delimited if kind == "text" else formats.read_workbook)(source, content, layout)
+            case "npz" | "mat":
+                table = (formats.read_npz if kind == "npz" else formats.read_mat)(source, content, part)
             case _:
-                sheets.append(
-                    read_delimited(source, content, reading, path if isinstance(content, mmap.mmap) else None)
+                table = {"arff": formats.read_arff, "parquet": formats.read_parquet, "idx": formats.read_idx}[kind](
+                    source, content
                 )
-    return sheets
+        tables.append(replace(table, layout={**table.layout, "format": kind}))
+    return tables
 
 
-def _unpack(kind: str | None, path: Path, content: Content) -> tuple[str, Content]:
-    """The file's format, and its bytes without compression or byte-order mark."""
-    suffix = path.suffix.lower()
-    if suffix in UNPACKERS:
-        try:
-            content = UNPACKERS[suffix](content)
-        except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
-            raise InputError(f"{path.name} is not a whole {suffix} file ({error}). Fetch it again.") from None
-        suffix = Path(path.stem).suffix.lower()
-    if kind is None and suffix in PICKLES:
+def _recognise(path: Path, content: bytes, layout: FileLayout) -> tuple[str, bytes]:
+    """The file's format, and its bytes: unpacked, and in UTF-8 if they are text."""
+    suffix, content = _unpack(path, content)
+    if layout.format is None and suffix in PICKLES:
         raise InputError(f"{path.name} is a pickle, which can run code when opened. Save it as CSV, Parquet or npz.")
     if not content:
         raise InputError(f"{path.name} is empty.")
-    kind = kind or FORMAT_BY_SUFFIX.get(suffix)
-    if kind in ("parquet", "xlsx", "npz"):
-        return kind, content
-    if (flaw := _first_flaw(content)) >= 0:
-        line = content[:flaw].count(b"\n") + 1
+    kind = layout.format or FORMAT_BY_SUFFIX.get(suffix) or ("idx" if IDX_START.match(content) else None)
+    if kind not in (None, "text", "libsvm", "arff"):
+        return str(kind), content
+    says_utf_16 = content.startswith((codecs.BOM_LE, codecs.BOM_BE))
+    if layout.encoding == "utf-8" and b"\0" in content and not says_utf_16:
+        raise InputError(f"{path.name} is a binary file of no kind that can be read here: {', '.join(FORMATS)}.")
+    try:
+        content = content.decode(layout.encoding).removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
-            f"{path.name} is not UTF-8 text (line {line}). Save it as UTF-8 ('CSV UTF-8' in Excel), "
-            f"or name its format with dataset.format: {', '.join(FORMATS)}."
-        )
-    if content[:3] == codecs.BOM_UTF8:
-        content = content[3:]
+            f"{path.name} is not text in {layout.encoding} (line {line}). Name its encoding, which for a file from "
+            f"Windows is likely to be: dataset.encoding={'utf-16' if says_utf_16 else 'cp1252'}"
+        ) from None
     start = content[:65536]
+    if not kind and WABBIT_ROW.match(start):
+        raise InputError(
+            f"{path.name} is in Vowpal Wabbit's format, which cannot be read here. Save it as LIBSVM or CSV."
+        )
     return kind or ("arff" if ARFF_START.search(start) else "libsvm" if LIBSVM_ROW.search(start) else "text"), content
 
 
-def _first_flaw(content: Content) -> int:
-    """Where the content stops being text, or -1. A parser might end a number at a zero byte."""
-    if np.frombuffer(content, np.int8).min() > 0:  # plain ASCII needs no second look
-        return -1
+def _unpack(path: Path, content: bytes) -> tuple[str, bytes]:
+    """With the suffix of what was inside."""
+    suffix = path.suffix.lower()
     try:
-        codecs.decode(content)
-    except UnicodeDecodeError as error:
-        return error.start
-    return content.find(b"\0")
+        if suffix in UNPACKERS:
+            return Path(path.stem).suffix.lower(), _within_memory(UNPACKERS[suffix](io.BytesIO(content)))
+        if suffix == ".zip":
+            archive = zipfile.ZipFile(io.BytesIO(content))
+            names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX/)", name)]
+            if len(names) != 1:
+                raise InputError(f"{path.name} holds {len(names)} files ({listed(names)}). Unpack it, and name one.")
+            return Path(names[0]).suffix.lower(), _within_memory(archive.open(names[0]))
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path.name} is not a whole {suffix} file ({error}). Fetch it again.") from None
+    return suffix, content
+
+
+def _within_memory(file: IO[bytes]) -> bytes:
+    pieces, room = [], psutil.virtual_memory().available // 4
+    while piece := file.read(2**24):
+        pieces.append(piece)
+        if (room := room - len(piece)) < 0:
+            raise MemoryError
+    return b"".join(pieces)

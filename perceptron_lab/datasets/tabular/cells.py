@@ -6,11 +6,11 @@ import re
 import unicodedata
 from typing import Any
 
-MISSING_MARKS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+MISSING_MARKS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "-nan", "NULL", "null")
 
-NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
+NUMBER = re.compile(r"(?i)[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)")
 # Meant as a number, but not safely read as one: 1,234.5  (3.0)  3.0-  $5  12%
-DRESSED_NUMBER = re.compile(r"[-+($€£ ]*\d[\d.,' ]*(e[+-]?\d+)?[-)%$€£ ]*", re.IGNORECASE)
+DRESSED_NUMBER = re.compile(r"(?i)[-+($€£ ]*\d[\d.,' ]*(e[+-]?\d+)?[-)%$€£ ]*")
 
 
 def tidy(cell: Any) -> str:
@@ -38,12 +38,17 @@ def looks_numeric(cell: Any) -> bool:
 
 
 def identity(cell: Any) -> str:
-    """What all spellings of one value share: `Yes`, `yes ` and `yes.`; `3`, `3.0` and the number 3."""
+    """The same for cells that surely mean the same: `yes` and `yes `; `3`, `3.0` and the number 3."""
     number = to_number(tidy(cell))
-    return (tidy(cell).casefold().rstrip(".") or ".") if math.isnan(number) else repr(number + 0.0)
+    return tidy(cell) if math.isnan(number) else repr(number + 0.0)
 
 
-def sort_key(cell: Any) -> tuple[float, str]:
+def likeness(cell: Any) -> str:
+    """The same for cells that may mean the same: `Yes`, `yes` and `yes.`."""
+    return identity(cell).casefold().rstrip(".") or "."
+
+
+def sort_key(cell: Any) -> tuple[float, str, str]:
     """Numbers by size, then words by alphabet."""
     number = to_number(cell)
-    return (math.inf if math.isnan(number) else number, identity(cell))
+    return math.inf if math.isnan(number) else number, likeness(cell), identity(cell)

@@ -10,7 +10,7 @@ from perceptron_lab.datasets.record import Outline, Samples, Streams
 
 
 @dataclass(frozen=True)
-class Table:
+class Textbook:
     x: np.ndarray
     y: np.ndarray
     classes: tuple[str, ...]
@@ -23,17 +23,17 @@ class Table:
         return Samples(self.x[None], self.y[None]), None
 
 
-def truth_table(bits: int, fires: Callable[[np.ndarray], np.ndarray]) -> Table:
+def truth_table(bits: int, fires: Callable[[np.ndarray], np.ndarray]) -> Textbook:
     """All inputs of 0s and 1s, counting up from 00..0. `fires` is given each one's number of 1s."""
     x = np.array(list(itertools.product((0.0, 1.0), repeat=bits)))
-    return Table(x, np.where(fires(x.sum(axis=1)), 1.0, -1.0), ("0", "1"))
+    return Textbook(x, np.where(fires(x.sum(axis=1)), 1.0, -1.0), ("0", "1"))
 
 
-TABLES: dict[str, Callable[..., Table]] = {
+TABLES: dict[str, Callable[..., Textbook]] = {
     "and": lambda: truth_table(2, lambda ones: ones == 2),
     "or": lambda: truth_table(2, lambda ones: ones > 0),
     "nand": lambda: truth_table(2, lambda ones: ones < 2),
     "xor": lambda: truth_table(2, lambda ones: ones == 1),
     "majority": lambda bits: truth_table(bits, lambda ones: ones > bits / 2),
-    "four_points": lambda: Table(np.array([[10.1], [1.9], [3.4], [1.1]]), np.array([10, 2, 3.5, 1]), ()),
+    "four_points": lambda: Textbook(np.array([[10.1], [1.9], [3.4], [1.1]]), np.array([10, 2, 3.5, 1]), ()),
 }

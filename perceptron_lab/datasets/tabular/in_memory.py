@@ -1,48 +1,48 @@
-"""Arrays, tensors, lists and DataFrames as sheets."""
+"""Arrays, tensors, lists and DataFrames as tables."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from perceptron_lab.datasets.sheet import Column, Sheet, default_name, require_memory
+from perceptron_lab.datasets.tabular.labels import from_one_hot
+from perceptron_lab.datasets.tabular.table import Column, Table, require_memory
 from perceptron_lab.errors import InputError
 
 
-def labelled_sheet(source: str, data: Any) -> Sheet:
+def labelled_table(source: str, data: Any) -> Table:
     """From a DataFrame that holds the label, or from a pair (X, y)."""
     if _is_frame(data):
-        return plain_sheet(source, data)
+        return plain_table(source, data)
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError(f"{source} must be a DataFrame or a pair (X, y), not {type(data).__name__}.")
-    sheet, y = plain_sheet(source, data[0]), data[1]
-    if not hasattr(y, "iloc") or _is_frame(y):
-        y = _to_numpy(source, y)
-        y = y[:, 0] if y.shape[1:] == (1,) else y
-    if y.shape != (len(sheet),):
-        raise InputError(f"{source}: X has {len(sheet):,} rows, so y needs one label for each, not shape {y.shape}.")
-    return sheet.with_label(_column(source, str(getattr(y, "name", None) or "y"), y))
+    labels = data[1].to_frame(data[1].name or "y") if hasattr(data[1], "to_frame") else data[1]
+    return with_labels(plain_table(source, data[0]), plain_table("y", labels))
 
 
-def plain_sheet(source: str, data: Any) -> Sheet:
+def with_labels(table: Table, labels: Table) -> Table:
+    """`labels` has one column, or one for each class."""
+    if len(labels) != len(table):
+        raise InputError(f"{table.source} has {len(table):,} rows, but {labels.source} has {len(labels):,} labels.")
+    if labels.width > 1:
+        return table.with_label(from_one_hot(labels, range(labels.width)), "y")
+    return table.with_label(labels.column(0), labels.names[0] if labels.names else "y")
+
+
+def plain_table(source: str, data: Any) -> Table:
     """From a DataFrame or an array. A vector is one column, and images are flattened."""
     if _is_frame(data):
-        named = list(data.columns) != list(range(data.shape[1]))
-        columns = tuple(
-            _column(source, str(name) if named else default_name(index), series)
-            for index, (name, series) in enumerate(data.items())
-        )
-        return Sheet(source, columns, np.arange(len(data)), named, row_word="row index")
+        names = [*map(str, data.columns)] if list(data.columns) != list(range(data.shape[1])) else []
+        return Table.of_columns(source, [_column(source, series) for _, series in data.items()], names)
     array = _to_numpy(source, data)
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{source} must hold rows of features, not an array of shape {array.shape}.")
     array = array.reshape(len(array), -1)
-    if array.dtype.kind in "biuf":
+    if array.dtype.kind in "iuf" or (array.dtype.kind == "b" and array.shape[1] > 1):
         if array.dtype != np.float64:
             require_memory(source, *array.shape)
-        return Sheet.of_matrix(source, np.require(array, np.float64, ["C", "ALIGNED", "WRITEABLE"]))
-    columns = tuple(_column(source, default_name(index), values) for index, values in enumerate(array.T))
-    return Sheet(source, columns, np.arange(len(array)), named=False, row_word="row index")
+        return Table(source, np.require(array, np.float64, ["C", "ALIGNED", "WRITEABLE"]))
+    return Table.of_columns(source, [_column(source, values) for values in array.T])
 
 
 def _is_frame(data: Any) -> bool:
@@ -64,21 +64,21 @@ def _to_numpy(source: str, data: Any) -> np.ndarray:
         raise InputError(f"{source} is not a table of values. Give rows that are all of one length.") from None
 
 
-def _column(source: str, name: str, values: Any) -> Column:
+def _column(source: str, values: Any) -> Column:
     """From a Series or a vector."""
     if values.dtype.kind in "iuf":
-        is_series = hasattr(values, "iloc")
-        return Column(name, values.to_numpy(float, na_value=np.nan) if is_series else values.astype(float))
+        return Column(values.to_numpy(float, na_value=np.nan) if hasattr(values, "iloc") else values.astype(float))
     import pandas as pd
 
     if values.dtype.kind == "c":
-        raise InputError(f"{source}: '{name}' holds complex numbers. Give real ones.")
+        raise InputError(f"{source} holds complex numbers. Give real ones.")
     try:
         codes, distinct = pd.factorize(values)
     except TypeError:
-        raise InputError(f"{source}: '{name}' holds lists or the like. Give one value a cell.") from None
-    words = [word.decode(errors="replace") if isinstance(word, bytes) else word for word in distinct.tolist()]
-    column = Column.of_words(name, words, codes)
+        raise InputError(f"{source} holds lists or the like. Give one value a cell.") from None
+    column = Column.of_words(
+        [w.decode(errors="replace") if isinstance(w, bytes) else w for w in distinct.tolist()], codes
+    )
     if values.dtype.kind == "b":
         return replace(column, nominal=False)
     return replace(column, nominal=True) if isinstance(values.dtype, pd.CategoricalDtype) else column

@@ -1,0 +1,122 @@
+"""From tables to examples: the chosen rows and columns as numbers, before any split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from perceptron_lab.datasets.options import Options
+from perceptron_lab.datasets.record import Samples
+from perceptron_lab.datasets.tabular import cells
+from perceptron_lab.datasets.tabular.gaps import is_heading, settle_gaps
+from perceptron_lab.datasets.tabular.interview import Interview
+from perceptron_lab.datasets.tabular.labels import Classes, from_one_hot, holds_classes, named_classes, settle_spellings
+from perceptron_lab.datasets.tabular.roles import Roles, assign_roles
+from perceptron_lab.datasets.tabular.schema import Schema
+from perceptron_lab.datasets.tabular.table import FEW_VALUES, Table
+from perceptron_lab.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    schema: Schema
+    classes: Classes | None  # None for regression
+    train: Samples
+    test: Samples | None
+    label_title: str
+    notes: tuple[str, ...]  # whatever was left out or changed
+    reading: dict[str, Any]  # the keys that leave nothing to be worked out
+
+
+def choose_examples(tables: Sequence[Table], options: Options, wants_classes: bool) -> Examples:
+    """From the training table and, if there is one, the test table."""
+    for table in tables:
+        if not len(table):
+            raise InputError(f"{table.source} has no rows of data.")
+    with Interview(tables, options) as interview:
+        table = tables[0].with_columns(tables[0].find_all(options.nominal, "dataset.nominal"), nominal=True)
+        roles = assign_roles(table, interview, wants_classes)
+        table, label = _labelled_rows(table, roles, interview)
+        table = settle_spellings(table, [label], interview)
+        is_classes = holds_classes(table, label, interview, wants_classes)
+        kept = named_classes(table.column(label), options)
+        table, roles = _settle_kinds(table, roles, interview)
+        table = settle_spellings(table, [index for index in roles.features if index in table.apart], interview)
+        table = settle_gaps(_rows_of_classes(table, label, kept), roles.features, interview)
+        classes = Classes.of(table, label, options.positive) if is_classes else None
+        schema = Schema.of(table, roles, tables[0].width)
+
+        def samples(table: Table, features: list[int], label: int) -> Samples:
+            y = classes.targets(table, label) if classes else table.column(label).numbers.copy()
+            return Samples(schema.matrix(table, features)[None], y[None])
+
+        notes, test = [*table.notes, *roles.notes], None
+        for other, its_roles in (schema.locate(each, labelled=True) for each in tables[1:]):
+            other = other.with_columns(its_roles.labels[: len(roles.labels) == 1], nominal=table.column(label).nominal)
+            other, its_label = _labelled_rows(other, its_roles, interview)
+            other = settle_gaps(_rows_of_classes(other, its_label, kept), its_roles.features, interview)
+            test = samples(other, its_roles.features, its_label)
+            notes += [f"{other.source}: {note}" for note in other.notes]
+
+    unused = np.setdiff1d(np.arange(schema.width), roles.features + roles.labels).tolist()
+    reading: dict[str, Any] = {"label": roles.labels[0]} if len(roles.labels) == 1 else {"one_hot": roles.labels}
+    reading |= {"drop": unused, "nominal": [*schema.levels], "task": "classes" if classes else "regression"}
+    reading |= {"spellings": options.spellings or "keep", "layouts": [dict(each.layout) for each in tables]}
+    title = " to ".join(dict.fromkeys(table.title(roles.labels[end]) for end in (0, -1)))
+    return Examples(schema, classes, samples(table, roles.features, label), test, title, tuple(notes), reading)
+
+
+def _labelled_rows(table: Table, roles: Roles, interview: Interview) -> tuple[Table, int]:
+    """With the label in one column."""
+    table = settle_gaps(table, roles.labels, interview, may_fill=False)
+    if len(roles.labels) == 1:
+        return table, roles.labels[0]
+    return table.with_label(from_one_hot(table, roles.labels)), table.width
+
+
+def _rows_of_classes(table: Table, label: int, kept: list[Any] | None) -> Table:
+    if kept is not None:
+        column = table.column(label)
+        known = [*kept, *(each for each in column.levels if _is_another_class(each, kept, column.levels))]
+        if not len(table := table.keep(np.isin(column.positions_in(known), range(len(kept))))):
+            raise InputError(f"{table.source} has no rows of the classes in dataset.classes.")
+    return table
+
+
+def _is_another_class(value: Any, kept: list[Any], levels: list[Any]) -> bool:
+    """Whether it stands beside a kept class that is spelt much like it."""
+    return value not in kept and any(each in levels and cells.likeness(each) == cells.likeness(value) for each in kept)
+
+
+def _settle_kinds(table: Table, roles: Roles, interview: Interview) -> tuple[Table, Roles]:
+    """Columns that are empty, hold free text, or mix a few numbers with words."""
+    declared, unfit = table.find_all(interview.options.nominal, "dataset.nominal"), []
+
+    def with_key(option: str, index: int) -> dict[str, Any]:
+        return {option: [*(getattr(interview.options, option) or ()), table.key(index)]}
+
+    suspects = {*table.apart, *np.flatnonzero(np.isnan(table.numbers[0])).tolist()} - {*declared}
+    for index in (index for index in roles.features if index in suspects):
+        column, title = table.column(index), "C" + table.title(index)[1:]
+        strays = np.flatnonzero(column.unusable() & ~column.absent())
+        if len(table) > 1 and column.absent().all():
+            interview.ask(f"{title} is empty", **with_key("drop", index))
+            unfit.append(index)
+        elif column.is_free_text:
+            doubt = f"{title} holds {len(column.levels):,} different words in {len(table):,} rows"
+            interview.ask(doubt, with_key("nominal", index), **with_key("drop", index))
+            unfit.append(index)
+        elif len(strays) and interview.options.missing == "error" and _could_be_categories(table, index, strays):
+            doubt = f"{title} has a few numbers and '{column.cell(strays[0])}', which could be categories or a gap"
+            interview.ask(doubt, {"missing": "mean"}, **with_key("nominal", index))
+            table = table.with_columns([index], nominal=True)
+    if not (features := [index for index in roles.features if index not in unfit]):
+        raise InputError(f"No column of {table.source} is left as a feature.")
+    return table, replace(roles, features=features)
+
+
+def _could_be_categories(table: Table, index: int, strays: np.ndarray) -> bool:
+    column = table.column(index)
+    is_word = not cells.looks_numeric(column.cell(strays[0])) and not is_heading(table, strays[0])
+    return is_word and column.is_whole and len(column.levels) <= min(FEW_VALUES, len(table) / 2)

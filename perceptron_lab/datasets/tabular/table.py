@@ -1,0 +1,191 @@
+"""Data as it was read: named columns, before any is chosen or encoded."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import psutil
+
+from perceptron_lab.datasets.tabular import cells
+from perceptron_lab.errors import InputError, suggest
+
+FEW_VALUES = 10
+
+
+class Question(NamedTuple):
+    """A doubt, with the keys of the likelier reading and of another."""
+
+    doubt: str
+    keys: dict[str, Any]
+    otherwise: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    numbers: np.ndarray  # [row], NaN where missing or not a number
+    nominal: bool = False
+    words: Sequence[Any] = ()  # the distinct cells, unless they were read as numbers
+    codes: np.ndarray | None = None  # [row]: an index into `words`, or -1 where missing
+    merges_spellings: bool = False
+
+    @classmethod
+    def of_words(cls, words: Sequence[Any], codes: np.ndarray, decimal: str = ".") -> Self:
+        """A column of any cells. It is numeric if half of those that are filled look so, or most of many values."""
+        counts = np.bincount(codes + 1, minlength=len(words) + 1)[1:]
+        filled = np.array([not cells.is_missing(word) for word in words], dtype=bool)
+        numeric = np.array([cells.looks_numeric(word) for word in words], dtype=bool)
+        values = np.array([*(cells.to_number(word, decimal) for word in words), np.nan])
+        codes = codes if filled.all() else np.where(filled[codes], codes, -1)
+        is_numeric = 2 * counts[numeric].sum() >= counts[filled].sum() or numeric.sum() > max(
+            FEW_VALUES, 0.9 * len(words)
+        )
+        return cls(values[codes], not is_numeric, words, codes)
+
+    def absent(self) -> np.ndarray:
+        """[row]: whether the cell is empty or marked as missing."""
+        return np.isnan(self.numbers) if self.codes is None else self.codes < 0
+
+    def unusable(self) -> np.ndarray:
+        """[row]: whether the cell is absent, or is no finite number in a numeric column."""
+        return self.absent() if self.nominal else ~np.isfinite(self.numbers)
+
+    def cell(self, row: int) -> Any:
+        return self.numbers[row].item() if self.codes is None else self.words[self.codes[row]]
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, numbers=self.numbers[rows], codes=None if self.codes is None else self.codes[rows])
+
+    @functools.cached_property
+    def levels(self) -> list[Any]:
+        """The distinct values, sorted, each in its most frequent spelling."""
+        if self.codes is None:
+            return [int(v) if v.is_integer() else v for v in np.unique(self.numbers[~self.absent()]).tolist()]
+        counts = np.bincount(self.codes + 1, minlength=len(self.words) + 1)[1:]
+        present = (self.words[code] for code in np.argsort(counts, kind="stable") if counts[code])
+        same = cells.likeness if self.merges_spellings else cells.identity
+        return sorted({same(w): w.strip() if isinstance(w, str) else w for w in present}.values(), key=cells.sort_key)
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.nominal and not np.any(self.numbers[np.isfinite(self.numbers)] % 1)
+
+    @property
+    def is_free_text(self) -> bool:
+        """Whether it is more like names or dates than like categories."""
+        return self.nominal and len(self.levels) > max(FEW_VALUES, len(self.numbers) / 2)
+
+    def positions_in(self, known: Sequence[Any]) -> np.ndarray:
+        """[row]: an index into `known`, or -1. Another spelling will do where none is the same."""
+        words, codes = self.words, self.codes
+        if codes is None:
+            words, codes = np.unique(self.numbers, return_inverse=True)  # type: ignore[assignment]
+        same, alike = ({of(each): index for index, each in enumerate(known)} for of in (cells.identity, cells.likeness))
+        return np.array([*(same.get(cells.identity(w), alike.get(cells.likeness(w), -1)) for w in words), -1])[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: str  # what messages call it
+    numbers: np.ndarray  # [row, column], except for the columns that are `apart`
+    apart: Mapping[int, Column] = field(default_factory=dict)  # those with words, and labels that came separately
+    names: Sequence[str] = ()  # none, or one for each column
+    row_numbers: np.ndarray | None = None  # as the user would count them, if that is not by index
+    row_word: str = "row index"
+    label: int | None = None  # where the format itself says which column is the label
+    may_hold_ids: bool = False  # an array holds only features
+    notes: tuple[str, ...] = ()  # what the reader passed over
+    questions: tuple[Question, ...] = ()  # about the file's layout
+    layout: Mapping[str, Any] = field(default_factory=dict)  # the keys that would read the file like this
+
+    @classmethod
+    def of_columns(cls, source: str, columns: Sequence[Column], names: Sequence[str] = ()) -> Self:
+        require_memory(source, rows := len(columns[0].numbers) if columns else 0, len(columns))
+        apart = {index: each for index, each in enumerate(columns) if each.codes is not None}
+        numbers = np.array([each.numbers for each in columns], float).reshape(len(columns), rows).T
+        return cls(source, numbers, apart, names, may_hold_ids=True)
+
+    def __len__(self) -> int:
+        return self.numbers.shape[0]
+
+    @property
+    def width(self) -> int:
+        return max(self.numbers.shape[1], max(self.apart, default=-1) + 1)
+
+    def column(self, index: int) -> Column:
+        return self.apart.get(index) or Column(self.numbers[:, index])
+
+    def name(self, index: int) -> str:
+        return (self.names[index] if index < len(self.names) else "y" * (index == self.label)) or f"column {index}"
+
+    def with_label(self, label: Column, name: str = "") -> Self:
+        names = [*self.names, name] if self.names else ()
+        return replace(self, apart={**self.apart, self.width: label}, names=names, label=self.width)
+
+    def with_columns(self, indices: Iterable[int], **changes: Any) -> Self:
+        return replace(
+            self, apart={**self.apart, **{index: replace(self.column(index), **changes) for index in indices}}
+        )
+
+    def with_note(self, note: str) -> Self:
+        return replace(self, notes=(*self.notes, note))
+
+    def keep(self, wanted: np.ndarray) -> Self:
+        """The rows that a mask selects."""
+        if wanted.all():
+            return self
+        apart = {index: column.take(wanted) for index, column in self.apart.items()}
+        row_numbers = np.flatnonzero(wanted) if self.row_numbers is None else self.row_numbers[wanted]
+        return replace(self, numbers=self.numbers[wanted], apart=apart, row_numbers=row_numbers)
+
+    def find(self, key: str | int, option: str) -> int:
+        """The index of the column that the value of an option names."""
+        if isinstance(key, str):
+            names = [self.name(index) for index in range(self.width)]
+            matches = [index for index, name in enumerate(names) if name == key]
+            matches = matches or [
+                index for index, name in enumerate(names) if cells.likeness(name) == cells.likeness(key)
+            ]
+            if len(matches) == 1:
+                return matches[0]
+            if matches:
+                raise InputError(f"{option}: {self.source} has several columns '{key}'. Give an index: {matches}.")
+            if not key.isdecimal():
+                advice = suggest(key, names) if self.names else "Its columns have no names: give a 0-based index."
+                raise InputError(f"{option}: {self.source} has no column '{key}'. {advice}")
+        if not -self.width <= int(key) < self.width:
+            raise InputError(f"{option}: {self.source} has no column {key}, only 0 to {self.width - 1}.")
+        return int(key) % self.width
+
+    def find_all(self, keys: Iterable[str | int] | None, option: str) -> list[int]:
+        return list(dict.fromkeys(self.find(key, option) for key in keys or ()))
+
+    def title(self, index: int) -> str:
+        """A column, as messages call it."""
+        return name if (name := self.name(index)) == f"column {index}" else f"column '{name}'"
+
+    def key(self, index: int) -> str | int:
+        """A column, as it is easiest to type in an option."""
+        name = self.name(index)
+        is_plain = (
+            name.isascii() and name.isidentifier() and name.lower() not in ("true", "false", "null", "nan", "inf")
+        )
+        return name if is_plain and not self.questions and list(self.names).count(name) == 1 else index
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, {self.row_word} {row if self.row_numbers is None else self.row_numbers[row]}"
+
+
+def listed(values: Sequence[Any], most: int = FEW_VALUES) -> str:
+    return ", ".join(cells.tidy(each)[:30] for each in values[:most]) + ", ..." * (len(values) > most)
+
+
+def require_memory(source: str, rows: int, columns: int) -> None:
+    """Refuse a dense float64 matrix that would not fit, before it is built."""
+    needed = 8 * rows * columns
+    if needed > 2**24 and needed > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"{source} has {rows:,} rows of {columns:,} features, which take {needed / 1e9:,.1f} GB as a "
+            f"dense matrix, and {free / 1e9:,.1f} GB of memory is free. Use fewer rows or features."
+        )

@@ -1,0 +1,65 @@
+"""Making files and folders safely: whole or not at all, and never through a link."""
+
+import itertools
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from perceptron_lab.errors import InputError
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[BinaryIO]:
+    """Gives a new file, which takes the place of `path` only once it is safely on the disk."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    draft.unlink(missing_ok=True)
+    try:
+        with draft.open("xb") as file:
+            yield file
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    with written_whole(path) as file:
+        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+def refuse_links(paths: Iterable[Path]) -> None:
+    """Among these, or anywhere below them. Writing there could reach outside the sweep's folder."""
+    for top in paths:
+        below = (Path(root, name) for root, folders, files in os.walk(top) for name in (*folders, *files))
+        if link := next(filter(Path.is_symlink, itertools.chain([top], below)), None):
+            raise InputError(f"{link} is a link, and nothing is written through one. Remove it, and try again.")
+
+
+def new_folder(name: Path | str) -> Path:
+    """Makes the folder, with a number added if the name is taken. Two processes never get the same one."""
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        path = Path(name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            path.mkdir()
+            break
+    return path
+
+
+def dated_folder(kind: str) -> Path:
+    """A new folder under outputs/, for a command that is not a sweep."""
+    return new_folder(f"outputs/{time.strftime('%Y-%m-%d_%H-%M-%S')}_{kind}")
+
+
+def check_room(path: Path, needed: int) -> None:
+    existing = next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.exists())
+    if needed > (free := shutil.disk_usage(existing).free):
+        raise InputError(
+            f"The sweep needs {needed / 1e9:,.2f} GB of disk, and {existing} has {free / 1e9:,.2f} GB free. "
+            "Name another place with hydra.run.dir=DIR, or set save_weights=false."
+        )

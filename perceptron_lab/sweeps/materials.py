@@ -1,0 +1,85 @@
+"""Gives cells their data and their recipe, including those parts that exist only in the caller's memory."""
+
+import hashlib
+import os
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from perceptron_lab import keys
+from perceptron_lab.datasets import open_dataset
+from perceptron_lab.datasets.record import Dataset, Outline
+from perceptron_lab.errors import InputError
+from perceptron_lab.sweeps.cells import Cell
+from perceptron_lab.training.recipe import Recipe, Rule
+
+MOST_OPEN = 4
+
+
+@dataclass
+class Materials:
+    data: Any = None
+    test_data: Any = None
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+    moved_files: Sequence[str] = ()  # where the user says that data files now are
+    folder: Path | None = None  # the sweep's, with which its data may have moved
+    _opened: OrderedDict[str, Dataset] = field(default_factory=OrderedDict, init=False)
+
+    def read(self, cell: Cell, wants_classes: bool) -> Outline:
+        """For the first time, so that it may have questions."""
+        return self._open(cell, cell.group("dataset"), wants_classes).outline
+
+    def dataset(self, cell: Cell, outline: Outline) -> Dataset:
+        """Just as it was when the outline was made."""
+        if cell.data_key not in self._opened:
+            options = cell.group("dataset") | dict(outline.reading)
+            for name in (key.removeprefix("dataset.") for key in keys.PATH_KEYS):
+                options |= {name: self._find(path, outline.file_hashes[path])} if (path := options.get(name)) else {}
+            if not _is_the_same(outline, now := self._open(cell, options, cell.needs_classes).outline):
+                del self._opened[cell.data_key]
+                raise InputError(f"The data has changed since this sweep began. It is now read as {now.description}")
+        return self._opened[cell.data_key]
+
+    def _open(self, cell: Cell, options: Mapping[str, Any], wants_classes: bool) -> Dataset:
+        if options["name"] == "arrays" and self.data is None:
+            raise InputError("This sweep's data came from Python. Pass the same again, as data=...")
+        if len(self._opened) >= MOST_OPEN:
+            self._opened.popitem(last=False)
+        self._opened[cell.data_key] = open_dataset(options, wants_classes, self.data, self.test_data)
+        return self._opened[cell.data_key]
+
+    def _find(self, path: str, digest: str) -> str:
+        for place in filter(Path.is_file, self._places(path)):
+            with place.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() == digest:
+                    return str(place)
+        raise InputError(
+            f"{path} has {'changed' if Path(path).exists() else 'gone'} since this sweep began. If the same file is "
+            "now elsewhere, give its place as dataset.path=FILE or, in Python, as files=[FILE]."
+        )
+
+    def _places(self, path: str) -> Iterator[Path]:
+        """Then each ending of the old path, beside the sweep's folder and each folder above it."""
+        yield from (Path(os.path.expanduser(each)) for each in (*self.moved_files, path))
+        steps = PureWindowsPath(path).parts[1:]  # which takes either kind of slash
+        for folder in (self.folder.absolute(), *self.folder.absolute().parents) if self.folder else ():
+            yield from (folder.joinpath(*steps[start:]) for start in range(len(steps)))
+
+    def recipe(self, cell: Cell, outline: Outline) -> Recipe:
+        config = cell.config
+        numbers = {key.partition(".")[2]: values[0] for key, values in cell.axes.items() if keys.is_rule_number(key)}
+        if not (own := self.rules.get(config["rule"])) and cell.has_own_rule:
+            raise InputError(f"This sweep's rule {config['rule']} came from Python. Pass the same again, as rule=...")
+        rule = Rule.from_config(cell.group("rule") | numbers, own.function if own else None)
+        shared = {each.name: config[each.name] for each in fields(Recipe) if each.name not in keys.GROUPS}
+        return Recipe(rule.suited_to(len(outline.classes)), schedule=cell.group("schedule"), **shared)
+
+
+def _is_the_same(before: Outline, now: Outline) -> bool:
+    def facts(outline: Outline) -> tuple[Any, ...]:
+        shape = outline.samples, outline.test_samples, outline.feature_names, outline.classes
+        return *shape, sorted(outline.file_hashes.values()), before.digest and outline.digest
+
+    return facts(before) == facts(now)
