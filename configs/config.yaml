@@ -3,6 +3,8 @@
 defaults:
   - dataset: iris
   - rule: perceptron
+  - optimizer: sgd
+  - penalty: none
   - init: normal
   - schedule: constant
   - _self_
@@ -11,16 +13,22 @@ defaults:
 lr: 0.1
 seed: 0
 max_epochs: 1000
+max_steps: null     # budgets that may end a run inside an epoch
+max_updates: null
 fit_bias: true
-order: shuffled     # shuffled, fixed or random
-stop: auto          # auto, clean_epoch, loss_gap, separated, small_step or never
+order: shuffled     # shuffled, shuffled_once, fixed or random
+stop: auto          # auto, clean_epoch, loss_gap, separated, small_step, patience or never
 tol: 1.0e-3
 hold: auto          # the epochs in a row that must pass the stop test; auto is 5 for loss_gap, or else 1
+patience: 5         # for stop=patience: the epochs without a better validation error
 divergence: 1.0e+12 # a run has diverged when its loss has grown by this factor
 batch_size: 1       # a count, or full
 reduction: mean     # mean or sum
 last_batch: equal   # equal (divide a short batch by batch_size) or own_mean (by its own size)
-keep: last          # last, average or pocket
+keep: last          # last, average, pocket or best_validation
+pocket_every: epoch # epoch or update
+class_weight: null  # or balanced
+history_every: epoch # epoch, a count of steps, or log
 dtype: float64      # float64 or float32
 
 device: auto        # auto, cpu, cuda or cuda:N

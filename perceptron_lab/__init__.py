@@ -7,12 +7,12 @@ if TYPE_CHECKING:
     from perceptron_lab.api.notebook import load, resume, sweep
     from perceptron_lab.api.results import Sweep
     from perceptron_lab.errors import InputError
+    from perceptron_lab.learning.parts import Rule
     from perceptron_lab.model import PerceptronBatch
-    from perceptron_lab.training.recipe import Rule
 
 __all__ = ["InputError", "PerceptronBatch", "Rule", "Sweep", "load", "resume", "sweep"]
 
-_HOMES = {"InputError": "errors", "PerceptronBatch": "model", "Rule": "training.recipe", "Sweep": "api.results"}
+_HOMES = {"InputError": "errors", "PerceptronBatch": "model", "Rule": "learning.parts", "Sweep": "api.results"}
 
 
 def __getattr__(name: str) -> Any:

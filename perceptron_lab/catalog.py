@@ -13,8 +13,13 @@ _PACKAGE = Path(__file__).parent
 CONFIG_DIR = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
+@functools.cache
 def options_of(group: str) -> list[str]:
     return sorted(path.stem for path in (CONFIG_DIR / group).glob("*.yaml"))
+
+
+def default_option(group: str) -> str:
+    return next(each[group] for each in defaults("", "config")["defaults"] if group in each)
 
 
 @functools.cache

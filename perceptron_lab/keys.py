@@ -11,7 +11,7 @@ import numpy as np
 
 from perceptron_lab.errors import InputError, suggest
 
-GROUPS = ("dataset", "rule", "init", "schedule")
+GROUPS = ("dataset", "rule", "optimizer", "penalty", "init", "schedule")
 MACHINE_KEYS = ("device", "threads", "shards", "save_weights", "history_seeds")  # never swept
 COLUMN_LISTS = ("dataset.columns", "dataset.drop", "dataset.nominal", "dataset.one_hot")
 LIST_KEYS = ("init.weights", "dataset.classes", *COLUMN_LISTS)
@@ -20,8 +20,9 @@ HELD_OUT_KEYS = ("dataset.test_path", "dataset.test_fraction", "dataset.folds") 
 PATH_KEYS = ("dataset.path", "dataset.test_path", "dataset.labels_path", "dataset.test_labels_path")
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}  # in the order of trying
 FORMATS = ("text", "libsvm", "arff", "parquet", "xlsx", "npz", "mat", "idx")
-STOP_TESTS = ("clean_epoch", "loss_gap", "separated", "small_step", "never")
-VERSION_1_MEANINGS = {"hold": 1, "last_batch": "own_mean"}  # of keys that folders and modules of that format lack
+STOP_TESTS = ("clean_epoch", "loss_gap", "separated", "small_step", "patience", "never")
+# Of the keys that folders and modules of that format lack, those whose default would not do.
+VERSION_1_MEANINGS = {"hold": 1, "last_batch": "own_mean"}
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "seed": Number(0, 2**63 - 1, whole=True),
     "max_epochs": Number(1, 1e12, whole=True),
     "fit_bias": flag,
-    "order": one_of("shuffled", "fixed", "random"),
+    "order": one_of("shuffled", "shuffled_once", "fixed", "random"),
     "stop": one_of("auto", *STOP_TESTS),
     "tol": Number(0),
     "hold": Number(1, 1e12, whole=True, words=("auto",)),
@@ -115,18 +116,30 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "batch_size": Number(1, 1e12, whole=True, words=("full",)),
     "reduction": one_of("mean", "sum"),
     "last_batch": one_of("equal", "own_mean"),
-    "keep": one_of("last", "average", "pocket"),
+    "keep": one_of("last", "average", "pocket", "best_validation"),
+    "pocket_every": one_of("epoch", "update"),
+    "patience": Number(1, 1e12, whole=True),
+    "max_steps": Number(1, 1e15, whole=True, words=(None,)),
+    "max_updates": Number(1, 1e15, whole=True, words=(None,)),
+    "history_every": Number(1, 1e15, whole=True, words=("epoch", "log")),
+    "class_weight": lambda value: None if value in (None, "none") else one_of("balanced")(value),
     "dtype": one_of("float64", "float32"),
     "device": device,
     "threads": Number(1, 1024, whole=True, words=(None,)),
+    "features": Number(1, 2**31 - 1, whole=True),
     "classes": Number(0, 1e6, whole=True, words=(None,)),  # of a PerceptronBatch
     "shards": Number(1, 10_000, whole=True),
     "save_weights": flag,
     "history_seeds": Number(0, 1e12, whole=True),
-    "rule.loss": one_of("zero_one", "squared", "absolute", "hinge", "log"),
-    "rule.stop": one_of(*STOP_TESTS),
+    **optional(
+        {"rule.loss": one_of("zero_one", "squared", "absolute", "hinge", "log"), "rule.stop": one_of(*STOP_TESTS)}
+    ),
     "rule.tie": one_of("negative", "positive", "mistake"),
     "rule.margin": Number(0),
+    **dict.fromkeys(("optimizer.beta", "optimizer.beta1", "optimizer.beta2"), Number(0, 1 - 1e-7)),
+    "optimizer.eps": Number(1e-30),
+    "optimizer.nesterov": flag,
+    "penalty.alpha": Number(0),
     "init.scale": Number(0),
     "init.weights": weights,
     "init.bias": Number(),
@@ -172,20 +185,20 @@ def as_text(value: Any) -> str:
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def is_rule_number(key: str) -> bool:
-    return key.startswith("rule.") and key not in ("rule.name", "rule.loss", "rule.stop", "rule.tie")
+def is_own_number(key: str, value: Any) -> bool:
+    """Whether it is a number of a rule, optimizer or penalty, of which each model may have its own."""
+    group, _, name = key.partition(".")
+    return (
+        group in ("rule", "optimizer", "penalty")
+        and name not in ("", "name", "loss", "stop", "tie")
+        and not isinstance(value, bool)
+    )
 
 
 def checked(key: str, value: Any) -> Any:
     """The value in its key's own type, or one error that names both."""
-    check = CHECKS.get(key, Number() if is_rule_number(key) else lambda anything: anything)
+    check = CHECKS.get(key, Number() if is_own_number(key, value) else lambda anything: anything)
     try:
         return check(value)
     except InputError as error:
         raise InputError(f"{key}={as_text(value)} {error}") from None
-
-
-def check_fits_dtype(rates: np.ndarray, dtype: str) -> None:
-    """Weights are held in units of the rate, and those must not overflow."""
-    if dtype == "float32" and not 1e-30 <= rates.min() <= rates.max() <= 1e30:
-        raise InputError("With dtype=float32, lr must be from 1e-30 to 1e+30. Use dtype=float64 for other rates.")

@@ -1,31 +1,32 @@
 """`PerceptronBatch`: many independent perceptrons as one torch module."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Number
-from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from perceptron_lab import keys, stopping
+from perceptron_lab import keys, saving
 from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.datasets.record import Samples, Streams
 from perceptron_lab.datasets.tabular.encoding import Encoder
 from perceptron_lab.datasets.tabular.targets import targets_from
+from perceptron_lab.engine import checks
+from perceptron_lab.engine.inits import Start
+from perceptron_lab.engine.job import to_units
+from perceptron_lab.engine.keywords import from_keywords
+from perceptron_lab.engine.measures import Columns
+from perceptron_lab.engine.problem import Problem
+from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
-from perceptron_lab.formulas import Formula
-from perceptron_lab.training.inits import Start
-from perceptron_lab.training.job import Rows, to_units
-from perceptron_lab.training.keywords import from_keywords
-from perceptron_lab.training.problem import Problem
-from perceptron_lab.training.recipe import Recipe, Rule
-from perceptron_lab.training.run import Run
+from perceptron_lab.learning import stopping
+from perceptron_lab.learning.learner import PLAIN_STEP
+from perceptron_lab.learning.parts import MODULES, Part
 
 
 @contextmanager
@@ -43,8 +44,9 @@ class PerceptronBatch(torch.nn.Module):
     """Perceptrons with a leading model axis, trained by a hand-written rule and never by autograd.
 
     Keywords are a sweep's keys without their group: `rule="hinge", margin=0.5, init="uniform", scale=0.1,
-    order="fixed"`. `lr`, `seed`, `tol`, `scale` and the rule's numbers take one value, or one for each model.
-    `rule` may be a function or a `Rule`. `eager=True` trains with plain torch operations, not compiled kernels.
+    order="fixed"`. `lr`, `seed`, `tol`, `scale` and the numbers of the rule, optimizer and penalty take one value,
+    or one for each model. `rule` may be a function or a `Rule`, and `optimizer` a function.
+    `eager=True` trains with plain torch operations, not compiled kernels.
 
     `classes` is how many there are, or 0 for regression. Left out, `fit` finds it, and asks if the labels could
     be either.
@@ -60,8 +62,6 @@ class PerceptronBatch(torch.nn.Module):
     epochs: torch.Tensor
     updates: torch.Tensor
     status_code: torch.Tensor
-    columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
-    _progress: Mapping[str, np.ndarray] = MappingProxyType({})  # see `Run.progress`
 
     @_on_this_thread()
     def __init__(
@@ -69,7 +69,6 @@ class PerceptronBatch(torch.nn.Module):
         features: int,
         lr: Any = 0.1,
         *,
-        rule: str | Formula | Rule = "perceptron",
         classes: int | None = None,
         device: str | torch.device = "cpu",
         dtype: str | torch.dtype = "float64",
@@ -78,29 +77,57 @@ class PerceptronBatch(torch.nn.Module):
         **keywords: Any,
     ):
         super().__init__()
-        self.features: int = keys.checked("dataset.features", features)
+        self.features: int = keys.checked("features", features)
         self.classes: int | None = keys.checked("classes", classes)
         self.threads, self.eager = keys.checked("threads", threads), eager
         keywords = {name: _on_host(value) for name, value in {"lr": lr, **keywords}.items()}
-        self.recipe, self._init, self._numbers = from_keywords(Rule.of(rule), keywords | {"dtype": _name_of(dtype)})
+        self.learner, self._init, self._numbers = from_keywords(keywords | {"dtype": _name_of(dtype)})
         self.labels: list[Any] | None = None  # of the classes, once known; empty for regression
+        self.columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
         self.encoder: Encoder | None = None  # from raw data to features, for a sweep's row
+        self._progress: Mapping[str, np.ndarray] = {}  # see `Run.progress`
 
-        real = getattr(torch, self.recipe.dtype)
-        self.register_buffer("lr", torch.tensor(self._numbers.pop("lr"), dtype=real))
-        self.register_buffer("seed", torch.tensor(self._numbers.pop("seed")))
+        place = resolve_device(keys.checked("device", str(device)), self.features)
+        self.register_buffer(
+            "lr", torch.tensor(self._numbers.pop("lr"), dtype=getattr(torch, self.learner.dtype), device=place)
+        )
+        self.register_buffer("seed", torch.tensor(self._numbers.pop("seed"), device=place))
         for name in ("epochs", "updates", "status_code"):
             self.register_buffer(name, torch.zeros_like(self.seed))
         self._start_afresh(heads=self.classes if self.classes and self.classes > 2 else 1)
-        self.to(resolve_device(keys.checked("device", str(device)), self.features))
+
+    def save(self, path: saving.Location) -> None:
+        """Everything, the encoding of raw data too. Of a rule or an optimizer of your own, only the name is kept."""
+        parts = {group: vars(getattr(self.learner, group)) | {"function": None} for group in MODULES}
+        keywords = {key: getattr(self.learner, key) for key in self.learner.plain_keys()} | {
+            "dtype": _name_of(self.lr.dtype)
+        }
+        keywords |= {"init" if name == "name" else f"init.{name}": value for name, value in self._init.items()}
+        buffers = {name: each.cpu() for name, each in self.named_buffers()}
+        contents = {name: getattr(self, name) for name in ("features", "classes", "labels", "columns", "encoder")}
+        contents |= {
+            "parts": parts,
+            "keywords": keywords | self._numbers | {name: buffers[name] for name in ("lr", "seed")},
+        }
+        saving.write(path, contents | {"buffers": buffers, "progress": dict(self._progress)})
 
     @classmethod
-    def trained(cls, recipe: Recipe, features: int, rows: Rows, results: Mapping[str, np.ndarray]) -> Self:
-        """The models of some rows, from their `Run.results`."""
-        numbers: dict[str, Any] = {"lr": rows.lr, "seed": rows.seed, "tol": rows.tol, **rows.options}
-        module = cls(features, rule=recipe.rule, init="zeros", dtype=recipe.dtype, **numbers)
-        module.recipe = recipe
-        module._take(results)
+    def load(cls, path: saving.Location, **own: Any) -> Self:
+        """On the CPU. To train on with a function of your own, give it again, as `rule=` or `optimizer=`."""
+        stored = saving.read(path)
+        for group, part in stored["parts"].items():
+            function = (
+                Part.of(group, own.get(group, part["name"])).function if group in own or not part["is_own"] else None
+            )
+            usual = {} if part["is_own"] else Part.of(group, part["name"]).options
+            stored["keywords"][group] = Part(
+                part["name"], function, {**usual, **part["options"]}, is_own=part["is_own"]
+            )
+        module = cls(stored["features"], classes=stored["classes"], **stored["keywords"])
+        for name, buffer in stored["buffers"].items():
+            module.register_buffer(name, buffer)
+        module.labels, module.columns, module.encoder = stored["labels"], stored["columns"], stored["encoder"]
+        module._progress = {name: _on_host(each) for name, each in stored["progress"].items()}
         return module
 
     @property
@@ -112,9 +139,12 @@ class PerceptronBatch(torch.nn.Module):
     @_on_this_thread()
     def forward(self, x: Any) -> torch.Tensor:
         """Scores [model, sample], or [model, sample, class], for x [sample, feature] or [model, sample, feature]."""
-        x, rate = self._features(x).to(self.lr), self.lr[:, None, None]
-        units = to_units(torch, self._weights(), rate)  # as in training, so that a tie there is a tie here
-        scores = (x @ units[..., :-1].mT + units[:, None, :, -1]) * rate
+        x, has_steps = self._features(x).to(self.lr), self.learner.optimizer.function and self.learner.penalty.function
+        unit = (self.lr if has_steps and self.learner.step_graph() == PLAIN_STEP else torch.ones_like(self.lr))[
+            :, None, None
+        ]
+        units = to_units(torch, self._weights(), unit)  # as in training, so that a tie there is a tie here
+        scores = (x @ units[..., :-1].mT + units[:, None, :, -1]) * unit
         return scores if self.weight.ndim == 3 else scores[..., 0]
 
     @_on_this_thread()
@@ -126,42 +156,83 @@ class PerceptronBatch(torch.nn.Module):
         if scores.ndim == 3:
             chosen = scores.argmax(-1)
         else:
-            chosen = (scores >= 0 if self.recipe.rule.tie == "positive" else scores > 0).long()
+            chosen = (scores >= 0 if self.learner.rule.options["tie"] == "positive" else scores > 0).long()
         labels = self.labels or (list(range(scores.shape[-1])) if scores.ndim == 3 else [-1, 1])
         if not all(isinstance(label, Number) for label in labels):
             return np.array(labels, dtype=object)[chosen.cpu().numpy()]
         return torch.as_tensor(np.array(labels), device=chosen.device)[chosen]
 
-    def fit(self, x: Any, y: Any) -> Self:
+    @_on_this_thread()
+    def fit(self, x: Any, y: Any, sample_weight: Any = None, validation: tuple[Any, Any] | None = None) -> Self:
         """Train each model from its present weights until it stops. x and y may have a leading model axis.
 
-        Only the weights carry over from earlier training: counts, the schedule, the average and the pocket begin again.
+        Only the weights carry over from earlier training: counts, the schedule, the optimizer's state, the average and
+        the pocket begin again. `validation` is (x, y), for `keep="best_validation"` and `stop="patience"`.
         """
-        return self._train(x, y, self.recipe, lambda run, order: run.finish())
+        problem, labels = self._problem(x, y, sample_weight, validation, self.labels)
+        order = self._training_order(problem)
+        return self._adopt(self.begin(problem, order=order).finish(), order, labels, x)
 
-    def partial_fit(self, x: Any, y: Any, classes: Any = None) -> Self:
-        """Train each model for one more epoch, on these samples, carrying on every count, schedule, average and pocket.
+    @_on_this_thread()
+    def partial_fit(self, x: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Train each model for one more epoch, on these samples, carrying on every kind of state.
 
         `classes` lists all the labels, where the first samples may lack some.
         """
-        counts = {"epochs": self.epochs, "updates": self.updates, "status": self.status_code}
-
-        def add_epoch(run: Run, order: Any) -> Run:
-            progress = self._progress or {
-                name: _on_host(each).repeat(run.problem.heads).reshape(len(each), -1) for name, each in counts.items()
-            }
-            if not self._progress:
-                progress["updates"][:, 1:] = 0  # a row's are the sum of its heads'
-            return run.add_epoch({name: each[order] for name, each in progress.items()})
-
-        return self._train(x, y, replace(self.recipe, stop="never"), add_epoch, classes)
+        if self.learner.class_weight:
+            raise InputError("class_weight=balanced needs all the samples at once. Give sample_weight to partial_fit.")
+        known = self.labels
+        if known is None and classes is not None:
+            known = targets_from(_on_host(classes), len(classes), True, None)[1]
+        problem, labels = self._problem(x, y, sample_weight, None, known)
+        order = self._training_order(problem)
+        run, progress = self.begin(problem, order=order, stop="never"), dict(self._progress)
+        if not progress:
+            counts = {"epochs": self.epochs, "updates": self.updates, "status": self.status_code}
+            progress = {name: np.repeat(_on_host(each)[:, None], problem.heads, 1) for name, each in counts.items()}
+            progress["updates"][:, 1:] = 0  # a row's are the sum of its heads'
+        return self._adopt(run.add_epoch({name: each[order] for name, each in progress.items()}), order, labels, x)
 
     @_on_this_thread()
-    def _train(self, x: Any, y: Any, recipe: Recipe, train: Callable[[Run, Any], Run], declared: Any = None) -> Self:
-        columns, x, known = list(getattr(x, "columns", ())), self._features(x), self.labels
-        if known is None and declared is not None:
-            known = targets_from(_on_host(declared), len(declared), True, None)[1]
-        targets, labels = targets_from(_on_host(y), self.classes, recipe.rule.needs_classes, known)
+    def begin(
+        self,
+        problem: Problem,
+        draws: np.ndarray | None = None,
+        watched: np.ndarray | None = None,
+        order: Any = np.s_[:],
+        **changes: Any,
+    ) -> Run:
+        """The training of these models, not yet started. It is the one way in, for `fit` and for sweeps.
+
+        `draws` gives each model's draw of the data, and `watched` whether its history is kept.
+        """
+        count, is_fresh = len(self.lr), bool(problem.later_epochs)
+        learner = self.learner.suited_to(problem.classes, is_fresh, dtype=problem.dtype, **changes)
+        checks.check_suits(
+            learner, (problem.samples, problem.features), problem.classes, "validation" in problem.held_out, is_fresh
+        )
+        draws = np.arange(count) * (problem.draws > 1) if draws is None else draws
+        if self.labels is None and (problem.heads != self._weights().shape[1] or self._init["name"] == "least_squares"):
+            self._start_afresh(problem.heads, problem, draws)
+        rows = self._numbers | {"lr": _on_host(self.lr), "seed": _on_host(self.seed), "draw": draws}
+        start = self._weights()[order][..., : self.features + learner.fit_bias]
+        watched = np.zeros(count, bool) if watched is None else watched
+        return Run(problem, learner, {key: each[order] for key, each in rows.items()}, start, watched)
+
+    def _problem(
+        self, x: Any, y: Any, weight: Any, validation: Any, known: list[Any] | None
+    ) -> tuple[Problem, list[Any]]:
+        train, labels = self._samples(x, y, weight, known)
+        held_out = {"validation": self._samples(validation[0], validation[1], None, labels)[0]} if validation else {}
+        if any(len(each.y) != len(train.y) for each in held_out.values()):
+            raise InputError("Where each model has training data of its own, it needs validation data of its own too.")
+        dtype = keys.checked("dtype", _name_of(self.lr.dtype))
+        checks.check_rates(_on_host(self.lr), dtype)
+        return Problem(self._backend(), train, len(labels), dtype, held_out, bool(self.learner.class_weight)), labels
+
+    def _samples(self, x: Any, y: Any, weight: Any, known: list[Any] | None) -> tuple[Samples, list[Any]]:
+        x, needs_classes = self._features(x), self.learner.rule.options["loss"] and self.learner.loss.needs_classes
+        targets, labels = targets_from(_on_host(y), self.classes, bool(needs_classes), known)
         if self.classes and self.classes != len(labels):
             raise InputError(f"The module was made with classes={self.classes}, but y has {len(labels)}.")
         if targets.shape not in (x.shape[:-1], x.shape[-2:-1]) or not targets.size:
@@ -170,41 +241,25 @@ class PerceptronBatch(torch.nn.Module):
             )
         if not math.isfinite(largest := _largest(x)):
             raise InputError("x holds NaN or infinite values. Fill them in, or drop their rows.")
-        dtype = keys.checked("dtype", _name_of(self.lr.dtype))
-        recipe = replace(recipe, rule=recipe.rule.suited_to(len(labels)), dtype=dtype)
-        recipe.check_suits(len(labels))
-        keys.check_fits_dtype(self.lr.cpu().numpy(), recipe.dtype)
-        start_in_units = _largest(self._weights().nan_to_num().double() / self.lr[:, None, None]) * (
-            self.labels is None
-        )
-        recipe.check_in_range(largest, 1.0 if labels else np.abs(targets).max(), start_in_units)
-
-        backend = self._backend()
-        x = x if self.eager or x.is_cuda else x.numpy()
+        start = _largest(self._weights().double() / self.lr[:, None, None]) if self.labels is None else 0
+        checks.check_in_range(_name_of(self.lr.dtype), largest, 1.0 if labels else np.abs(targets).max(), start)
         draws = x.reshape(-1, *x.shape[-2:])
-        samples = Samples(draws, np.broadcast_to(targets, draws.shape[:2]))
-        problem = Problem(backend, samples, None, len(labels), recipe.dtype)
-        recipe.check_solvable(problem.samples, problem.features, problem.heads)
-        if self.labels is None and (problem.heads != self._weights().shape[1] or self._init["name"] == "least_squares"):
-            self._start_afresh(problem.heads, problem)
+        if weight is not None:
+            weight = np.broadcast_to(checks.checked_weights(_on_host(weight), targets.shape), draws.shape[:2])
+        return Samples(
+            draws if self.eager or x.is_cuda else draws.numpy(), np.broadcast_to(targets, draws.shape[:2]), weight
+        ), labels
 
-        # Models that share a seed see the samples in one order, and train fastest side by side.
-        seeds, count = self.seed.cpu().numpy(), len(self.seed)
-        order = slice(None) if len(draws) > 1 or (seeds[1:] >= seeds[:-1]).all() else seeds.argsort(kind="stable")
-        start = self._weights()[order][..., : self.features + recipe.fit_bias]
-        rows = Rows(
-            seed=seeds[order],
-            draw=np.arange(count) * (len(draws) > 1),
-            lr=self.lr.cpu().numpy()[order],
-            tol=self._numbers["tol"][order],
-            options={name: self._numbers[name][order] for name in recipe.rule.numbers()},
-            start=start if isinstance(x, torch.Tensor) else start.numpy(),
-            watched=np.zeros(count, bool),
-        )
-        run, back = train(Run(problem, recipe, rows), order), order if isinstance(order, slice) else order.argsort()
-        self._take({name: each[back] for name, each in run.results(measured=False).items()})
+    def _training_order(self, problem: Problem) -> Any:
+        """Models that share a seed see the samples in one order, and train fastest side by side."""
+        seeds = _on_host(self.seed)
+        return np.s_[:] if problem.draws > 1 or (seeds[1:] >= seeds[:-1]).all() else seeds.argsort(kind="stable")
+
+    def _adopt(self, run: Run, order: Any, labels: list[Any], x: Any) -> Self:
+        back = order if isinstance(order, slice) else order.argsort()
+        self.take({name: each[back] for name, each in run.results(measured=False).items()})
         self._progress = {name: each[back] for name, each in run.progress().items()}
-        self.labels, self.columns = labels, self.columns or columns or None
+        self.labels, self.columns = labels, self.columns or list(getattr(x, "columns", ())) or None
         return self
 
     def get_extra_state(self) -> Any:
@@ -216,13 +271,13 @@ class PerceptronBatch(torch.nn.Module):
         if state["encodes"] and not self.encoder:
             raise InputError(
                 "These weights are for standardized, filled or one-hot features, and a state_dict lacks that step. "
-                "Use perceptron_lab.load(DIR).model(row), or save the whole module with torch.save."
+                "Use perceptron_lab.load(DIR).model(row), or keep the module with its own `save`."
             )
         self.labels = state["labels"]
         self._progress = {name: _on_host(each) for name, each in state.get("progress", {}).items()}
 
     def extra_repr(self) -> str:
-        return f"models={len(self.lr)}, features={self.features}, rule={self.recipe.rule.name}"
+        return f"models={len(self.lr)}, features={self.features}, rule={self.learner.rule.name}"
 
     def _backend(self) -> Backend:
         return open_backend(str(self.lr.device), self.features, self.threads, self.eager)
@@ -258,14 +313,17 @@ class PerceptronBatch(torch.nn.Module):
         self.register_buffer("weight", weights[..., : self.features].contiguous())
         self.register_buffer("bias", weights[..., -1].clone() if has_bias else torch.zeros_like(weights[..., -1]))
 
-    def _start_afresh(self, heads: int, problem: Problem | None = None) -> None:
-        seeds, places = self.seed.cpu().numpy(), np.arange(len(self.seed))
-        if not problem or problem.draws == 1:
-            seeds, places = np.unique(seeds, return_inverse=True)
-        start = Start(Streams(self._backend(), seeds), self.features, heads, self.recipe.fit_bias, problem)
-        self._set_weights(start.for_rows(self._init, places, self._numbers.get("scale")))
+    def _start_afresh(self, heads: int, problem: Problem | None = None, draws: np.ndarray | None = None) -> None:
+        seeds = _on_host(self.seed)
+        # A start that depends on the data goes with a draw; any other goes with a seed.
+        kinds = seeds if draws is None or not problem or problem.draws == 1 else draws
+        _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
+        seeds = seeds[firsts]
+        start = Start(Streams(self._backend(), seeds), self.features, heads, self.learner.fit_bias, problem)
+        self._set_weights(start.for_rows(self._init, places, self._numbers.get("init.scale")))
 
-    def _take(self, results: Mapping[str, np.ndarray]) -> None:
+    def take(self, results: Columns) -> None:
+        """Become the models of a run's `results`."""
         self._set_weights(results["weights"])
         for buffer, name in ((self.epochs, "epochs"), (self.updates, "updates"), (self.status_code, "status")):
             buffer.copy_(torch.from_numpy(results[name]))

@@ -18,8 +18,8 @@ from own_rules import elaborate
 from triton.backends.compiler import GPUTarget
 
 from perceptron_lab.backends.cuda.backend import TritonBackend
-from perceptron_lab.training.recipe import Rule
-from perceptron_lab.training.run import Run
+from perceptron_lab.engine.run import Run
+from perceptron_lab.learning.parts import Part, Rule
 
 HUNGRIEST = {"batch_size": 4, "keep": "average", "stop": "small_step"}
 CASES = [
@@ -32,6 +32,12 @@ CASES = [
     parity.Case("hinge", 1, 1, recipe={"order": "random", "keep": "pocket"}),  # Triton folds arguments of 1
     parity.Case(Rule(elaborate, "squared", "never"), 3, recipe={"dtype": "float32"}),
     parity.Case("l1", 4096, classes=0, recipe={"order": "fixed", "fit_bias": False, "stop": "never"}),
+    *(
+        parity.Case("delta", 256, recipe={"optimizer": name, "penalty": "l2"})
+        for name in ("momentum", "adagrad", "rmsprop", "exponentiated")
+    ),
+    parity.Case("logistic", 256, recipe={"optimizer": "adam", "penalty": "l1", **HUNGRIEST}),
+    parity.Case("hinge", 16, recipe={"optimizer": "spherical", "max_updates": 9, "history_every": 2}),
 ]
 
 
@@ -73,7 +79,7 @@ if __name__ == "__main__":
             registers, stack = re.search(r"REG:(\d+) STACK:(\d+)", dump(kernel, "-res-usage")).groups()
             usage = {
                 "kernel": name,
-                "rule": Rule.of(case.rule).name,
+                "rule": Part.of("rule", case.rule).name,
                 "recipe": case.recipe,
                 "features": case.features,
                 "registers": int(registers),

@@ -1,17 +1,15 @@
 """Cases that every back end must train just as the plain reference does."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import reference
 
-from perceptron_lab import catalog
 from perceptron_lab.datasets.record import Samples
-from perceptron_lab.stopping import STATUS_NAMES
-from perceptron_lab.training.job import Rows
-from perceptron_lab.training.problem import Problem
-from perceptron_lab.training.recipe import Recipe, Rule
-from perceptron_lab.training.run import Run
+from perceptron_lab.engine.keywords import from_keywords
+from perceptron_lab.engine.problem import Problem
+from perceptron_lab.engine.run import Run
+from perceptron_lab.learning.stopping import STATUS_NAMES
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,13 @@ class Case:
     recipe: dict = field(default_factory=dict)
 
     def __str__(self):
-        words = [self.rule, f"{self.samples}x{self.features}", f"{self.classes}classes", self.tie, self.schedule]
+        words = [
+            self.rule if isinstance(self.rule, str) else getattr(self.rule, "function", self.rule).__name__,
+            f"{self.samples}x{self.features}",
+            f"{self.classes}classes",
+            self.tie,
+            self.schedule,
+        ]
         return "-".join(words + [str(value) for value in self.recipe.values()])
 
 
@@ -50,6 +54,22 @@ CASES = [
     Case("passive_aggressive", 6, schedule="inverse_epoch"),
     Case("delta", 2, recipe={"batch_size": 4, "last_batch": "own_mean", "hold": 2}),
     Case("hebb", 5, whole_numbers=True, recipe={"hold": 3}),
+    Case("perceptron", 6, whole_numbers=True, recipe={"max_updates": 5, "keep": "pocket", "pocket_every": "update"}),
+    Case("delta", 3, recipe={"max_steps": 9, "batch_size": 3, "keep": "average", "order": "shuffled_once"}),
+    Case("adatron", 9, classes=3, recipe={"max_steps": 30}),
+]
+
+# These have oracles of their own. Here the back ends must agree with each other, histories included.
+FURTHER_CASES = [
+    Case("delta", 5, recipe={"optimizer": "momentum", "nesterov": True, "keep": "average", "history_every": 4}),
+    Case("logistic", 37, classes=3, schedule="inverse_scaling", recipe={"optimizer": "adam", "batch_size": 4}),
+    Case("hinge", 2, recipe={"optimizer": "rmsprop", "penalty": "l1", "alpha": 0.1, "max_updates": 7}),
+    Case("delta", 7, classes=0, recipe={"optimizer": "adagrad", "penalty": "l2", "alpha": 0.1, "hold": 1}),
+    Case("perceptron", 21, recipe={"optimizer": "spherical", "history_every": "log", "keep": "pocket"}),
+    Case("perceptron", 3, recipe={"optimizer": "exponentiated", "fit_bias": False, "max_steps": 20}),
+    Case(
+        "logistic", 6, recipe={"class_weight": "balanced", "keep": "best_validation", "stop": "patience", "patience": 2}
+    ),
 ]
 
 
@@ -62,43 +82,45 @@ def set_up(backend, case, group_sizes=(5, 1, 2), max_epochs=6):
     noisy = scores[..., 0] + 0.1 * rng.normal(size=shape[:2])
     y = {0: noisy, 2: np.sign(noisy)}.get(case.classes, scores.argmax(-1).astype(float))
 
-    rule, schedule = replace(Rule.of(case.rule), tie=case.tie), catalog.defaults("schedule", case.schedule)
-    recipe = Recipe(rule, schedule=schedule, max_epochs=max_epochs, **case.recipe)
-    problem = Problem(backend, Samples(x, y), None, case.classes, recipe.dtype)
+    keywords = {"rule": case.rule, "tie": case.tie, "schedule": case.schedule, "max_epochs": max_epochs, **case.recipe}
+    learner, _, numbers = from_keywords(keywords)
+    recipe, held_out = learner.suited_to(case.classes), {"validation": Samples(x[:, ::2] + 0.5, y[:, ::2])}
+    problem = Problem(
+        backend,
+        Samples(x, y),
+        case.classes,
+        recipe.dtype,
+        held_out if recipe.validates else {},
+        bool(recipe.class_weight),
+    )
     seeds = np.repeat(np.arange(len(group_sizes)), group_sizes)
     count, start_shape = len(seeds), (len(seeds), problem.heads, case.features + recipe.fit_bias)
     start = rng.integers(-1, 2, start_shape) / 2 if case.whole_numbers else rng.normal(size=start_shape) / 4
     rates = 2.0 ** rng.integers(-6, 2, count) if case.whole_numbers else 10 ** rng.uniform(-2.5, 0.2, count)
     if case.rule == "delta":
         rates = rates * 3 / case.features
-    margins = rng.choice([0.5, 1.0, 2.0], count) if case.rule == "hinge" else np.ones(count)
-    watched = np.arange(count) % 3 == 0
-    rows = Rows(seeds, seeds, rates, np.full(count, 0.1), {"margin": margins}, backend.asarray(start), watched)
-    return problem, recipe, rows
-
-
-def only(rows, chosen):
-    """Some of the rows, as a batch of their own."""
-    fields = {name: getattr(rows, name)[chosen] for name in ("seed", "draw", "lr", "tol", "start", "watched")}
-    return Rows(**fields, options={name: values[chosen] for name, values in rows.options.items()})
+    rows = {key: np.repeat(values, count) for key, values in numbers.items()}
+    rows |= {"seed": seeds, "draw": seeds, "lr": rates, "tol": np.full(count, 0.1)}
+    rows |= {"rule.margin": rng.choice([0.5, 1.0, 2.0], count)} if case.rule == "hinge" else {}
+    return problem, recipe, rows, start, np.arange(count) % 3 == 0
 
 
 def check_against_reference(backend, case, **sizes):
-    problem, recipe, rows = set_up(backend, case, **sizes)
-    run = Run(problem, recipe, rows).finish()
+    problem, recipe, rows, starts, watched = arguments = set_up(backend, case, **sizes)
+    run, margins = Run(*arguments).finish(), rows.get("rule.margin", np.ones(len(watched)))
     results, history = run.results(), run.history()
-    x, starts = backend.to_host(problem.train.x).astype(float), backend.to_host(rows.start)
-    goals = backend.to_host(run.job.goal).reshape(-1, problem.heads)
+    x = backend.to_host(problem.train.x).astype(float)
     rounding = 1e-9 if recipe.dtype == "float64" else 2e-3
-    for row, seed in enumerate(rows.seed):
+    for row, seed in enumerate(rows["seed"]):
         heads = [
             reference.train(
-                x[seed], problem.targets[head, seed], starts[row, head], rows.lr[row], seed=int(seed),
-                rule=case.rule, tie=case.tie, margin=rows.options["margin"][row], schedule=case.schedule,
-                stop=recipe.stop_name, goal=goals[row, head], order=recipe.order, fit_bias=recipe.fit_bias,
+                x[seed], problem.targets[head, seed], starts[row, head], rows["lr"][row], seed=int(seed),
+                rule=case.rule, tie=case.tie, margin=margins[row], schedule=case.schedule,
+                stop=recipe.stop, tol=0.1, order=recipe.order, fit_bias=recipe.fit_bias,
                 batch_size=recipe.batch_size, reduction=recipe.reduction, keep=recipe.keep,
                 max_epochs=recipe.max_epochs, regression=not case.classes, last_batch=recipe.last_batch,
-                hold=case.recipe.get("hold", 5 if recipe.stop_name == "loss_gap" else 1),
+                max_steps=recipe.max_steps, max_updates=recipe.max_updates, pocket_every=recipe.pocket_every,
+                hold=case.recipe.get("hold", 5 if recipe.stop == "loss_gap" else 1),
             )
             for head in range(problem.heads)
         ]  # fmt: skip
@@ -121,7 +143,7 @@ def check_against_reference(backend, case, **sizes):
             winners = (x[seed] @ weights[:, :-1].T + weights[:, -1]).argmax(1)
             assert results["train_error"][row] == np.mean(winners != problem.targets[:, seed].argmax(0))
         own = history["row"] == row
-        assert own.sum() == results["epochs"][row] * rows.watched[row]
+        assert own.sum() == results["epochs"][row] * watched[row]
         if own.any():
             assert history["updates"][own].sum() == results["updates"][row]
             assert history["train_loss"][own][-1] == results["train_loss"][row]
@@ -131,9 +153,22 @@ def check_against_reference(backend, case, **sizes):
 
 def check_rows_are_independent(backend, case, **sizes):
     """Bit for bit: in the whole batch, in a part of it, and alone."""
-    problem, recipe, rows = set_up(backend, case, **sizes)
-    together, count = Run(problem, recipe, rows).finish().results(), len(rows.lr)
+    problem, recipe, rows, start, watched = arguments = set_up(backend, case, **sizes)
+    together, count = Run(*arguments).finish().results(), len(start)
     for chosen in (np.arange(0, count, 3), np.array([1]), np.array([count - 1])):
-        apart = Run(problem, recipe, only(rows, chosen)).finish().results()
-        for name, values in apart.items():
+        some = {key: values[chosen] for key, values in rows.items()}
+        for name, values in Run(problem, recipe, some, start[chosen], watched[chosen]).finish().results().items():
             assert values.tobytes() == together[name][chosen].tobytes(), name
+
+
+def check_agreement(backend, other, case, **sizes):
+    ours, theirs = (Run(*set_up(each, case, **sizes)).finish() for each in (backend, other))
+    for tables in ((ours.results(), theirs.results()), (ours.history(), theirs.history())):
+        for name, values in tables[0].items():
+            np.testing.assert_allclose(
+                values,
+                tables[1][name],
+                rtol=1e-7 if ours.learner.dtype == "float64" else 1e-3,
+                atol=1e-10,
+                err_msg=name,
+            )

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.optimize import linprog, minimize
 
 MASK = 2**64 - 1
 
@@ -23,11 +24,11 @@ def below(bound, key, position):
 
 
 def visiting_order(order, seed, epoch, count):
-    key = splitmix(splitmix(splitmix(seed, 0), 2), epoch)
+    key = splitmix(splitmix(splitmix(seed, 0), 2), 0 if order == "shuffled_once" else epoch)
     if order == "random":
         return [below(count, key, i) for i in range(count)]
     visits = list(range(count))
-    if order == "shuffled":
+    if order != "fixed":
         for i in range(count):
             j = below(i + 1, key, i)
             visits[i], visits[j] = visits[j], visits[i]
@@ -45,6 +46,8 @@ def pull(rule, z, t, tie, margin, rate, norm):
         return t - predicted(z, t, tie)
     if rule == "hebb":
         return t
+    if rule == "adatron":
+        return -z if t * z < 0 else 0
     if rule == "delta":
         return t - z
     if rule == "l1":
@@ -61,7 +64,7 @@ def mean_error(scores, targets, tie):
 
 
 def mean_loss(rule, scores, targets, tie, margin):
-    if rule in ("perceptron", "hebb"):
+    if rule in ("perceptron", "hebb", "adatron"):
         return mean_error(scores, targets, tie)
     if rule == "delta":
         return np.mean((scores - targets) ** 2)
@@ -70,6 +73,22 @@ def mean_loss(rule, scores, targets, tie, margin):
     if rule == "logistic":
         return np.mean(np.logaddexp(0, -scores * targets))
     return np.mean(np.maximum(0, margin - scores * targets))
+
+
+def least_loss(rule, rows, targets, margin):
+    """Of any weights on these rows, by SciPy's solvers."""
+    if rule == "delta":
+        return mean_loss(rule, rows @ np.linalg.lstsq(rows, targets)[0], targets, "", margin)
+    if rule == "logistic":
+        return minimize(lambda w: mean_loss(rule, rows @ w, targets, "", margin), np.zeros(rows.shape[1]), tol=1e-9).fun
+    lines = (
+        [(rows, targets), (-rows, -targets)]
+        if rule == "l1"
+        else [(-rows * targets[:, None], np.full(len(rows), -margin))]
+    )
+    slack, bounds = -np.eye(len(rows)), [(None, None)] * rows.shape[1] + [(0, None)] * len(rows)
+    left, right = np.vstack([np.hstack([a, slack]) for a, _ in lines]), np.concatenate([b for _, b in lines])
+    return linprog(np.r_[np.zeros(rows.shape[1]), np.ones(len(rows))], left, right, bounds=bounds).fun / len(rows)
 
 
 def factor_at(schedule, epoch, step):
@@ -84,10 +103,10 @@ def factor_at(schedule, epoch, step):
 
 def train(
     x, targets, start, lr, *, rule, stop, max_epochs, seed=0, order="shuffled", tie="negative", margin=1.0,
-    fit_bias=True, goal=1e-3, schedule="constant", batch_size=1, reduction="mean", keep="last", regression=False,
-    hold=1, last_batch="equal",
+    fit_bias=True, tol=1e-3, schedule="constant", batch_size=1, reduction="mean", keep="last", regression=False,
+    hold=1, last_batch="equal", max_steps=None, max_updates=None, pocket_every="epoch",
 ):  # fmt: skip
-    """`start` and the returned weights end with the bias, if there is one. `goal` is a loss, or a step's length."""
+    """`start` and the returned weights end with the bias, if there is one."""
     rows = np.column_stack([x, np.ones(len(x))]) if fit_bias else x
     units = np.array(start, dtype=float) / lr
     size, passes = len(x) if batch_size == "full" else min(batch_size, len(x)), []
@@ -101,6 +120,14 @@ def train(
     def pull_on(i, factor):
         return pull(rule, lr * (rows[i] @ units), targets[i], tie, margin, lr * factor, x[i] @ x[i])
 
+    goal = tol
+    if stop == "loss_gap":
+        best, baseline = (least_loss(rule, each, targets, margin) for each in (rows, np.ones((len(x), 1)) * fit_bias))
+        goal = best + tol * (baseline - best if baseline - best > 1e-9 * baseline else loss_of(0 * units))
+
+    def is_spent():
+        return steps >= (max_steps or math.inf) or sum(by_epoch) + updates >= (max_updates or math.inf)
+
     ceiling = 1e12 * (max(loss_of(units), loss_of(0 * units)) or 1)
     merit = loss_of if regression else error_of
     pocket, total, steps, by_epoch, status = units, 0 * units, 0, [], "max_epochs"
@@ -108,6 +135,8 @@ def train(
         for epoch in range(max_epochs):
             before, updates, visits = units, 0, visiting_order(order, seed, epoch, len(x))
             for begin in range(0, len(x), size):
+                if cut_short := is_spent():
+                    break
                 batch, factor = visits[begin : begin + size], factor_at(schedule, epoch, steps)
                 pulls = [pull_on(i, factor) for i in batch]
                 change = sum(g * rows[i] for g, i in zip(pulls, batch, strict=True))
@@ -115,6 +144,9 @@ def train(
                 units = units + change * (factor / divisor)
                 updates += sum(g != 0 for g in pulls)
                 total, steps = total + units, steps + 1
+                if pocket_every == "update" and merit(units) < merit(pocket):
+                    pocket = units
+            is_last = is_spent()
             by_epoch.append(updates)
             if merit(units) < merit(pocket):
                 pocket = units
@@ -127,9 +159,11 @@ def train(
                 "separated": error_of(units) == 0,
                 "small_step": lr * np.linalg.norm(units - before) < goal,
                 "never": False,
-            }[stop])  # fmt: skip
+            }[stop] and not cut_short)  # fmt: skip
             if sum(passes[-hold:]) == hold:
                 status = "converged"
+                break
+            if is_last:
                 break
         kept = {"last": units, "average": total / steps, "pocket": pocket}[keep]
         return {

@@ -201,7 +201,7 @@ def test_a_summarys_row_is_never_another_settings_model(sweep):
     by_rule = done.summary.groupby("rule")["mean_test_error"].idxmin()
     for row in (errors[3:].idxmin(), by_rule["hinge"], done.summary.iloc[5], done.best(rule="hinge")):
         model = done.model(row)
-        assert (model.recipe.rule.name, model.lr.item(), model.seed.item()) == ("hinge", 0.1, 3)
+        assert (model.learner.rule.name, model.lr.item(), model.seed.item()) == ("hinge", 0.1, 3)
     assert done.model(5).seed.item() == done.results["seed"][5] == 4
 
 

@@ -73,7 +73,7 @@ def test_sweep_resume_trace_and_fit(lab, sweep, hardware, words):
         f"""
 import numpy as np, perceptron_lab
 from perceptron_lab.sweeps import runner
-from perceptron_lab.training.run import Run
+from perceptron_lab.engine.run import Run
 legs, runner.CHECKPOINT_SECONDS = Run.legs, 0
 def one_leg(run):
     yield next(legs(run))

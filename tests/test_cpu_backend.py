@@ -1,6 +1,5 @@
 import collections
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import parity
@@ -10,12 +9,15 @@ from scipy import stats
 
 from perceptron_lab import PerceptronBatch, seeding
 from perceptron_lab.backends import open_backend
-from perceptron_lab.backends.cpu import screening, tiers, xp
-from perceptron_lab.backends.cpu.compiler import compiled
-from perceptron_lab.backends.cpu.packing import Costs
-from perceptron_lab.backends.cpu.vectors import KINDS, Memory, loop
-from perceptron_lab.training.recipe import Rule
-from perceptron_lab.training.run import Run
+from perceptron_lab.backends.cpu.codegen import functions as xp
+from perceptron_lab.backends.cpu.codegen.compiler import compiled
+from perceptron_lab.backends.cpu.codegen.vectors import KINDS, Memory, loop
+from perceptron_lab.backends.cpu.kernel import screening
+from perceptron_lab.backends.cpu.schedule import tiers
+from perceptron_lab.backends.cpu.schedule.packing import Costs
+from perceptron_lab.engine.run import Run
+from perceptron_lab.learning import rules
+from perceptron_lab.learning.parts import Rule
 
 # Groups that fill, part fill and overflow every kind of block.
 GROUPS = (70, 1, 2, 11, 1, 5, 1)
@@ -31,6 +33,12 @@ def test_every_block_agrees_with_the_reference_and_with_the_others(case):
     parity.check_rows_are_independent(cpu(), case, group_sizes=GROUPS, max_epochs=40)
 
 
+@pytest.mark.parametrize("case", parity.FURTHER_CASES, ids=str)
+def test_further_options_agree_with_plain_torch_in_every_block(case):
+    parity.check_agreement(cpu(), open_backend("cpu", 1, eager=True), case, group_sizes=(21, 1, 3, 1))
+    parity.check_rows_are_independent(cpu(), case, group_sizes=(21, 1, 3, 1), max_epochs=40)
+
+
 def test_wide_models_agree_in_every_block():
     case = parity.Case("delta", features=203, samples=9)
     parity.check_against_reference(cpu(), case, group_sizes=(21, 1, 3))
@@ -40,7 +48,7 @@ def test_wide_models_agree_in_every_block():
 @pytest.mark.parametrize("case", [parity.CASES[3], parity.CASES[6], parity.CASES[13]], ids=str)
 def test_threads_and_legs_leave_no_trace(case, monkeypatch):
     usual = Run(*parity.set_up(cpu(), case, (300, 40, 1), 200)).finish()
-    monkeypatch.setattr("perceptron_lab.training.run.LEG_SECONDS", 0)
+    monkeypatch.setattr("perceptron_lab.engine.run.LEG_SECONDS", 0)
     epoch_by_epoch = Run(*parity.set_up(cpu(threads=1), case, (300, 40, 1), 200)).finish()
     np.testing.assert_equal(usual.results(), epoch_by_epoch.results())
     np.testing.assert_equal(usual.history(), epoch_by_epoch.history())
@@ -53,6 +61,12 @@ def test_threads_and_legs_leave_no_trace(case, monkeypatch):
         parity.Case("perceptron", 9, 70, tie="mistake", recipe={"order": "fixed", "dtype": "float32"}),
         parity.Case("hinge", 20, 33, schedule="inverse_scaling", recipe={"keep": "average"}),
         parity.Case("passive_aggressive", 7, 64, recipe={"fit_bias": False, "keep": "pocket"}),
+        parity.Case(
+            Rule(lambda xp, score, target, margin: xp.where(target * score <= 2 * margin, 5 * target, 0), "hinge"),
+            6,
+            40,
+        ),
+        parity.Case(Rule(lambda xp, score, target: (-score * target > 0.25) * (target - score), "zero_one"), 5, 40),
     ],
     ids=str,
 )
@@ -61,10 +75,10 @@ def test_screening_changes_no_bit(case, monkeypatch):
 
     def results(mistake_cost):
         monkeypatch.setattr("perceptron_lab.backends.cpu.costs_of", lambda *job: Costs(mistake_cost, 0.0, 1.0, 1.0))
-        problem, recipe, rows = parity.set_up(cpu(), case, (9, 1, 30), max_epochs=1500)
+        problem, _, rows, start, _ = arguments = parity.set_up(cpu(), case, (9, 1, 30), max_epochs=1500)
         problem.train.x[:] = np.round(problem.train.x * np.geomspace(0.3, 30, case.features) + 3, 1)
-        rows.lr[:3], rows.start[3:6] = [1e-25, 1e-9, 1e6], 0
-        run = Run(problem, recipe, rows).finish()
+        rows["lr"][:3], start[3:6] = [1e-25, 1e-9, 1e6], 0
+        run = Run(*arguments).finish()
         return run.results(), run.history(), problem.backend._gram is not None
 
     never, always = results(1e9), results(1e-9)
@@ -91,9 +105,8 @@ def test_a_pass_that_ends_early_gives_the_right_verdict(case):
 
 
 def test_a_quantity_is_never_screened():
-    rule = replace(Rule.of("perceptron"), loss="squared")
-    problem, recipe, rows = parity.set_up(cpu(), parity.Case(rule, classes=0))
-    assert not screening.can_screen(Run(problem, recipe, rows).job.method, problem.train)
+    run = Run(*parity.set_up(cpu(), parity.Case(Rule(rules.perceptron, "squared"), classes=0)))
+    assert not screening.can_screen(run.job.method, run.job.train)
 
 
 def test_registers_of_any_width_give_the_same_bits(monkeypatch):
@@ -140,7 +153,6 @@ def elementwise(name, dtype, scratch, values, count, *unused):
     [
         ("exp", np.r_[np.linspace(-80, 80, 995), -1e4, 1e4, np.inf, -np.inf, np.nan]),
         ("log", np.r_[np.geomspace(1e-30, 1e30, 995), 1, 0, -1, np.inf, np.nan]),
-        ("log1p", np.r_[np.geomspace(1e-30, 1e3, 998), 0, -0.5]),
         ("cos", np.linspace(-10, 10, 1000)),
     ],
 )

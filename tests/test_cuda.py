@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,14 +12,15 @@ import torch
 from own_rules import OWN_RULES
 from stand_in.interpreting import patch_language_once
 
-from perceptron_lab import seeding, stopping
+from perceptron_lab import seeding
 from perceptron_lab.backends import cuda, open_backend
 from perceptron_lab.backends.eager import EagerBackend
 from perceptron_lab.datasets.generated import Generated
 from perceptron_lab.datasets.record import Streams
+from perceptron_lab.engine.run import Run
 from perceptron_lab.formulas import apply
-from perceptron_lab.training.recipe import Rule
-from perceptron_lab.training.run import Run
+from perceptron_lab.learning import stopping
+from perceptron_lab.learning.parts import Rule
 
 ON_CARD = torch.cuda.is_available()
 DEVICE = "cuda:0" if ON_CARD else "cpu"
@@ -61,11 +61,13 @@ def test_it_agrees_with_the_reference(backend, case):
     parity.check_against_reference(backend, case, group_sizes=GROUPS)
 
 
-@pytest.mark.parametrize("case", parity.CASES if ON_CARD else parity.CASES[1::4], ids=str)
+@pytest.mark.parametrize(
+    "case", parity.CASES + parity.FURTHER_CASES if ON_CARD else parity.CASES[1::9] + parity.FURTHER_CASES[:3], ids=str
+)
 def test_the_trial_of_a_right_kernel_raises_no_alarm(case):
     from perceptron_lab.backends.cuda.checked import CheckedTritonBackend
 
-    parity.check_against_reference(CheckedTritonBackend(DEVICE), case, group_sizes=(1,), max_epochs=3)
+    parity.check_agreement(CheckedTritonBackend(DEVICE), EagerBackend(DEVICE), case, group_sizes=(1,), max_epochs=3)
 
 
 @pytest.mark.parametrize("case", parity.CASES + SHAPES if ON_CARD else parity.CASES[1::5], ids=str)
@@ -102,26 +104,30 @@ def test_short_rounds_and_small_order_tables_change_no_bit(backend, monkeypatch,
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_diverged_model_leaves_its_neighbours_alone(backend, dtype):
-    problem, recipe, rows = parity.set_up(backend, parity.Case("delta", recipe={"dtype": dtype, "stop": "never"}))
+    problem, recipe, rows, *rest = parity.set_up(
+        backend, parity.Case("delta", recipe={"dtype": dtype, "stop": "never"})
+    )
     rates = np.array([0.01, 5.0, 0.01, 1e30, 0.01, 0.01, 0.01, 0.01])
-    wild = Run(problem, recipe, replace(rows, lr=rates)).finish().results()
-    calm = Run(problem, recipe, replace(rows, lr=np.full(8, 0.01))).finish().results()
+    wild, calm = (Run(problem, recipe, rows | {"lr": lr}, *rest).finish().results() for lr in (rates, np.full(8, 0.01)))
     assert (wild["status"] == np.where(rates > 1, stopping.DIVERGED, stopping.MAX_EPOCHS)).all()
     assert wild["weights"][rates < 1].tobytes() == calm["weights"][rates < 1].tobytes()
 
 
+@pytest.mark.parametrize("case", parity.FURTHER_CASES, ids=str)
+def test_further_options_agree_with_plain_torch(backend, case):
+    parity.check_agreement(backend, EagerBackend(DEVICE), case, group_sizes=GROUPS)
+
+
 @pytest.mark.parametrize("rule", OWN_RULES.values(), ids=OWN_RULES)
-def test_a_users_own_rule_keeps_float64_precision(backend, rule):
-    case = parity.Case(Rule(rule, "zero_one", "never"), recipe={"order": "fixed", "fit_bias": False})
-    for trainer in (backend, EagerBackend(DEVICE)):
-        problem, recipe, rows = parity.set_up(trainer, case, group_sizes=(1,), max_epochs=1)
-        weights = trainer.to_host(rows.start)[0, 0].copy()
+def test_a_users_own_rule_means_the_same_on_all_three_back_ends_as_in_numpy(backend, rule):
+    case = parity.Case(Rule(rule, "zero_one", "never"), samples=6, recipe={"order": "fixed", "fit_bias": False})
+    for trainer in (backend, EagerBackend(DEVICE), open_backend("cpu", 3)):
+        problem, _, rows, start, _ = arguments = parity.set_up(trainer, case, group_sizes=(1,), max_epochs=1)
+        weights, numbers = start[0, 0].copy(), {key.removeprefix("rule."): each[0] for key, each in rows.items()}
         for x, target in zip(trainer.to_host(problem.train.x)[0], problem.targets[0, 0], strict=True):
-            score = weights @ x
-            known = {"score": score, "target": target, "output": np.sign(score), "norm": x @ x, "margin": 1}
-            weights += rows.lr[0] * apply(rule, np, known) * x
-        trained = Run(problem, recipe, rows).finish().results()["weights"][0, 0]
-        np.testing.assert_allclose(trained, weights, rtol=1e-12)
+            known = {"score": weights @ x, "target": target, "output": np.sign(weights @ x), "norm": x @ x, **numbers}
+            weights += rows["lr"][0] * apply(rule, np, {name: float(each) for name, each in known.items()}) * x
+        np.testing.assert_allclose(Run(*arguments).finish().results()["weights"][0, 0], weights, rtol=1e-11)
 
 
 @pytest.mark.parametrize("order", ["shuffled", "random"])

@@ -23,5 +23,5 @@ def test_the_kernels_compile_without_spills(capability):
             assert usage["stack_bytes"] == 0, usage
         if usage["features"] <= 60:  # so no values change layout on their way between threads
             assert usage["shared_bytes"] == 0, usage
-        if usage["features"] >= 60 and usage["kernel"] != "order_kernel":
+        if usage["features"] >= 60 and "optimizer" not in usage["recipe"] and usage["kernel"] != "order_kernel":
             assert usage["wide_loads"] >= 8, usage

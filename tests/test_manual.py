@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file, load_digits
 
-from perceptron_lab import rules
+from perceptron_lab.learning import rules
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

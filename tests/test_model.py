@@ -163,7 +163,7 @@ def test_a_diverged_model_leaves_its_neighbours_alone():
         (lambda: PerceptronBatch(3, seed=[0, 0.5, 1]), "seed=0.5 must be a whole number"),
         (lambda: PerceptronBatch(3, rule="delt"), "Did you mean delta"),
         (lambda: PerceptronBatch(3, max_epoch=3), "Did you mean max_epochs"),
-        (lambda: PerceptronBatch(3, rule=lambda xp, score: 1 if score > 0 else 0), "xp.where"),
+        (lambda: PerceptronBatch(3, rule=lambda xp, score: 1 if score > 0 else 0), "but no `if`"),
         (lambda: PerceptronBatch(3, rule=lambda score, target: target - score), "takes xp first"),
         (lambda: PerceptronBatch(3, rule=lambda xp, z, t: t - z), "may ask for score, target"),
         (lambda: PerceptronBatch(3, rule=lambda xp, score: xp.tanh(score)), "xp.where, abs"),

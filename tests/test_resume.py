@@ -13,10 +13,10 @@ import pytest
 
 import perceptron_lab
 from perceptron_lab.api import planning
+from perceptron_lab.engine.run import Run
 from perceptron_lab.sweeps import runner
 from perceptron_lab.sweeps.parts import Parts
 from perceptron_lab.sweeps.store import Store
-from perceptron_lab.training.run import Run
 
 GRID = "dataset=teacher rule=perceptron,delta init=normal lr=logspace(-4,0,9) seed=range(21) max_epochs=200"
 ENDLESS = "sweep dataset=xor rule=perceptron init=zeros lr=1 seed=0 max_epochs=1e11 hydra.run.dir=long"
@@ -107,7 +107,7 @@ import os, random, signal, sys, time
 import perceptron_lab
 from perceptron_lab.api import completion, planning
 from perceptron_lab.sweeps import materials, runner, store
-from perceptron_lab.training import run
+from perceptron_lab.engine import run
 
 planning.HOST_BATCH_BYTES, runner.CHECKPOINT_SECONDS, run.LEG_SECONDS = 400_000, 0, 0.002
 grid = ["experiment=null", *sys.argv[1].split()]

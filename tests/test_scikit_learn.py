@@ -15,7 +15,7 @@ PLAIN = {"shuffle": False, "tol": None, "penalty": None, "max_iter": 7, "eta0": 
 CONSTANT = PLAIN | {"learning_rate": "constant"}
 
 
-@pytest.mark.parametrize("eager", [False, True], ids=["numba", "eager"])
+@pytest.mark.parametrize("eager", [False, True], ids=["kernel", "eager"])
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
@@ -26,6 +26,9 @@ CONSTANT = PLAIN | {"learning_rate": "constant"}
         ({"rule": "logistic"}, SGDClassifier("log_loss", **CONSTANT)),
         ({"rule": "passive_aggressive"}, SGDClassifier("hinge", learning_rate="pa1", **PLAIN)),
         ({"rule": "hinge", "keep": "average"}, SGDClassifier("hinge", average=True, **CONSTANT)),
+        ({"rule": "delta", "penalty": "l2", "alpha": 0.3}, SGDRegressor(**CONSTANT | {"penalty": "l2", "alpha": 0.3})),
+        ({"rule": "logistic", "penalty": "l2"}, SGDClassifier("log_loss", **CONSTANT | {"penalty": "l2"})),
+        ({"rule": "hinge", "class_weight": "balanced"}, SGDClassifier("hinge", class_weight="balanced", **CONSTANT)),
         ({"rule": "delta", "fit_bias": False}, SGDRegressor(fit_intercept=False, **CONSTANT)),
         (
             {"rule": "delta", "schedule": "inverse_scaling", "power": 0.3},

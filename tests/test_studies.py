@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from perceptron_lab import rules
+from perceptron_lab.learning import rules
 
 
 def test_every_published_study_comes_out(lab):

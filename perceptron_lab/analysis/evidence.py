@@ -17,13 +17,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perceptron_lab import optimum, rules
 from perceptron_lab.analysis import theory
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.tables import Group, Tables, spread_over
 from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets.record import Outline, Samples, Streams
 from perceptron_lab.errors import first_line
+from perceptron_lab.learning import optimum
+from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import HOST_BATCH_BYTES, draw_bytes
@@ -84,11 +85,9 @@ def _constant_fit(train: Samples, test: Samples | None, outline: Outline, loss: 
     if loss is None:
         commonest = [labels[counts.argmax()] for labels, counts in (np.unique(y, return_counts=True) for y in train.y)]
         return float(np.mean(judged != np.array(commonest)[:, None]))
-    formula = getattr(rules, f"{loss}_loss")
-    if fit_bias and not test:
-        return float(np.mean([optimum.least_constant_loss(formula, each) for each in _heads(judged, outline)]))
-    centre = (np.median if loss == "absolute" else np.mean)(train.y, axis=1, keepdims=True) * fit_bias
-    return float(np.mean([formula(np, centre, each).mean() for each in _heads(judged, outline)]))
+    pairs = zip(_heads(train.y, outline), _heads(judged, outline), strict=True)
+    fits = (LOSSES[loss].of_constant(LOSSES[loss].best_score(t, np.ones_like(t)) * fit_bias, own) for t, own in pairs)
+    return float(np.mean([*fits]))
 
 
 def _theory(tables: Tables, materials: Materials) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -118,7 +117,7 @@ def _theory_of(draws: Iterator[Samples], outline: Outline, fit_bias: bool, deadl
             design = optimum.design_matrix(samples.x[0], fit_bias)
             found = {"radius": theory.radius(design), "largest_eigenvalue": theory.largest_eigenvalue(design)}
             targets = np.stack([*_heads(samples.y, outline)])
-            found["least_squares_loss"] = optimum.least_loss(rules.squared_loss, design[None], targets).mean()
+            found["least_squares_loss"] = LOSSES["squared"].least_of(design[None], targets).mean()
             if outline.classes and (margin := _least_margin(design, targets[:, 0], deadline)):
                 found |= {"margin": margin, "novikoff_bound": theory.novikoff_bound(found["radius"], margin)}
             facts.append(found)

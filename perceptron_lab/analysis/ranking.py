@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from perceptron_lab.datasets.record import Outline
+from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.sweeps.cells import Cell
-
-SMOOTH_LOSSES = ("squared", "absolute", "log")  # under these the training error drops at once, and tells little
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Criterion:
     @classmethod
     def of_fit(cls, cell: Cell, outline: Outline) -> "Criterion":
         loss = cell.loss_and_stop(outline)[0]
-        by_error = outline.classes and (outline.test_samples or loss not in SMOOTH_LOSSES)
+        by_error = outline.classes and (outline.test_samples or not LOSSES[loss].is_descended)  # or it drops at once
         part, words = ("test", "held-out") if outline.test_samples else ("train", "training")
         return cls(f"{part}_error", f"{words} error") if by_error else cls(f"{part}_loss", f"{words} {loss} loss")
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from perceptron_lab import stopping
 from perceptron_lab.analysis.statistics import Tally, share_interval
+from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.files import written_whole
 from perceptron_lab.sweeps.merge import MEASURES, KeyColumns, parquet_writer, table_of
 from perceptron_lab.sweeps.plan import Batch, Slab

@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perceptron_lab import stopping
 from perceptron_lab.analysis import ranking
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.wording import shown
 from perceptron_lab.datasets.record import Outline
+from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.manifest import Manifest
 from perceptron_lab.sweeps.merge import MEASURES
@@ -62,7 +62,7 @@ class Group:
 
     @property
     def hold(self) -> int:
-        return stopping.epochs_to_hold(self.stop, self.cell.config["hold"])
+        return stopping.epochs_to_hold(self.stop, self.cell.config["hold"], self.cell.config["patience"])
 
     @property
     def criterion(self) -> Criterion:
@@ -171,7 +171,7 @@ class Tables:
             (loss, stop), criterion = cell.loss_and_stop(outline), Criterion.of(cell, outline)
             task = [cell.group("dataset") | {"standardize": None}, len(outline.classes), criterion.name]
             if is_race := criterion.measure == "epochs":
-                task += [stop, stopping.epochs_to_hold(stop, cell.config["hold"])]
+                task += [stop, stopping.epochs_to_hold(stop, cell.config["hold"], cell.config["patience"])]
                 task += [loss, cell.config["fit_bias"]] * (stop == "loss_gap")
             return repr(task), is_race and stop in stopping.WITH_TOLERANCE
 
@@ -228,7 +228,7 @@ class Tables:
     def label(self, row: pd.Series, keys: Sequence[str]) -> str:
         """Such as `perceptron, normal, init.scale=0.1`. An option's name needs no key to be understood."""
         named = {key: shown(np.asarray(row[key]).item()) for key in keys if pd.notna(row[key])}
-        bare = ("dataset", "rule", "init", "schedule")
+        bare = ("dataset", "rule", "optimizer", "init", "schedule")
         paths = {key: Path(text).name for key, text in named.items() if key.endswith("path")}
         named |= {key: name for key, name in paths.items() if self._names_differ(key)}
         words = [text if key in bare else f"{key}={text}" for key, text in named.items()]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import bdtr
 
-from perceptron_lab import optimum
+from perceptron_lab.learning import optimum
 
 TOUCHING = 1e-9  # a margin this small, after whitening, is rounding
 

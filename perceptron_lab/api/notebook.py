@@ -10,15 +10,16 @@ from typing import Any
 
 from perceptron_lab import catalog, keys
 from perceptron_lab.api import completion, planning
+from perceptron_lab.api.own_parts import own_parts, with_own_parts
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
+from perceptron_lab.learning.parts import Part, Rule
 from perceptron_lab.report.views import FIGURES
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.text import printable
-from perceptron_lab.training.recipe import Rule
 
 Folder = str | os.PathLike[str]
 
@@ -46,10 +47,7 @@ def sweep(
         texts.append(f"{key}={given.pop(key) or 'null'}")
     request = Request.parse(texts, name=config_name, user_dir=Path(config_dir) if config_dir else None)
 
-    materials, extra_options = _materials(data, test_data, given.get("rule")), {}
-    if materials.rules:
-        extra_options["rule"] = {name: rule.to_config() for name, rule in materials.rules.items()}
-        given["rule"] = [each if isinstance(each, str) else Rule.of(each).name for each in _listed(given["rule"])]
+    extra_options = {}
     if data is not None:
         in_memory = {
             key: value
@@ -68,6 +66,8 @@ def sweep(
         extra_options=extra_options,
         has_test_data=test_data is not None,
     )
+    request, parts = with_own_parts(request)
+    materials = Materials(data, test_data, parts)
     store = planning.begin(request, materials, command)
     for line in store.manifest.plan.descriptions(only_users_data=True):
         logging.getLogger(__name__).warning(
@@ -77,33 +77,23 @@ def sweep(
 
 
 def resume(
-    folder: Folder, *, data: Any = None, test_data: Any = None, rule: Any = None, files: Sequence[Folder] = ()
+    folder: Folder, *, data: Any = None, test_data: Any = None, files: Sequence[Folder] = (), **own: Any
 ) -> Sweep:
-    """Finish an interrupted sweep. Pass again any data and rules from Python, and `files` that have moved."""
-    store, materials = Store(Path(folder)), _materials(data, test_data, rule, files)
+    """Finish an interrupted sweep. Pass again any data, `rule` or `optimizer` of your own, and moved `files`."""
+    store, materials = Store(Path(folder)), _materials(data, test_data, files, **own)
     return Sweep(store, materials) if store.is_done() else completion.complete(store, materials, Machine())
 
 
-def load(
-    folder: Folder, *, data: Any = None, test_data: Any = None, rule: Any = None, files: Sequence[Folder] = ()
-) -> Sweep:
+def load(folder: Folder, *, data: Any = None, test_data: Any = None, files: Sequence[Folder] = (), **own: Any) -> Sweep:
     """Open a sweep's folder. The keywords are as for `resume`, and are needed only for `Sweep.model`."""
-    opened = Sweep(Store(Path(folder)), _materials(data, test_data, rule, files))
+    opened = Sweep(Store(Path(folder)), _materials(data, test_data, files, **own))
     if opened.partial:
         warnings.warn(f"{folder} is partial: {opened.finished_runs:,} of {opened.plan.runs:,} rows.", stacklevel=2)
     return opened
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
-
-
-def _materials(data: Any, test_data: Any, rules: Any, files: Sequence[Folder] = ()) -> Materials:
-    own = [Rule.of(each) for each in _listed(rules) if not isinstance(each, str)]
-    names = [*(rule.name for rule in own), *(each for each in set(map(str, _listed(rules))))]
-    if repeated := [rule.name for rule in own if names.count(rule.name) > 1]:
-        raise InputError(f"Two rules are called {repeated[0]}. Define each with `def` and a name of its own.")
-    return Materials(data, test_data, {rule.name: rule for rule in own}, [os.fspath(each) for each in files])
+def _materials(data: Any, test_data: Any, files: Sequence[Folder], **own: Any) -> Materials:
+    return Materials(data, test_data, own_parts(own), [os.fspath(each) for each in files])
 
 
 def _as_call(overrides: list[Any], values: dict[str, Any], **objects: Any) -> str:
@@ -113,7 +103,7 @@ def _as_call(overrides: list[Any], values: dict[str, Any], **objects: Any) -> st
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(text, value))}]"
         if isinstance(value, Rule) or callable(value):
-            return Rule.of(value).name
+            return Part.of("rule", value).name
         return repr(
             value.tolist() if hasattr(value, "tolist") else os.fspath(value) if isinstance(value, Path) else value
         )

@@ -14,7 +14,7 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.summary import write_summary
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
-from perceptron_lab.stopping import STATUS_NAMES
+from perceptron_lab.learning.stopping import STATUS_NAMES
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.merge import FOLD, merge_history, merge_results
 from perceptron_lab.sweeps.plan import Batch
@@ -100,8 +100,6 @@ class Sweep(Outcome):
 
         `row` is a row of `results` or its index. A row or index of `summary`, or `best()`, is that setting's first run.
         """
-        from perceptron_lab.model import PerceptronBatch
-
         index = self._index_of(row)
         batch = self.locate(index)
         cell, outline = batch.slab.cell, batch.slab.outline
@@ -109,11 +107,11 @@ class Sweep(Outcome):
             results = _as_run_results(self.result_rows(np.array([index])).iloc[0], outline.heads)
         else:  # training the row again gives the same bits
             results = Machine().trainer(self._store, self._materials).start(batch).finish().results()
-        _, rows = Trainer(self.plan, self._materials).prepare(batch)
-        module = PerceptronBatch.trained(self._materials.recipe(cell, outline), outline.features, rows, results)
+        module = Trainer(self.plan, self._materials).module(batch)
+        module.take(results)
         dataset = self._materials.dataset(cell, outline)
         if hasattr(dataset, "encoder"):
-            module.encoder = dataset.encoder(int(rows.seed[0]), batch.fold)
+            module.encoder = dataset.encoder(int(module.seed[0]), batch.fold)
             module.labels = np.asarray(dataset.labels).tolist()  # type: ignore[attr-defined]
         else:
             module.labels = [int(name) for name in dataset.outline.classes]

@@ -1,8 +1,8 @@
 """What a back end is given, and what it must do.
 
-A model here is one weight vector; a row of results with K classes is K models. Weights are held in units of
-the model's rate, `w = rate * units`, so that rounding cannot make one rate look different from another.
-The bias, where there is one, is the last weight, and its feature of 1 is not stored in `x`.
+A model here is one weight vector; a row of results with K classes is K models. Weights are held as `w = unit * units`.
+Under plain steps the unit is the model's rate, so that rounding cannot make one rate look different from another;
+otherwise it is 1. The bias, where there is one, is the last weight, and its feature of 1 is not stored in `x`.
 """
 
 from dataclasses import dataclass
@@ -11,20 +11,29 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from perceptron_lab.datasets.record import Arrays, Samples
-from perceptron_lab.formulas import Array, Formula, inputs
+from perceptron_lab.formulas import Array, apply
+from perceptron_lab.learning.graph import Graph, trace
+from perceptron_lab.learning.learner import PLAIN_STEP
+from perceptron_lab.learning.losses import zero_one
+from perceptron_lab.learning.threshold import Threshold
+
+MISTAKE = trace(lambda xp, known: apply(zero_one, xp, known), ["target", "output"])
+MISSED_POSITIVE = trace(lambda xp, known: apply(zero_one, xp, known) * (known["target"] > 0), ["target", "output"])
 
 
 @dataclass(frozen=True)
 class Scoring:
     """How weights are applied to samples and judged."""
 
-    loss: Formula
-    output: Formula  # one of the `tie_` functions
+    loss: Graph
+    output: Graph  # one of the `tie_` functions
     options: tuple[str, ...]  # names the columns of `Models.options`
     features: int
     fit_bias: bool
     one_vs_rest: bool  # the target is +1 where y equals the model's head and -1 elsewhere; otherwise it is y
     dtype: str
+    states: tuple[str, ...] = ()  # the optimizer's, which each weight carries
+    is_sparse: bool = False
 
     @property
     def width(self) -> int:
@@ -33,33 +42,70 @@ class Scoring:
 
 @dataclass(frozen=True)
 class Method:
-    """How every model of a job is trained. A back end may compile a kernel for each.
+    """A `Learner` as traced for some data: all that a back end may compile into a kernel.
 
-    An epoch visits `samples` samples in batches of `batch_size`; the last batch may be short. Each batch is a
-    step: `units += factor * sum(g * x)`, divided as `divisor` says. `keep` sets `State.memory`:
+    An epoch visits `samples` samples in batches of `batch_size`; the last batch may be short. Each batch is a step
+    along `sum(g * x)`, divided as `divisor` says. `keep` sets `State.memory`:
 
         last     unused, and of width 0
         average  the sum over steps of (steps before it) * (its change of units)
-        pocket   the units with the least `pocket_by` at any epoch's end, the earliest among equals
+        pocket   the units with the least `merit` so far, the earliest among equals
     """
 
     scoring: Scoring
-    rule: Formula
-    stop: Formula
-    order: str  # shuffled, fixed or random: see `seeding.pick`
+    rule: Graph
+    step: Graph  # see `Learner.step_graph`
+    stop: Graph
+    threshold: Threshold | None
+    order: str  # see `seeding.pick`
     batched: bool  # whether batch_size is more than 1
     divisor: str  # none, batch_size, or own_size: they differ for a short last batch
     scheduled: bool  # if not, every factor is 1
     keep: str
-    pocket_by: str  # error or loss
+    merit: str  # error or loss, on `Job.judged`; empty if nothing needs it
+    pockets_each_update: bool
+    budgeted: bool  # whether `Job.max_steps` and `Job.max_updates` apply
+    records_steps: bool  # whether the trail is kept at `Leg.marks`, not at epochs' ends
+    fresh: bool  # whether each epoch of a leg has the next draw
+    ridge: str  # the option whose multiple of |w|^2, without the bias, is added to the stop test's loss; if any
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a step adds a multiple of the direction, and does no more."""
+        return self.step == PLAIN_STEP
+
+    @property
+    def is_stepwise(self) -> bool:
+        """Whether anything needs the weights after every single step."""
+        return (
+            not self.is_plain
+            or self.budgeted
+            or self.records_steps
+            or self.pockets_each_update
+            or self.scoring.is_sparse
+        )
+
+    @property
+    def can_stop(self) -> bool:
+        return bool(self.stop.inputs)
+
+    @property
+    def loss_can_grow(self) -> bool:
+        return "score" in self.scoring.loss.inputs
+
+    @property
+    def checks_unseen(self) -> bool:
+        """An epoch without updates proves nothing if it passed over samples, or the weights moved all the same."""
+        return self.stop_needs("updates") and (self.order == "random" or not self.is_plain)
 
     def stop_needs(self, quantity: str) -> bool:
-        return quantity in inputs(self.stop)
+        return quantity in self.stop.inputs
 
 
 class Models(NamedTuple):
     """What sets each model apart when it is scored."""
 
+    unit: Array  # [model], in the job's dtype
     rate: Array  # [model], in the job's dtype
     draw: Array  # [model], int64: its draw of the samples
     head: Array  # [model], in the job's dtype: its positive class, if one_vs_rest
@@ -73,9 +119,12 @@ class Job:
     method: Method
     train: Samples
     gauge: Samples  # gives the same mean loss as `train`, perhaps with fewer samples
+    judged: Samples  # on which the merit is measured
     norms: Array  # [draw, sample]: the squared length of each x, if the rule asks for it
     batch_size: int
     max_epochs: int
+    max_steps: int
+    max_updates: int
     hold: int  # the streak at which a model has converged
     models: Models
     key: Array  # [model], int64: of its order's stream
@@ -90,20 +139,30 @@ class State(NamedTuple):
 
     units: Array  # [model, weight]
     memory: Array  # [model, weight]: see Method
-    record: Array  # [model], float64: the `pocket_by` of the weights in the pocket
+    moments: Array  # [model, state, weight]: the optimizer's
+    record: Array  # [model], float64: the least merit so far
     epochs: Array  # [model], int64
     updates: Array  # [model], int64: samples whose g was not 0
     recent: Array  # [model], int64: those of the last epoch alone
     failed_at: Array  # [model], int64: see `stopping.last_failure`
+    idle: Array  # [model], int64: the steps of its last epoch that a budget cut off
     status: Array  # [model], int64
 
 
 class Trail(NamedTuple):
-    """The watched models' state at the end of some epochs: written for each such epoch that a model runs."""
+    """The watched models' state at some moments: written for each that a model reaches."""
 
     units: Array  # [watched model, slot, weight]
     memory: Array  # [watched model, slot, weight]
-    recent: Array  # [watched model, slot], int64
+    recent: Array  # [watched model, slot], int64: the epoch's updates so far
+    updates: Array  # [watched model, slot], int64
+
+    @classmethod
+    def like(cls, state: State, xp: Array, watched: int, slots: int) -> "Trail":
+        arrays = (getattr(state, name) for name in cls._fields)
+        return cls(
+            *(xp.empty((watched, slots, *each.shape[1:]), dtype=each.dtype, device=each.device) for each in arrays)
+        )
 
 
 @dataclass(frozen=True)
@@ -114,14 +173,19 @@ class Leg:
     first: int
     last: int  # not included
     factors: Array  # [epoch - first, step], or [epoch - first, 1] if the same at each step; the job's dtype
-    slots: np.ndarray  # [epoch - first], int64: the epoch's slot in the trail, or -1
+    slots: np.ndarray  # [epoch - first], int64: the epoch's slot in the trail, or -1; by step, the first it may reach
+    marks: np.ndarray  # [slot + 1], int64: the count of steps at which each slot is written, and then -1
     trail: Trail
     extra_steps: int = 0  # what earlier epochs, on other data, took beyond as many of the job's own
 
 
 class Measures(NamedTuple):
-    loss: Array  # [model], float64: the mean
-    error: Array  # [model], float64: the share of samples whose output is not their target
+    """All but `scores` are [model], in float64."""
+
+    loss: Array  # the mean
+    error: Array  # the share of samples whose output is not their target
+    missed: Array  # the share that are so, and positive
+    agreement: Array  # the least t z
     scores: Array  # [model, sample] if one_vs_rest, else [model, 0]
 
 

@@ -1,6 +1,7 @@
 """What this machine has to train on, and whether it works."""
 
 import ctypes
+import functools
 import logging
 import os
 import sys
@@ -52,6 +53,7 @@ def free_bytes_if_working(device: str, features: int) -> int:
         raise DeviceError(f"{device} fails on a trial ({first_line(error)})") from error
 
 
+@functools.cache
 def resolve_device(device: str, features: int) -> str:
     """`cpu` or a working `cuda:N`, from any value of the `device` key."""
     if device == "cpu" or (device == "auto" and not gpu_count()):

@@ -65,8 +65,8 @@ class TorchArrays:
     def dot(self, a: Array, b: Array) -> torch.Tensor:
         return total(a * b).contiguous()
 
-    def random(self, distribution: Formula, keys: np.ndarray, count: int) -> torch.Tensor:
-        stream_keys, positions = self.asarray(keys, "int64"), self.arange(count)
+    def random(self, distribution: Formula, keys: np.ndarray, count: int, start: int = 0) -> torch.Tensor:
+        stream_keys, positions = self.asarray(keys, "int64"), self.arange(count) + start
         numbers = torch.empty((len(keys), count), dtype=torch.float64, device=self.device)
         for rows in parts(self.arange(len(keys)), count):
             numbers[rows] = distribution(torch, seeding.bits(stream_keys[rows, None], positions))

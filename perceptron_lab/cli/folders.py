@@ -1,9 +1,11 @@
 """The commands that work on an existing folder: `resume` and `report`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from perceptron_lab.api.completion import complete, restore_commentary
+from perceptron_lab.api.own_parts import own_parts
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.backends import open_backend
@@ -13,6 +15,7 @@ from perceptron_lab.config.composer import Composer
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import PATH_KEYS
+from perceptron_lab.learning.parts import MODULES
 from perceptron_lab.report import overview, terminal, views
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.store import Store
@@ -27,13 +30,21 @@ def resume(arguments: Sequence[str]) -> None:
     )
     options = parser.parse_intermixed_args(arguments)
     store, request = Store(options.folder), request_from(options, options.words)
-    if others := request.values.keys() - {"device", "threads", *PATH_KEYS}:
-        raise InputError(f"resume cannot change {min(others)}. It takes threads, device, paths and a launcher's keys.")
+    if others := request.values.keys() - {"device", "threads", *PATH_KEYS, *MODULES}:
+        raise InputError(f"resume cannot change {min(others)}. It takes threads, device, files and a launcher's keys.")
     if store.is_done():
         terminal.say(f"{store.path} is finished. There is nothing to do.")
     else:
-        machine = Machine(**{key: axis(key, text)[0] for key, text in request.values.items() if key not in PATH_KEYS})
-        finish(store, Materials(moved_files=moved_files(request)), request.composer, machine)
+        machine = Machine(
+            **{key: axis(key, text)[0] for key, text in request.values.items() if key in ("device", "threads")}
+        )
+        finish(
+            store,
+            Materials(parts=own_parts(request.values), moved_files=moved_files(request)),
+            request.composer,
+            machine,
+            request.values,
+        )
 
 
 def report(arguments: Sequence[str]) -> None:
@@ -49,11 +60,19 @@ def report(arguments: Sequence[str]) -> None:
         terminal.say(f"To finish it: {overview.command_for('resume', opened.path)}")
 
 
-def finish(store: Store, materials: Materials, composer: Composer | None, machine: Machine | None = None) -> None:
-    """Train what is missing in front of the user. The composer may name a launcher."""
+def finish(
+    store: Store,
+    materials: Materials,
+    composer: Composer | None,
+    machine: Machine | None = None,
+    named: Mapping[str, Any] | None = None,
+) -> None:
+    """Train what is missing in front of the user. The composer may name a launcher, and `named` the user's files."""
     plan, machine = store.manifest.plan, machine or Machine()
     try:
-        if launch := composer and hydra_app.shard_launch(composer, store, machine.threads, materials.moved_files):
+        if launch := composer and hydra_app.shard_launch(
+            composer, store, machine.threads, materials.moved_files, named or {}
+        ):
             where = f"{store.manifest.device}, in {plan.shards} shard{'s' * (plan.shards > 1)}"
         else:
             trainer, widths = (machine.trainer(store, materials), {each.features for each in plan.outlines.values()})

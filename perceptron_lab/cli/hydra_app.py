@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,7 +53,7 @@ def _environment(name: str, value: str | None) -> Iterator[None]:
 
 
 def shard_launch(
-    composer: Composer, store: "Store", threads: int | None, files: Sequence[str]
+    composer: Composer, store: "Store", threads: int | None, files: Sequence[str], named: Mapping[str, Any]
 ) -> Callable[[list[int]], None] | None:
     """A function that runs shards as Hydra jobs; None if the launcher would only run them here, one by one."""
     if not (launcher := composer.launcher):
@@ -70,7 +70,7 @@ def shard_launch(
         if launcher == "local" and store.manifest.device == "cuda":  # or submitit hides them
             arguments.append(f"hydra.launcher.gpus_per_node={gpu_count()}")
         neighbours = 1 if launcher == "slurm" else len(shards)
-        job = functools.partial(_train_shard, store.path.absolute(), neighbours, threads, files)
+        job = functools.partial(_train_shard, store.path.absolute(), neighbours, threads, files, dict(named))
         if launcher == "local":
             job = functools.partial(_with_cards, os.environ.get("CUDA_VISIBLE_DEVICES"), job)
         try:
@@ -89,9 +89,12 @@ def _with_cards(users_cards: str | None, job: Callable[[Any], None], config: Any
         job(config)
 
 
-def _train_shard(folder: Path, neighbours: int, threads: int | None, files: Sequence[str], config: Any) -> None:
+def _train_shard(
+    folder: Path, neighbours: int, threads: int | None, files: Sequence[str], named: Mapping[str, Any], config: Any
+) -> None:
     """One Hydra job. Shards on one machine share out its GPUs or its cores."""
     from perceptron_lab.api.completion import train_shards
+    from perceptron_lab.api.own_parts import own_parts
     from perceptron_lab.api.placement import Machine
     from perceptron_lab.sweeps.materials import Materials
     from perceptron_lab.sweeps.store import Store
@@ -101,4 +104,9 @@ def _train_shard(folder: Path, neighbours: int, threads: int | None, files: Sequ
     if store.manifest.device == "cuda" and ":" not in spec.value("device"):
         device = f"cuda:{HydraConfig.get().job.num % max(1, gpu_count())}"
     machine = Machine(device, threads or spec.value("threads") or max(1, usable_cores() // neighbours))
-    train_shards(store, machine.trainer(store, Materials(moved_files=files)), [config.shard], lambda rows: None)
+    train_shards(
+        store,
+        machine.trainer(store, Materials(parts=own_parts(named), moved_files=files)),
+        [config.shard],
+        lambda rows: None,
+    )

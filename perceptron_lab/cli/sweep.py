@@ -42,16 +42,18 @@ def sweep(arguments: Sequence[str]) -> None:
 
 
 def _run(request: Request, arguments: Sequence[str], may_launch: bool = True) -> None:
+    from perceptron_lab.api.own_parts import with_own_parts
     from perceptron_lab.api.planning import begin
     from perceptron_lab.sweeps.materials import Materials
 
     again = [each for each in arguments if not each.lstrip("+").startswith("hydra.run.dir=")]
-    materials, launcher = Materials(), request.composer.launcher if may_launch else None
+    named, (request, parts) = request.values, with_own_parts(request)
+    materials, launcher = Materials(parts=parts), request.composer.launcher if may_launch else None
     store = begin(request, materials, pasteable(["python", "-m", "perceptron_lab", "sweep", *again]), launcher)
 
     from perceptron_lab.cli.folders import finish
 
-    finish(store, materials, request.composer if may_launch else None)
+    finish(store, materials, request.composer if may_launch else None, named=named)
 
 
 def _multirun(request: Request, flags: list[str]) -> None:

@@ -7,23 +7,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from perceptron_lab.api.own_parts import with_own_parts
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.planning import plan_for
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.cli.arguments import Parser, moved_files, request_from
 from perceptron_lab.datasets.record import Samples
+from perceptron_lab.engine.replay import replay
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import PATH_KEYS
+from perceptron_lab.learning.parts import MODULES
+from perceptron_lab.learning.stopping import STATUS_NAMES
 from perceptron_lab.report import steps as step_views
 from perceptron_lab.report import terminal
-from perceptron_lab.stopping import STATUS_NAMES
 from perceptron_lab.sweeps.files import dated_folder
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.store import Store
-from perceptron_lab.training.replay import replay
 
 SHOWN_ROWS = 120
 
@@ -51,8 +53,8 @@ def trace(arguments: Sequence[str]) -> None:
 
     folder = Path(named_folder or dated_folder("trace"))
     folder.mkdir(parents=True, exist_ok=True)
-    step_views.write_csv(rows, folder / "trace.csv", outline.features, fresh.recipe.fit_bias)
-    for start in on_host(fresh.state.units * fresh.job.models.rate[:, None]):
+    step_views.write_csv(rows, folder / "trace.csv", outline.features, fresh.learner.fit_bias)
+    for start in on_host(fresh.state.units * fresh.job.models.unit[:, None]):
         terminal.say(f"Start: weights {step_views.vector_text(start, outline.features)}")
     shown = [step_views.for_terminal(row, outline.features) for row in rows[:SHOWN_ROWS]]
     terminal.print_table(shown, left=0)
@@ -66,7 +68,7 @@ def trace(arguments: Sequence[str]) -> None:
         f"\n{STATUS_NAMES[result['status']]} after {result['epochs']:,} epochs and {result['updates']:,} updates",
         "bold",
     )
-    kept = {"last": "Final", "average": "Averaged", "pocket": "Pocket"}[fresh.recipe.keep]
+    kept = {"last": "Final", "average": "Averaged", "pocket": "Pocket"}[fresh.job.method.keep]
     for weights in result["weights"]:
         terminal.say(f"{kept} weights: {step_views.vector_text(weights, outline.features, digits=10)}")
     terminal.say(f"Table: {folder / 'trace.csv'}")
@@ -80,8 +82,9 @@ def trace(arguments: Sequence[str]) -> None:
 def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | None]:
     folders, materials = ([word for word in options.words if "=" not in word or Path(word).is_dir()], Materials())
     request = request_from(options, [word for word in options.words if word not in folders])
+    request, materials.parts = with_own_parts(request)
     if folders or options.row is not None:
-        if len(folders) != 1 or options.row is None or request.values.keys() - {*PATH_KEYS}:
+        if len(folders) != 1 or options.row is None or request.values.keys() - {*PATH_KEYS, *MODULES}:
             raise InputError("Give either KEY=VALUE settings, or one sweep's folder with --row N.")
         materials.moved_files = moved_files(request)
         sweep = Sweep(store := Store(folders[0]), materials)

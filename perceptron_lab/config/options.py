@@ -33,7 +33,7 @@ def choose(composer: Composer, group: str, chosen: Any, in_memory: Mapping[str, 
         is_hydras = hydra_choice and (named == hydra_choice or named == name_in_file(hydra_choice))
         chosen = hydra_choice if is_hydras and node is inline else named if node is inline else node
     options = Options()
-    for name in map(str, axis(group, chosen or _default_option(group))):
+    for name in map(str, axis(group, chosen or catalog.default_option(group))):
         if name in in_memory:
             found = own = dict(in_memory[name])
         else:
@@ -49,13 +49,9 @@ def choose(composer: Composer, group: str, chosen: Any, in_memory: Mapping[str, 
     return options
 
 
-def _default_option(group: str) -> str:
-    return next(each[group] for each in catalog.defaults("", "config")["defaults"] if group in each)
-
-
 def _completed(group: str, found: dict[str, Any]) -> dict[str, Any]:
     """Exactly the keys of the built-in option that this one names."""
-    if group == "rule" and found["name"] not in catalog.options_of(group):
+    if group in ("rule", "optimizer", "penalty") and found["name"] not in catalog.options_of(group):
         return found
     return {key: found.get(key, default) for key, default in catalog.defaults(group, str(found["name"])).items()}
 

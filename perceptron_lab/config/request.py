@@ -100,8 +100,9 @@ class Request:
             values |= {key: given[key] for key in values if key in given and key not in keys.GROUPS}
             blocks.append(_axes(values, parsed))
 
+        own = [f"{group}={name}" for group, names in self.extra_options.items() for name in names if group != "dataset"]
         choices = config["hydra"]["runtime"]["choices"]
-        spec = Spec(tuple(blocks), choices.get("experiment"), tuple(self.extra_options.get("rule", ())))
+        spec = Spec(tuple(blocks), choices.get("experiment"), tuple(own))
         pattern = config["hydra"]["run"]["dir"]
         with clear_errors():
             folder = self.folder or composed.hydra.run.dir

@@ -20,6 +20,12 @@ class Samples:
 
     x: Array  # [draw, sample, feature]
     y: Array  # [draw, sample]
+    weight: Array = None  # [draw, sample], if samples weigh differently
+    teacher: Array = None  # [draw, feature]: the normal of the plane that gave the labels, if there is one
+
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.x, "starts")
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,7 @@ class Outline:
     file_hashes: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by absolute path
     reading: Mapping[str, Any] = field(default_factory=dict)  # the keys with which to read it again in the same way
     digest: str = ""  # of real data's numbers, as they were read
+    validation_samples: int = 0
 
     @property
     def heads(self) -> int:
@@ -54,8 +61,8 @@ class Arrays(Protocol):
 
     def to_host(self, values: Array) -> np.ndarray: ...
 
-    def random(self, distribution: Formula, keys: np.ndarray, count: int) -> Array:
-        """[key, count]: the start of each stream, as `seeding.uniform` or `seeding.normal`."""
+    def random(self, distribution: Formula, keys: np.ndarray, count: int, start: int = 0) -> Array:
+        """[key, count]: a stretch of each stream, as `seeding.uniform` or `seeding.normal`."""
 
     def dot(self, a: Array, b: Array) -> Array:
         """The sum of a * b over the last axis, with broadcasting. No sum depends on the other axes' sizes."""
@@ -68,10 +75,10 @@ class Streams:
     arrays: Arrays
     seeds: np.ndarray
 
-    def draw(self, distribution: Formula, purpose: Purpose, *shape: int, part: int = 0) -> Array:
+    def draw(self, distribution: Formula, purpose: Purpose, *shape: int, part: int = 0, start: int = 0) -> Array:
         """Random numbers for one purpose; each `part` of it is a stream of its own."""
         keys = bits(stream_keys(self.seeds, purpose), np.full(1, part))
-        return self.arrays.random(distribution, keys, math.prod(shape)).reshape(len(keys), *shape)
+        return self.arrays.random(distribution, keys, math.prod(shape), start).reshape(len(keys), *shape)
 
 
 class Dataset(Protocol):

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from perceptron_lab import keys, stopping
+from perceptron_lab import keys
 from perceptron_lab.analysis import findings
 from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.tables import Group
 from perceptron_lab.analysis.wording import measure_text, percent, shown
+from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import Block, length
 from perceptron_lab.text import pasteable
@@ -46,7 +47,26 @@ def plan_lines(plan: Plan) -> list[tuple[str, str]]:
     folds = max(outline.folds for outline in plan.outlines.values())
     lines = [(group, options(group)) for group in keys.GROUPS]
     lines += [(key, listed(values)) for key, values in axes.items() if key not in keys.GROUPS]
-    return [*lines, *[("dataset.fold", listed(range(folds)))] * (folds > 1), ("and", fixed(blocks[0], ""))]
+    return [
+        *lines,
+        *[("dataset.fold", listed(range(folds)))] * (folds > 1),
+        ("and", fixed(blocks[0], "")),
+        *_changed_stops(plan),
+    ]
+
+
+def _changed_stops(plan: Plan) -> list[tuple[str, str]]:
+    never = [
+        cell.config
+        for cell in plan.cells
+        if cell.config["stop"] == "auto"
+        and cell.config.get("rule.stop") != "never" == cell.loss_and_stop(plan.outline(cell))[1]
+    ]
+    where = dict.fromkeys(
+        "fresh samples" if each.get("dataset.fresh") else f"rule={each['rule']} with penalty={each['penalty']}"
+        for each in never
+    )
+    return [("note", f"stop=auto is never for {', '.join(where)}, as no least loss is known there")] * bool(where)
 
 
 def best_rate_table(outcome: Outcome) -> list[dict[str, str]]:

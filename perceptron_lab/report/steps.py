@@ -12,9 +12,9 @@ from PIL import Image
 from perceptron_lab.analysis.summary import spreadsheet_text
 from perceptron_lab.analysis.tables import spread_over
 from perceptron_lab.datasets.record import Outline, Samples
+from perceptron_lab.engine.replay import Step
 from perceptron_lab.report import drawing
 from perceptron_lab.report.learning_figures import boundary, draw_points
-from perceptron_lab.training.replay import Step
 
 MOST_FRAMES = 60
 MOST_POINTS = 400

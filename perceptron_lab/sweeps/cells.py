@@ -13,14 +13,15 @@ import numpy as np
 from perceptron_lab import keys
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.errors import InputError
+from perceptron_lab.learning.learner import loss_and_stop
+from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.sweeps.spec import Spec, length
-from perceptron_lab.training.recipe import LOSSES_FOR_CLASSES, loss_and_stop
 
 MOST_CELLS = 10_000
 
 
-def _is_per_row(key: str) -> bool:
-    return key in ("lr", "tol", "init.scale") or keys.is_rule_number(key)
+def _is_per_row(key: str, block: Mapping[str, Sequence[Any]]) -> bool:
+    return key in ("lr", "tol", "init.scale") or keys.is_own_number(key, block[key][0])
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Cell:
     config: Mapping[str, Any]
     axes: Mapping[str, np.ndarray]  # the settings are their product, with `lr` changing fastest
     seeds: Sequence[int]
-    has_own_rule: bool  # a function from Python, which may bear a built-in rule's name
+    own_parts: tuple[str, ...]  # the groups whose function is the user's, though it may bear a built-in's name
 
     @cached_property
     def settings(self) -> int:
@@ -39,7 +40,7 @@ class Cell:
         return self.settings * length(self.seeds)
 
     def group(self, name: str) -> dict[str, Any]:
-        """The keys of its dataset, rule, init or schedule, without their prefix."""
+        """The keys of one of its options, without their prefix."""
         return {key.partition(".")[2]: value for key, value in self.config.items() if key.startswith(f"{name}.")}
 
     def numbers(self, settings: np.ndarray) -> dict[str, np.ndarray]:
@@ -49,13 +50,14 @@ class Cell:
 
     def loss_and_stop(self, outline: Outline) -> tuple[str, str]:
         """Their names, which need no rule from Python."""
-        stop = self.config.get("rule.stop") if self.config["stop"] == "auto" else self.config["stop"]
-        return loss_and_stop(self.config.get("rule.loss"), stop, len(outline.classes))
+        return loss_and_stop(self.config, len(outline.classes))
 
     @property
     def built_in_rule(self) -> str | None:
-        """Its name, if theory may be applied to it."""
-        return None if self.has_own_rule else self.config["rule.name"]
+        """Its name, if it is used as in the textbooks, so that their theory applies."""
+        plain = {"optimizer.name": "sgd", "penalty.name": "none", "class_weight": None, "dataset.weight": None}
+        is_plain = not self.own_parts and all(self.config.get(key) == value for key, value in plain.items())
+        return self.config["rule.name"] if is_plain and not self.config.get("dataset.fresh") else None
 
     def seeds_at(self, places: np.ndarray) -> np.ndarray:
         if isinstance(self.seeds, range):
@@ -64,7 +66,7 @@ class Cell:
 
     @property
     def needs_classes(self) -> bool:
-        return self.config.get("rule.loss") in LOSSES_FOR_CLASSES
+        return "rule.loss" in self.config and LOSSES[self.config["rule.loss"]].needs_classes
 
     @cached_property
     def data_key(self) -> str:
@@ -74,20 +76,19 @@ class Cell:
 
 def cells_of(spec: Spec) -> list[Cell]:
     def shared_keys(block: Mapping[str, Any]) -> list[str]:
-        return [key for key in block if not _is_per_row(key) and key != "seed"]
+        return [key for key in block if not _is_per_row(key, block) and key != "seed"]
 
     count = sum(math.prod(len(block[key]) for key in shared_keys(block)) for block in spec.blocks)
     if count > MOST_CELLS:
         raise InputError(
-            f"The sweep has {count:,} combinations of keys other than lr, seed, tol, init.scale and the rule's "
-            f"numbers. The limit is {MOST_CELLS:,}."
+            f"The sweep has {count:,} combinations of keys other than lr, seed, tol, init.scale and the numbers of a "
+            f"rule, optimizer or penalty. The limit is {MOST_CELLS:,}."
         )
     cells = []
     for block in spec.blocks:
-        per_row = sorted(filter(_is_per_row, block), key=lambda key: key == "lr")
+        per_row = sorted((key for key in block if _is_per_row(key, block)), key=lambda key: key == "lr")
         axes, shared = {key: np.array(block[key], dtype=float) for key in per_row}, shared_keys(block)
+        own = tuple(group for group in keys.GROUPS if f"{group}={block[group][0]}" in spec.own_parts)
         for values in itertools.product(*(block[key] for key in shared)):
-            cells.append(
-                Cell(dict(zip(shared, values, strict=True)), axes, block["seed"], block["rule"][0] in spec.own_rules)
-            )
+            cells.append(Cell(dict(zip(shared, values, strict=True)), axes, block["seed"], own))
     return cells

@@ -9,9 +9,12 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
+from perceptron_lab import catalog
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import VERSION_1_MEANINGS
+from perceptron_lab.learning import rules
+from perceptron_lab.learning.learner import Learner
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import Spec
 
@@ -71,8 +74,11 @@ class Manifest:
 def _upgrade_version_1(stored: dict[str, Any]) -> None:
     """Spell out what was then taken for granted."""
     for block in stored["config"]["blocks"]:
-        block |= {key: [value] for key, value in VERSION_1_MEANINGS.items()}
-    stored["config"]["own_rules"] = []
+        meant = {key: catalog.defaults("", "config")[key] for key in Learner.plain_keys()} | VERSION_1_MEANINGS
+        meant |= {"optimizer": "sgd", "optimizer.name": "sgd", "penalty": "none", "penalty.name": "none"}
+        block |= {key: [value] for key, value in meant.items() if key not in block}
+    names = {block["rule.name"][0] for block in stored["config"]["blocks"]}
+    stored["config"]["own_parts"] = [f"rule={name}" for name in names if not hasattr(rules, name)]
     for key, outline in stored["datasets"].items():
         if "task" in (options := json.loads(key)[0]):
             outline["reading"] = _reading_of_version_1(options, outline)

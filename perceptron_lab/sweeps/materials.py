@@ -1,10 +1,10 @@
-"""Gives cells their data and their recipe, including those parts that exist only in the caller's memory."""
+"""Gives cells their data and their functions, including those parts that exist only in the caller's memory."""
 
 import hashlib
 import os
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -12,8 +12,9 @@ from perceptron_lab import keys
 from perceptron_lab.datasets import open_dataset
 from perceptron_lab.datasets.record import Dataset, Outline
 from perceptron_lab.errors import InputError
+from perceptron_lab.learning.learner import Learner
+from perceptron_lab.learning.parts import MODULES, Part
 from perceptron_lab.sweeps.cells import Cell
-from perceptron_lab.training.recipe import Recipe, Rule
 
 MOST_OPEN = 4
 
@@ -22,7 +23,7 @@ MOST_OPEN = 4
 class Materials:
     data: Any = None
     test_data: Any = None
-    rules: Mapping[str, Rule] = field(default_factory=dict)
+    parts: Mapping[str, Part] = field(default_factory=dict)  # the user's own, by names such as `rule=huber`
     moved_files: Sequence[str] = ()  # where the user says that data files now are
     folder: Path | None = None  # the sweep's, with which its data may have moved
     _opened: OrderedDict[str, Dataset] = field(default_factory=OrderedDict, init=False)
@@ -67,14 +68,26 @@ class Materials:
         for folder in (self.folder.absolute(), *self.folder.absolute().parents) if self.folder else ():
             yield from (folder.joinpath(*steps[start:]) for start in range(len(steps)))
 
-    def recipe(self, cell: Cell, outline: Outline) -> Recipe:
-        config = cell.config
-        numbers = {key.partition(".")[2]: values[0] for key, values in cell.axes.items() if keys.is_rule_number(key)}
-        if not (own := self.rules.get(config["rule"])) and cell.has_own_rule:
-            raise InputError(f"This sweep's rule {config['rule']} came from Python. Pass the same again, as rule=...")
-        rule = Rule.from_config(cell.group("rule") | numbers, own.function if own else None)
-        shared = {each.name: config[each.name] for each in fields(Recipe) if each.name not in keys.GROUPS}
-        return Recipe(rule.suited_to(len(outline.classes)), schedule=cell.group("schedule"), **shared)
+    def keywords(self, cell: Cell) -> dict[str, Any]:
+        """For `PerceptronBatch`: all that its models share."""
+        config, keywords = cell.config, {key: cell.config[key] for key in Learner.plain_keys()}
+        keywords |= {"init": config["init.name"]} | {
+            f"init.{key}": each for key, each in cell.group("init").items() if key != "name"
+        }
+        for group in MODULES:
+            options = cell.group(group) | {
+                key.partition(".")[2]: 0.0 for key in cell.axes if key.startswith(f"{group}.")
+            }
+            name = str(options.pop("name"))
+            usual = (
+                self.parts.get(f"{group}={name}", Part(name, None, {}, is_own=True))
+                if group in cell.own_parts
+                else Part.of(group, name)
+            )
+            keywords[group] = replace(
+                usual, options=({"loss": None, "stop": None} if group == "rule" else {}) | {**usual.options, **options}
+            )
+        return keywords
 
 
 def _is_the_same(before: Outline, now: Outline) -> bool:

@@ -9,14 +9,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from perceptron_lab.engine.measures import Columns
 from perceptron_lab.keys import as_text
-from perceptron_lab.stopping import STATUS_NAMES
+from perceptron_lab.learning.stopping import STATUS_NAMES
 from perceptron_lab.sweeps.files import written_whole
 from perceptron_lab.sweeps.plan import Batch, Plan, Slab
 from perceptron_lab.sweeps.store import Store
-from perceptron_lab.training.run import Columns
 
 MEASURES = ("train_error", "train_loss", "test_error", "test_loss")
+FURTHER_MEASURES = (
+    "test_balanced_error",
+    "validation_error",
+    "validation_balanced_error",
+    "validation_loss",
+    "weight_norm",
+    "margin",
+    "teacher_error",
+)
 FOLD = "dataset.fold"
 TEXT = pa.dictionary(pa.int32(), pa.string())  # repeats cost nothing; the file holds plain text
 
@@ -98,6 +107,7 @@ def merge_results(store: Store, batches: Iterable[Batch], path: Path) -> None:
     key_columns, numbers = KeyColumns(plan), pa.list_(pa.float64())
     fields = [*key_columns.fields(runs=True), ("status", TEXT), ("epochs", pa.int64()), ("updates", pa.int64())]
     fields += [*((name, pa.float64()) for name in MEASURES), ("weights", numbers), ("bias", pa.float64())]
+    fields += [(name, pa.float64()) for name in FURTHER_MEASURES]
     schema = pa.schema(fields + [("biases", numbers)] * any(each.heads > 1 for each in plan.outlines.values()))
 
     with parquet_writer(path, schema) as writer:
@@ -109,7 +119,13 @@ def merge_results(store: Store, batches: Iterable[Batch], path: Path) -> None:
 def merge_history(store: Store, batches: Iterable[Batch], path: Path) -> None:
     key_columns = KeyColumns(store.manifest.plan)
     counts = [(name, pa.int64()) for name in ("setting", "epoch", "updates")]
-    schema = pa.schema([*key_columns.fields(runs=True), *counts, *((name, pa.float64()) for name in MEASURES)])
+    fields = [*key_columns.fields(runs=True), *counts, *((name, pa.float64()) for name in MEASURES)]
+    fields += [
+        ("step", pa.int64()),
+        ("total_updates", pa.int64()),
+        *((name, pa.float64()) for name in FURTHER_MEASURES),
+    ]
+    schema = pa.schema(fields)
 
     with parquet_writer(path, schema) as writer:
         for batch in batches:

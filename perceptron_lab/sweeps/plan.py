@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from perceptron_lab import keys
 from perceptron_lab.datasets.record import Outline
+from perceptron_lab.engine import checks, inits
+from perceptron_lab.engine.history import recorded_steps
+from perceptron_lab.engine.keywords import from_keywords
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.cells import Cell, cells_of
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.spec import Spec, length
-from perceptron_lab.training import inits
-from perceptron_lab.training.run import recorded_epochs
 
 MOST_RUNS = 10**11
 MOST_SETTINGS = 10**7
@@ -86,7 +86,13 @@ class Plan:
 
     def history_per_setting(self, cell: Cell) -> int:
         seeds = min(self.spec.value("history_seeds"), length(cell.seeds))
-        return seeds * self.outline(cell).folds * len(recorded_epochs(cell.config["max_epochs"]))
+        return seeds * self.outline(cell).folds * self._points(cell)
+
+    def _points(self, cell: Cell) -> int:
+        """The most in one learning curve."""
+        config, samples = cell.config, self.outline(cell).samples
+        steps = 1 if config["batch_size"] == "full" else -(-samples // config["batch_size"])
+        return max(1, len(recorded_steps(config["history_every"], steps, config["max_epochs"], config["max_steps"])))
 
     @cached_property
     def history_stride(self) -> int:
@@ -101,8 +107,8 @@ class Plan:
         for cell in self.cells:
             outline = self.outline(cell)
             weights = outline.heads * (outline.features + 1) * self.spec.value("save_weights")
-            total += 2 * cell.runs * outline.folds * 8 * (weights + 7)
-            total += 2 * 56 * cell.settings * self.history_per_setting(cell) // self.history_stride
+            total += 2 * cell.runs * outline.folds * 8 * (weights + 12)
+            total += 2 * 112 * cell.settings * self.history_per_setting(cell) // self.history_stride
         return total
 
     def slabs(self) -> Iterator[Slab]:
@@ -139,7 +145,7 @@ class Plan:
     def pieces(self, batch: Batch) -> Iterator[Batch]:
         """The batch, cut further if its histories could outgrow memory."""
         kept = -(-len(batch.slab.settings) // self.history_stride) / len(batch.slab.settings)
-        most = int(BATCH_HISTORY / kept) // len(recorded_epochs(batch.slab.cell.config["max_epochs"])) + 1
+        most = int(BATCH_HISTORY / kept) // self._points(batch.slab.cell) + 1
         start, watched = batch.rows.start, self.spec.value("history_seeds") * len(batch.slab.settings)
         while min(watched, batch.rows.stop) - start > most:
             yield replace(batch, rows=range(start, start := start + most))
@@ -183,17 +189,18 @@ def _check_size(what: str, count: int, limit: int) -> None:
 
 
 def _check_cell(cell: Cell, outline: Outline, materials: Materials, free_memory: int) -> None:
-    config, recipe = cell.config, materials.recipe(cell, outline)
-    recipe.rule.check()
-    recipe.check_suits(len(outline.classes))
-    keys.check_fits_dtype(cell.axes["lr"], recipe.dtype)
+    config, classes, is_fresh = cell.config, len(outline.classes), bool(cell.config.get("dataset.fresh"))
+    extremes = {key: [values.min(), values.max()] for key, values in cell.axes.items()}
+    learner = from_keywords(materials.keywords(cell) | extremes)[0].suited_to(classes, is_fresh)
+    checks.check_suits(
+        learner, (outline.samples, outline.features), classes, bool(outline.validation_samples), is_fresh
+    )
     start = cell.axes.get("init.scale", [0.0])
     if config["init.name"] == "given":
-        inits.check_given(config["init.weights"], config["init.bias"], outline.features, recipe.fit_bias)
+        inits.check_given(config["init.weights"], config["init.bias"], outline.features, learner.fit_bias)
         start = [*config["init.weights"], config["init.bias"]]
     features, targets = getattr(materials.dataset(cell, outline), "largest_values", (1.0, 1.0))
-    recipe.check_in_range(features, targets, float(np.abs(start).max() / cell.axes["lr"].min()))
-    recipe.check_solvable(outline.samples, outline.features, outline.heads)
+    checks.check_in_range(learner.dtype, features, targets, float(np.abs(start).max() / cell.axes["lr"].min()))
     if (outline.per_seed or "dataset.resample" in config) and draw_bytes(outline) > free_memory:
         raise InputError(
             f"One draw of dataset={config['dataset']} ({outline.samples:,} x {outline.features:,}) needs "

@@ -4,21 +4,23 @@ import time
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from perceptron_lab import keys
 from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.datasets.record import Streams
+from perceptron_lab.engine.measures import Columns
+from perceptron_lab.engine.problem import Problem
+from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Batch, Plan
 from perceptron_lab.sweeps.store import Store
-from perceptron_lab.training import inits
-from perceptron_lab.training.job import Rows
-from perceptron_lab.training.problem import Problem
-from perceptron_lab.training.run import Columns, Run
+
+if TYPE_CHECKING:
+    from perceptron_lab.model import PerceptronBatch
 
 CHECKPOINT_SECONDS = 20.0
 
@@ -36,38 +38,42 @@ class Trainer:
     def backend(self, batch: Batch) -> Backend:
         return open_backend(self.device, batch.slab.outline.features, self.threads)
 
+    def module(self, batch: Batch) -> "PerceptronBatch":
+        """The batch's rows, untrained."""
+        from perceptron_lab.model import PerceptronBatch
+
+        (seed_places, settings), slab = batch.places(), batch.slab
+        by_setting = slab.cell.numbers(np.arange(slab.settings.start, slab.settings.stop))
+        keywords = self.materials.keywords(slab.cell) | {key: values[settings] for key, values in by_setting.items()}
+        keywords |= {"seed": slab.cell.seeds_at(seed_places), "classes": len(slab.outline.classes)}
+        return PerceptronBatch(slab.outline.features, device=self.device, threads=self.threads, **keywords)
+
     def start(self, batch: Batch) -> Run:
-        problem, rows = self.prepare(batch)
-        return Run(problem, self.materials.recipe(batch.slab.cell, batch.slab.outline), rows)
-
-    def prepare(self, batch: Batch) -> tuple[Problem, Rows]:
-        slab, cell, backend = batch.slab, batch.slab.cell, self.backend(batch)
-        seed_places, settings = batch.places()
-        streams = Streams(backend, cell.seeds_at(np.arange(seed_places[0], seed_places[-1] + 1)))
-        problem, own_seed = self._problem(batch, backend, streams), seed_places - seed_places[0]
-        by_setting = cell.numbers(np.arange(slab.settings.start, slab.settings.stop))
-        numbers = {key: values[settings] for key, values in by_setting.items()}
-
-        start = inits.Start(streams, problem.features, problem.heads, cell.config["fit_bias"], problem)
+        (seed_places, settings), slab, backend = batch.places(), batch.slab, self.backend(batch)
+        streams = Streams(backend, slab.cell.seeds_at(np.arange(seed_places[0], seed_places[-1] + 1)))
         watched = seed_places < self.plan.spec.value("history_seeds")
-        return problem, Rows(
-            seed=streams.seeds[own_seed],
-            draw=own_seed * slab.outline.per_seed,
-            lr=numbers["lr"],
-            tol=numbers["tol"],
-            options={key.partition(".")[2]: each for key, each in numbers.items() if keys.is_rule_number(key)},
-            start=start.for_rows(cell.group("init"), own_seed, numbers.get("init.scale")),
-            watched=watched & ((slab.first_setting + settings) % self.plan.history_stride == 0),
-        )
+        watched &= (slab.first_setting + settings) % self.plan.history_stride == 0
+        draws = (seed_places - seed_places[0]) * slab.outline.per_seed
+        return self.module(batch).begin(self._problem(batch, backend, streams), draws, watched)
 
     def _problem(self, batch: Batch, backend: Backend, streams: Streams) -> Problem:
         """Consecutive batches often have the same data, and its least loss can be dear to find."""
         cell, outline = batch.slab.cell, batch.slab.outline
-        identity = (cell.data_key, cell.config["dtype"], batch.fold, outline.per_seed and streams.seeds.tobytes())
+        identity = (
+            cell.data_key,
+            cell.config["dtype"],
+            cell.config["class_weight"],
+            batch.fold,
+            outline.per_seed and streams.seeds.tobytes(),
+        )
         if not self._last_problem or self._last_problem[0] != identity:
             self._last_problem = None  # frees its memory first
             train, test = self.materials.dataset(cell, outline).draw(streams, batch.fold)
-            self._last_problem = (identity, Problem(backend, train, test, len(outline.classes), cell.config["dtype"]))
+            held_out, balances = {"test": test} if test else {}, bool(cell.config["class_weight"])
+            self._last_problem = (
+                identity,
+                Problem(backend, train, len(outline.classes), cell.config["dtype"], held_out, balances),
+            )
         return self._last_problem[1]
 
 

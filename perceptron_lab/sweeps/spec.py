@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-# One combination of dataset, rule, init and schedule: every key that it has, with that key's values.
+from perceptron_lab.keys import GROUPS
+
+# One combination of the groups' options: every key that it has, with that key's values.
 Block = Mapping[str, Sequence[Any]]
 
 ALWAYS_SHOWN = ("dataset", "rule", "init")
@@ -20,7 +22,7 @@ def length(values: Sequence[Any]) -> int:
 class Spec:
     blocks: tuple[Block, ...]
     experiment: str | None = None
-    own_rules: tuple[str, ...] = ()  # the names of those that came from Python
+    own_parts: tuple[str, ...] = ()  # such as `rule=huber`: the user's functions, which a folder only names
 
     def value(self, key: str) -> Any:
         """Of a key that is never swept."""
@@ -29,10 +31,10 @@ class Spec:
     @cached_property
     def axes(self) -> dict[str, Sequence[Any]]:
         """The keys that tell rows apart, with their values, in the order of the results' columns."""
-        groups = {key: list(dict.fromkeys(b[key][0] for b in self.blocks)) for key in (*ALWAYS_SHOWN, "schedule")}
+        groups = {key: list(dict.fromkeys(b[key][0] for b in self.blocks)) for key in GROUPS}
         axes: dict[str, Sequence[Any]] = {key: groups[key] for key in ALWAYS_SHOWN}
         axes |= {key: self.blocks[0][key] for key in ("lr", "seed")}
-        axes |= {"schedule": groups["schedule"]} if groups["schedule"][1:] else {}
+        axes |= {key: names for key, names in groups.items() if names[1:]}
         swept = {key for block in self.blocks for key, values in block.items() if values[1:]} - axes.keys()
         for key in sorted(swept):
             axes[key] = list({repr(value): value for block in self.blocks for value in block.get(key, ())}.values())
@@ -43,7 +45,7 @@ class Spec:
             return {"range": [values.start, values.stop, values.step]} if isinstance(values, range) else values
 
         blocks = [{key: stored(values) for key, values in block.items()} for block in self.blocks]
-        return {"experiment": self.experiment, "own_rules": self.own_rules, "blocks": blocks}
+        return {"experiment": self.experiment, "own_parts": self.own_parts, "blocks": blocks}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Spec":
@@ -51,4 +53,4 @@ class Spec:
             return range(*values["range"]) if isinstance(values, dict) else values
 
         blocks = [{key: restored(values) for key, values in block.items()} for block in stored["blocks"]]
-        return cls(tuple(blocks), stored["experiment"], tuple(stored["own_rules"]))
+        return cls(tuple(blocks), stored["experiment"], tuple(stored["own_parts"]))

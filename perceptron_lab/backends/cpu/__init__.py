@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 import psutil
 
-from perceptron_lab import stopping
 from perceptron_lab.backends.contract import Job, Leg, Measures, Models, Scoring, State
-from perceptron_lab.backends.cpu import packing, screening, threads
-from perceptron_lab.backends.cpu.block import block_bytes
-from perceptron_lab.backends.cpu.compiler import compiled
-from perceptron_lab.backends.cpu.epochs import train_blocks
-from perceptron_lab.backends.cpu.frame import JOB
-from perceptron_lab.backends.cpu.layouts import Layout
-from perceptron_lab.backends.cpu.measuring import measure_blocks
-from perceptron_lab.backends.cpu.packing import PACKING, Costs, Work
-from perceptron_lab.backends.cpu.steps import Epoch
-from perceptron_lab.backends.cpu.streams import fill_orders, fill_random
-from perceptron_lab.backends.cpu.tiers import alone, costs_of, tiers_for
+from perceptron_lab.backends.cpu.codegen.compiler import compiled
+from perceptron_lab.backends.cpu.codegen.frame import JOB
+from perceptron_lab.backends.cpu.kernel import screening
+from perceptron_lab.backends.cpu.kernel.block import block_bytes
+from perceptron_lab.backends.cpu.kernel.epochs import train_blocks
+from perceptron_lab.backends.cpu.kernel.layouts import Layout
+from perceptron_lab.backends.cpu.kernel.measuring import measure_blocks
+from perceptron_lab.backends.cpu.kernel.steps import Epoch
+from perceptron_lab.backends.cpu.kernel.stepwise import StepwiseEpoch
+from perceptron_lab.backends.cpu.kernel.streams import fill_orders, fill_random
+from perceptron_lab.backends.cpu.schedule import packing, threads
+from perceptron_lab.backends.cpu.schedule.packing import PACKING, Costs, Work
+from perceptron_lab.backends.cpu.schedule.tiers import alone, costs_of, tiers_for
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.formulas import Array, Formula
 
@@ -38,7 +39,6 @@ class CpuBackend:
     def __init__(self, threads: int):
         self.threads = threads
         self.description = f"the CPU, {threads} thread{'s' * (threads > 1)}"
-        self._address = functools.cache(lambda body, *settings: compiled(body, *settings).address)
         self._gram: tuple[Samples, bool, dict[str, Any]] | None = None
 
     def free_bytes(self) -> int:
@@ -56,13 +56,15 @@ class CpuBackend:
         pieces = (np.s_[..., at : at + 8192] for at in range(0, a.shape[-1], 8192))
         return functools.reduce(np.add, (np.einsum("...i,...i->...", a[piece], b[piece]) for piece in pieces))
 
-    def random(self, distribution: Formula, keys: np.ndarray, count: int) -> np.ndarray:
+    def random(self, distribution: Formula, keys: np.ndarray, count: int, start: int = 0) -> np.ndarray:
         keys = self.asarray(keys, "int64")
         numbers = packing.aligned_zeros((len(keys), count), float)
         fill = compiled(fill_random, distribution).call
         tasks = int(np.clip(8 * numbers.size // threads.SMALLEST_TASK, 1, self.threads))
         cuts = [len(keys) * task // tasks for task in range(tasks + 1)]
-        threads.run_all(functools.partial(fill, 0, numbers.ctypes.data, keys.ctypes.data, count), cuts, self.threads)
+        threads.run_all(
+            functools.partial(fill, start, numbers.ctypes.data, keys.ctypes.data, count), cuts, self.threads
+        )
         return numbers
 
     def visiting_order(self, order: str, key: int, samples: int, epoch: int) -> np.ndarray:
@@ -78,36 +80,43 @@ class CpuBackend:
             **job.models._asdict(),
             **state._asdict(),
             **{f"trail_{name}": values for name, values in leg.trail._asdict().items()},
-            **_sample_entries(job.train),
-            **_sample_entries(job.gauge, "gauge_"),
+            **_sample_entries(train=job.train, gauge=job.gauge, judged=job.judged),
             **gram,
             "factors": leg.factors,
             "factors_per_epoch": leg.factors.shape[1],
             "slots": leg.slots,
+            "marks": leg.marks,
             "leg_first": leg.first,
             "extra_steps": leg.extra_steps,
             "trail_slots": leg.trail.units.shape[1],
         }
-        shortest_round = 1 + (UNSTOPPED_ROUND_STEPS if method.stop is stopping.never else ROUND_STEPS) // samples
+        shortest_round = 1 + (ROUND_STEPS if method.can_stop else UNSTOPPED_ROUND_STEPS) // samples
         progress = state.status, state.recent, samples, leg.first, leg.last, shortest_round
         self._run_blocks(
-            lambda layout: self._address(train_blocks, method, layout, Epoch),
+            lambda layout: (train_blocks, method, layout, StepwiseEpoch if method.is_stepwise else Epoch),
             method.scoring,
             entries,
             Work(job.models.draw, job.key, *progress, _flag()),
             leg.live,
-            orders=0 if method.order == "fixed" else self._address(fill_orders, method.order),
-            screened=self._address(train_blocks, method, alone(method.scoring), screening.ScreenedEpoch) if gram else 0,
+            orders=0 if method.order == "fixed" else compiled(fill_orders, method.order).address,
+            screened=compiled(train_blocks, method, alone(method.scoring), screening.ScreenedEpoch).address
+            if gram
+            else 0,
             costs=costs_of(method, samples),
         )
 
     def measure(self, scoring: Scoring, models: Models, units: np.ndarray, samples: Samples) -> Measures:
         count, size = len(units), samples.y.shape[1]
         scores = np.empty((count, size * scoring.one_vs_rest), scoring.dtype)
-        measures, zeros = Measures(np.empty(count), np.empty(count), scores), np.zeros(count, np.int64)
-        entries = {**models._asdict(), **measures._asdict(), **_sample_entries(samples), "units": self.asarray(units)}
+        measures, zeros = Measures._make([*np.empty((4, count)), scores]), np.zeros(count, np.int64)
+        entries = {
+            **models._asdict(),
+            **measures._asdict(),
+            **_sample_entries(train=samples),
+            "units": self.asarray(units),
+        }
         work = Work(models.draw, zeros, zeros, zeros, size, 0, 1, 1, _flag())
-        self._run_blocks(functools.partial(self._address, measure_blocks), scoring, entries, work, np.arange(count))
+        self._run_blocks(lambda layout: (measure_blocks, layout), scoring, entries, work, np.arange(count))
         return measures
 
     def _gram_for(self, job: Job, state: State, leg: Leg) -> dict[str, Any]:
@@ -123,7 +132,7 @@ class CpuBackend:
 
     def _run_blocks(
         self,
-        kernel_for: Callable[[Layout], int],
+        kernel_for: Callable[[Layout], tuple[Any, ...]],
         scoring: Scoring,
         entries: dict[str, Any],
         work: Work,
@@ -134,14 +143,17 @@ class CpuBackend:
     ) -> None:
         groups, frame = threads.group_starts(work, live), JOB.pack(entries)
         tiers = [tier for tier in tiers_for(scoring) if tier.fewest <= np.diff(groups).max()]
-        rows = [(kernel_for(t.layout), t.layout.models, t.layout.viewers, t.fewest, t.blocks) for t in tiers]
+        rows = [
+            (compiled(*kernel_for(t.layout)).address, t.layout.models, t.layout.viewers, t.fewest, t.blocks)
+            for t in tiers
+        ]
         shared = work._asdict() | {
             "tiers": np.array(rows),
             "tier_count": len(rows),
             "costs": np.array(costs),
             "frame": frame,
         }
-        shared |= {"alone": kernel_for(alone(scoring)), "screened": screened, "fill_orders": orders}
+        shared |= {"alone": compiled(*kernel_for(alone(scoring))).address, "screened": screened, "fill_orders": orders}
         shared["longest_round"], run_models = packing.longest_round(work.samples), compiled(packing.run_models).call
         scratch_bytes = max(tier.blocks * block_bytes(tier.layout) for tier in tiers)
         shelf_size = screening.shelf_size(work.samples)
@@ -164,5 +176,10 @@ def _flag() -> np.ndarray:
     return np.zeros(1, np.int64)
 
 
-def _sample_entries(samples: Samples, prefix: str = "") -> dict[str, Any]:
-    return {f"{prefix}x": samples.x, f"{prefix}y": samples.y, f"{prefix}samples": samples.y.shape[1]}
+def _sample_entries(**sets: Samples) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for name, (x, y, weight) in ((name, (each.x, each.y, each.weight)) for name, each in sets.items()):
+        own = {"x": x} if isinstance(x, np.ndarray) else {"x": x.values, "starts": x.starts, "columns": x.columns}
+        own |= {"y": y, "weight": 0 if weight is None else weight, "size": y.shape[1]}
+        entries |= {f"{name}_{field}": values for field, values in own.items()}
+    return entries

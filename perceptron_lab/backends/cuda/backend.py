@@ -7,7 +7,6 @@ import torch
 import triton
 from torch import Tensor
 
-from perceptron_lab import stopping
 from perceptron_lab.backends.contract import Job, Leg, Measures, Models, Scoring, State
 from perceptron_lab.backends.cuda.orders import ORDERS_PER_PROGRAM, order_kernel
 from perceptron_lab.backends.cuda.plans import WARP, Tile, plan_for, tile_for
@@ -15,6 +14,7 @@ from perceptron_lab.backends.cuda.tiles import Data, measure_kernel
 from perceptron_lab.backends.cuda.training import Lineup, Task, train_kernel
 from perceptron_lab.backends.tensors import TorchArrays
 from perceptron_lab.datasets.record import Samples
+from perceptron_lab.learning import stopping
 
 ORDER_ENTRIES = 2**26  # the most in a table of orders, unless one epoch of one stream has more
 ROUND_STEPS = 2**24  # samples times models that are worth a launch and the wait for its outcome
@@ -33,7 +33,7 @@ class TritonBackend(TorchArrays):
 
     def advance(self, job: Job, state: State, leg: Leg) -> None:
         tile, plan = tile_for(job.method.scoring), plan_for(job.method)
-        task = _task(job, state, leg, self.asarray(leg.slots, "int64"))
+        task = _task(job, state, leg, *(self.asarray(each, "int64") for each in (leg.slots, leg.marks)))
         most_streams = max(1, ORDER_ENTRIES // task.train.size)
         for live in _by_streams(self.asarray(leg.live), job.key, most_streams):
             first = leg.first
@@ -48,8 +48,10 @@ class TritonBackend(TorchArrays):
 
     def measure(self, scoring: Scoring, models: Models, units: Tensor, samples: Samples) -> Measures:
         tile, count = tile_for(scoring), len(units)
-        loss, error = (units.new_empty(count, dtype=torch.float64) for _ in range(2))
-        measures = Measures(loss, error, units.new_empty((count, samples.y.shape[1] * scoring.one_vs_rest)))
+        loss, error, missed, agreement = (units.new_empty(count, dtype=torch.float64) for _ in range(4))
+        measures = Measures(
+            loss, error, missed, agreement, units.new_empty((count, samples.y.shape[1] * scoring.one_vs_rest))
+        )
         inputs = Models(*map(self.asarray, models)), self.asarray(units), _data(samples, samples.y)
         self._launch_tiles(measure_kernel, tile, count, *inputs, measures, count)
         return measures
@@ -59,7 +61,7 @@ class TritonBackend(TorchArrays):
         if order == "fixed":
             return keys.new_empty(1, dtype=torch.int32)
         table = keys.new_empty(((last - first) * samples + 1, len(keys)), dtype=torch.int32)
-        arguments = order == "shuffled", ORDERS_PER_PROGRAM, table, keys, len(keys), first, last, samples
+        arguments = order, ORDERS_PER_PROGRAM, table, keys, len(keys), first, last, samples
         self._launch(order_kernel, (last - first) * len(keys), ORDERS_PER_PROGRAM, *arguments)
         return table
 
@@ -75,10 +77,11 @@ class TritonBackend(TorchArrays):
             )
 
 
-def _task(job: Job, state: State, leg: Leg, slots: Tensor) -> Task:
+def _task(job: Job, state: State, leg: Leg, slots: Tensor, marks: Tensor) -> Task:
     return Task(
         train=_data(job.train, job.norms),
         gauge=_data(job.gauge, job.gauge.y),
+        judged=_data(job.judged, job.judged.y),
         models=job.models,
         goal=job.goal,
         ceiling=job.ceiling,
@@ -87,18 +90,23 @@ def _task(job: Job, state: State, leg: Leg, slots: Tensor) -> Task:
         batch_size=int(job.batch_size),
         steps=triton.cdiv(job.train.y.shape[1], int(job.batch_size)),
         max_epochs=int(job.max_epochs),
+        max_steps=int(job.max_steps),
+        max_updates=int(job.max_updates),
         hold=int(job.hold),
         extra_steps=int(leg.extra_steps),
         state=state,
         factors=leg.factors,
         factors_per_epoch=leg.factors.shape[1],
         slots=slots,
+        marks=marks,
         trail=leg.trail,
     )
 
 
 def _data(samples: Samples, norms: Tensor) -> Data:
-    return Data(samples.x, samples.y, norms, samples.y.shape[1])
+    return Data(
+        samples.x, samples.y, norms, samples.y if samples.weight is None else samples.weight, samples.y.shape[1]
+    )
 
 
 def _by_streams(live: Tensor, keys: Tensor, most: int) -> tuple[Tensor, ...]:
@@ -111,6 +119,6 @@ def _round_length(job: Job, first: int, models: int, streams: int) -> int:
     """Epochs until the next regrouping. They grow with those already run, to bound the share wasted."""
     samples = job.train.y.shape[1]
     wanted = max(ROUND_EPOCHS, first // 2, ROUND_STEPS // (models * samples))
-    if job.method.stop is stopping.never:
+    if not job.method.can_stop:
         wanted = job.max_epochs
     return min(wanted, max(1, ORDER_ENTRIES // (streams * samples)))

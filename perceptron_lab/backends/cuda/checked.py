@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from perceptron_lab import stopping
 from perceptron_lab.backends.contract import Backend, Job, Leg, Method, Models, State, Trail
 from perceptron_lab.backends.cuda.backend import TritonBackend
 from perceptron_lab.backends.eager import EagerBackend
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.errors import DeviceError, first_line
 from perceptron_lab.formulas import Array
+from perceptron_lab.learning import stopping
 
 MODELS = 35  # more than a program holds
 EPOCHS = 3
@@ -65,34 +65,47 @@ def _outcome(backend: Backend, like: Job, like_leg: Leg) -> dict[str, np.ndarray
         return backend.asarray(values, scoring.dtype)
 
     def samples(count: int) -> Samples:
-        labels = rng.integers(0, 3, (2, count)) if scoring.one_vs_rest else rng.choice([-1, 1], (2, count))
-        return Samples(reals(rng.normal(size=(2, count, scoring.features)) / scoring.features**0.5), reals(labels))
+        shape = 1 + EPOCHS, count
+        labels = rng.integers(0, 3, shape) if scoring.one_vs_rest else rng.choice([-1, 1], shape)
+        weights = None if like.train.weight is None else reals(rng.uniform(0.5, 2, shape))
+        return Samples(
+            reals(rng.normal(size=(*shape, scoring.features)) / scoring.features**0.5), reals(labels), weights
+        )
 
     train, group = samples(_like(like.train.y.shape[1])), np.arange(MODELS) // 20
-    options = np.repeat(backend.to_host(like.models.options[:1]), MODELS, axis=0)
+    options, rates = (
+        np.repeat(backend.to_host(like.models.options[:1]), MODELS, axis=0),
+        rng.uniform(0.01, 0.03, MODELS),
+    )
+    unit = rates if like.method.is_plain else np.ones(MODELS)
+    gauge, judged = (
+        train if own is like.train else samples(_like(own.y.shape[1])) for own in (like.gauge, like.judged)
+    )
     job = replace(
         like,
         train=train,
-        gauge=train if like.gauge is like.train else samples(_like(like.gauge.y.shape[1])),
+        gauge=gauge,
+        judged=judged,
         norms=backend.dot(train.x, train.x),
         batch_size=_like(like.batch_size),
-        models=Models(reals(rng.uniform(0.01, 0.03, MODELS)), backend.asarray(group), reals(group), reals(options)),
+        models=Models(reals(unit), reals(rates), backend.asarray(group), reals(group), reals(options)),
         key=backend.asarray(group + 1),
         goal=backend.asarray(rng.choice([-1.0, 1e9], MODELS)),
         ceiling=backend.asarray(np.full(MODELS, 1e9)),
         safe=backend.asarray(rng.choice([0.0, 1e3], MODELS)),
         watch=backend.asarray(np.arange(MODELS)),
     )
-    units = rng.normal(size=(MODELS, scoring.width)) * 30
-    memory = units[:, : 0 if like.method.keep == "last" else None]
-    counters = (backend.asarray(np.zeros(MODELS, np.int64)) for _ in State._fields[3:])
-    state = State(reals(units), reals(memory.copy()), backend.asarray(np.full(MODELS, 1e9)), *counters)
-    trail = Trail(*(backend.xp.zeros_like(each[:, None]) for each in (state.units, state.memory, state.recent)))
-    epochs = min(EPOCHS, job.max_epochs)
+    units = rng.normal(size=(MODELS, scoring.width)) * 0.6 / unit[:, None]
+    memory = units[:, : 0 if like.method.keep == "last" else None].copy()
+    moments = rng.uniform(0.1, 1, (MODELS, len(scoring.states), scoring.width))
+    counters = (backend.asarray(np.zeros(MODELS, np.int64)) for _ in State._fields[4:])
+    state = State(reals(units), reals(memory), reals(moments), backend.asarray(np.full(MODELS, 1e9)), *counters)
+    trail, epochs = Trail.like(state, backend.xp, MODELS, 1), min(EPOCHS, job.max_epochs)
     steps = 1 if like_leg.factors.shape[1] == 1 else -(-train.y.shape[1] // job.batch_size)
     factors = reals(rng.uniform(0.5, 1, (epochs, steps)) if job.method.scheduled else np.ones((epochs, steps)))
-    slots = np.r_[0, [-1] * (epochs - 1)].astype(np.int64)
-    backend.advance(job, state, Leg(np.arange(MODELS), 0, epochs, factors, slots, trail, like_leg.extra_steps))
+    slots = np.r_[0, [1 if job.method.records_steps else -1] * (epochs - 1)].astype(np.int64)
+    marks = np.array([like_leg.extra_steps + 1, -1])
+    backend.advance(job, state, Leg(np.arange(MODELS), 0, epochs, factors, slots, marks, trail, like_leg.extra_steps))
     measures = backend.measure(scoring, job.models, state.units, train)
     outcome = state._asdict() | measures._asdict() | {"history": trail.units}
     return {name: backend.to_host(values) for name, values in outcome.items()}

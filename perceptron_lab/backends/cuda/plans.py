@@ -2,16 +2,17 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import triton
 import triton.language as tl
 
-from perceptron_lab import rules, stopping
-from perceptron_lab.backends.contract import Method, Scoring
-from perceptron_lab.backends.cuda.tracing import Symbol, trace
-from perceptron_lab.formulas import Array, Formula, Namespace, apply, inputs
+from perceptron_lab.backends.contract import MISSED_POSITIVE, MISTAKE, Method, Scoring
+from perceptron_lab.backends.cuda.lowering import in_triton
+from perceptron_lab.formulas import apply, inputs
+from perceptron_lab.learning import stopping
+from perceptron_lab.learning.graph import Graph, Node, node, trace
 
 WARP = 32
 LOAD_BYTES = 16  # the widest load
@@ -32,14 +33,16 @@ class Tile:
     fit_bias: tl.constexpr
     one_vs_rest: tl.constexpr
     options: tl.constexpr
+    states: tl.constexpr
     vector: tl.constexpr
     lanes: tl.constexpr
     stride: tl.constexpr
     threads: tl.constexpr
     models: tl.constexpr
     real: tl.dtype
-    loss: Any  # these two as `on_sample` gives them
+    loss: Any  # these three as `on_sample` gives them
     error: Any
+    missed: Any
 
 
 @dataclass(frozen=True)
@@ -48,25 +51,36 @@ class Plan:
 
     rule: Any
     would_update: Any
+    step: Any  # the new weight and state
+    terms: Any  # of the step's sums
     last_failure: Any
     verdict: Any
+    sums: int
     ordered: bool  # whether samples come in the order of a table
+    ridge: int  # the option's column, or -1
+    needs_loss: bool
+    needs_error: bool
+    needs_movement: bool
+    # The rest are the method's own.
+    is_plain: bool
     batched: bool
     divisor: str
     scheduled: bool
     keep: str
-    pocket_by: str
-    needs_loss: bool
-    needs_error: bool
-    needs_movement: bool
-    needs_unseen: bool  # the samples that would still cause an update
+    merit: str
+    pockets_each_update: bool
+    budgeted: bool
+    records_steps: bool
+    fresh: bool
+    checks_unseen: bool
     loss_can_grow: bool
 
 
 @functools.cache
 def tile_for(scoring: Scoring) -> Tile:
     real = getattr(tl, scoring.dtype)
-    lanes = triton.next_power_of_2(triton.cdiv(scoring.features * real.itemsize, THREAD_BYTES))
+    thread_bytes = THREAD_BYTES // 4 if scoring.states else THREAD_BYTES
+    lanes = min(MOST_THREADS, triton.next_power_of_2(triton.cdiv(scoring.features * real.itemsize, thread_bytes)))
     vector = math.gcd(scoring.features, LOAD_BYTES // real.itemsize)  # every row of x is aligned to it
     threads = min(max(WARP, SHARERS * lanes), MOST_THREADS)
     return Tile(
@@ -74,6 +88,7 @@ def tile_for(scoring: Scoring) -> Tile:
         fit_bias=tl.constexpr(scoring.fit_bias),
         one_vs_rest=tl.constexpr(scoring.one_vs_rest),
         options=tl.constexpr(len(scoring.options)),
+        states=tl.constexpr(len(scoring.states)),
         vector=tl.constexpr(vector),
         lanes=tl.constexpr(lanes),
         stride=tl.constexpr(lanes * vector),
@@ -81,46 +96,43 @@ def tile_for(scoring: Scoring) -> Tile:
         models=tl.constexpr(threads // lanes),
         real=real,
         loss=on_sample(scoring, scoring.loss),
-        error=on_sample(scoring, rules.zero_one_loss),
+        error=on_sample(scoring, MISTAKE),
+        missed=on_sample(scoring, MISSED_POSITIVE),
     )
 
 
 @functools.cache
 def plan_for(method: Method) -> Plan:
-    def last_failure(xp: Namespace, epoch: Array, earlier: Array, *known: Symbol) -> Array:
-        passed = apply(method.stop, xp, {symbol.name: symbol for symbol in known})
-        return stopping.last_failure(xp, passed, epoch, earlier)
+    scoring, step = method.scoring, method.step
+    known = ("epoch", "earlier", "is_whole", "updates", "loss", "error", "movement", "goal", "merit", "record")
 
-    def needs(quantity: str) -> bool:
-        return method.stop_needs(quantity) or (method.keep == "pocket" and method.pocket_by == quantity)
+    def last_failure(xp: Any, own: dict[str, Node]) -> Node:
+        return stopping.last_failure(xp, method.stop(node, own) & own["is_whole"], own["epoch"], own["earlier"])
 
-    return Plan(
-        rule=on_sample(method.scoring, method.rule),
-        would_update=on_sample(method.scoring, method.rule, nonzero=True),
-        last_failure=trace(last_failure, ("epoch", "earlier", "updates", "loss", "error", "movement", "goal")),
-        verdict=trace(stopping.verdict, inputs(stopping.verdict)),
-        ordered=method.order != "fixed",
-        batched=method.batched,
-        divisor=method.divisor,
-        scheduled=method.scheduled,
-        keep=method.keep,
-        pocket_by=method.pocket_by,
-        needs_loss=needs("loss"),
-        needs_error=needs("error"),
-        needs_movement=needs("movement"),
-        needs_unseen=method.stop is stopping.clean_epoch and method.order == "random",
-        loss_can_grow=method.scoring.loss is not rules.zero_one_loss,
+    def of_a_weight(outputs: list[str]) -> Any:
+        held = {"state": scoring.states, "options": scoring.options, "totals": step.sums}
+        return in_triton(step, ("weight", "direction", "is_bias", "rate", "step"), scoring.dtype, held, outputs)
+
+    verdict = trace(
+        lambda xp, own: apply(stopping.verdict, xp, own), inputs(stopping.verdict), ("finite", "last"), whole=True
     )
+    formulas = {
+        "rule": on_sample(scoring, method.rule),
+        "would_update": on_sample(scoring, Graph({"value": node("number", method.rule.outputs["value"] != 0)})),
+        "step": of_a_weight(["weight", *scoring.states]),
+        "terms": of_a_weight(step.sums or ["weight"]),
+        "last_failure": in_triton(trace(last_failure, known, ["is_whole"], whole=True), known),
+        "verdict": in_triton(verdict, inputs(stopping.verdict)),
+    }
+    needs: dict[str, Any] = {f"needs_{name}": method.stop_needs(name) for name in ("loss", "error", "movement")}
+    own = {each.name: getattr(method, each.name) for each in fields(Plan)[len(formulas) + len(needs) + 3 :]}
+    ridge = scoring.options.index(method.ridge) if method.ridge else -1
+    return Plan(**formulas, **needs, **own, sums=len(step.sums), ordered=method.order != "fixed", ridge=ridge)
 
 
-def on_sample(scoring: Scoring, formula: Formula, nonzero: bool = False) -> Any:
-    """A rule or a loss as a Triton function of (score, target, rate, norm, options)."""
-
-    def evaluate(xp: Namespace, *symbols: Symbol) -> Array:
-        quantities = {symbol.name: symbol for symbol in symbols}
-        quantities |= {name: Symbol(xp, f"options[{column}]") for column, name in enumerate(scoring.options)}
-        quantities["output"] = apply(scoring.output, xp, quantities)
-        value = xp.real(apply(formula, xp, quantities))
-        return value != 0.0 if nonzero else value
-
-    return trace(evaluate, ("score", "target", "rate", "norm", "options"), scoring.dtype)
+def on_sample(scoring: Scoring, graph: Graph) -> Any:
+    """A rule or a loss as a Triton function of (score, target, rate, the sample's norm and weight, options)."""
+    held = {"extras": ("norm", "sample_weight"), "options": scoring.options}
+    return in_triton(
+        graph.given(output=scoring.output.outputs["value"]), ("score", "target", "rate"), scoring.dtype, held
+    )

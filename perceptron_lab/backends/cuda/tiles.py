@@ -17,6 +17,7 @@ class Seat(NamedTuple):
 
     model: tl.tensor
     lane: tl.tensor
+    unit: tl.tensor
     rate: tl.tensor
     draw: tl.tensor
     head: tl.tensor
@@ -29,6 +30,7 @@ class Data(NamedTuple):
     x: tl.tensor
     y: tl.tensor
     norms: tl.tensor  # read only for a rule that asks for them
+    weight: tl.tensor  # likewise
     size: tl.tensor
 
 
@@ -46,7 +48,7 @@ def take_seats(TILE: tl.constexpr, models: Models, model: tl.tensor) -> Seat:
         options += (tl.load(models.options + model * TILE.options + column),)
     lane = tl.arange(0, TILE.threads) % TILE.lanes
     rate, draw, head = (tl.load(models.rate + model), tl.load(models.draw + model), tl.load(models.head + model))
-    return Seat(model, lane, rate, draw, head, options)
+    return Seat(model, lane, tl.load(models.unit + model), rate, draw, head, options)
 
 
 @triton.jit
@@ -79,7 +81,7 @@ def store_weights(
 
 @triton.jit
 def load_sample(TILE: tl.constexpr, seat: Seat, data: Data, index: tl.tensor) -> tl.tuple:
-    """A sample's x, laid out like the weights, with its target and its norm."""
+    """A sample's x, laid out like the weights, with its target, and its norm and weight."""
     row, first = seat.draw * data.size + index, seat.lane * TILE.vector
     start = data.x + row * TILE.features + first
     x: tl.tuple = ()
@@ -90,7 +92,7 @@ def load_sample(TILE: tl.constexpr, seat: Seat, data: Data, index: tl.tensor) ->
     target = tl.load(data.y + row)
     if TILE.one_vs_rest:
         target = tl.where(target == seat.head, 1.0, -1.0).to(TILE.real)
-    return x, target, tl.load(data.norms + row)
+    return x, target, (tl.load(data.norms + row), tl.load(data.weight + row))
 
 
 @triton.jit
@@ -140,9 +142,9 @@ def across_lanes(TILE: tl.constexpr, terms: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def length(TILE: tl.constexpr, seat: Seat, units: tl.tuple) -> tl.tensor:
-    """Of a vector that is given in units of the rate. It is infinite if any weight is."""
+    """Of a vector that is given in units. It is infinite if any weight is."""
     root = tl.sqrt(dot(TILE, units, units).to(tl.float64))  # in float32, Triton's root is approximate
-    return (seat.rate * root.to(TILE.real)).to(tl.float64)
+    return (seat.unit * root.to(TILE.real)).to(tl.float64)
 
 
 @triton.jit
@@ -157,8 +159,8 @@ def mean_over(
     """A formula's mean over all the samples, in float64."""
     total = tl.zeros((TILE.threads,), tl.float64)
     for index in range(data.size):
-        x, target, norm = load_sample(TILE, seat, data, index)
-        total += FORMULA(seat.rate * dot(TILE, units, x), target, rate, norm, seat.options).to(tl.float64)
+        x, target, extras = load_sample(TILE, seat, data, index)
+        total += FORMULA(seat.unit * dot(TILE, units, x), target, rate, extras, seat.options).to(tl.float64)
     return total / data.size
 
 
@@ -171,12 +173,17 @@ def measure_kernel(
     seat = take_seats(TILE, models, model)
     units, speaks = load_weights(TILE, seat, all_units), seated & (seat.lane == 0)
     loss, errors = tl.zeros((TILE.threads,), tl.float64), tl.zeros((TILE.threads,), tl.float64)
+    missed, least = tl.zeros_like(loss), tl.full((TILE.threads,), float("inf"), TILE.real)
     for index in range(data.size):
-        x, target, norm = load_sample(TILE, seat, data, index)
-        score = seat.rate * dot(TILE, units, x)
-        loss += TILE.loss(score, target, seat.rate, norm, seat.options).to(tl.float64)
-        errors += TILE.error(score, target, seat.rate, norm, seat.options).to(tl.float64)
+        x, target, extras = load_sample(TILE, seat, data, index)
+        score = seat.unit * dot(TILE, units, x)
+        loss += TILE.loss(score, target, seat.rate, extras, seat.options).to(tl.float64)
+        errors += TILE.error(score, target, seat.rate, extras, seat.options).to(tl.float64)
+        missed += TILE.missed(score, target, seat.rate, extras, seat.options).to(tl.float64)
+        least = tl.where(least < target * score, least, target * score)
         if TILE.one_vs_rest:
             tl.store(measures.scores + model * data.size + index, score, mask=speaks)
     tl.store(measures.loss + model, loss / data.size, mask=speaks)
     tl.store(measures.error + model, errors / data.size, mask=speaks)
+    tl.store(measures.missed + model, missed / data.size, mask=speaks)
+    tl.store(measures.agreement + model, least, mask=speaks)

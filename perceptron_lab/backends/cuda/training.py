@@ -5,8 +5,8 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from perceptron_lab import stopping
 from perceptron_lab.backends.contract import Models, State, Trail
+from perceptron_lab.backends.cuda.optimizing import load_moments, optimize, store_moments
 from perceptron_lab.backends.cuda.tiles import (
     Data,
     Seat,
@@ -21,6 +21,7 @@ from perceptron_lab.backends.cuda.tiles import (
     store_weights,
     take_seats,
 )
+from perceptron_lab.learning import stopping
 
 RUNNING = tl.constexpr(stopping.RUNNING)
 
@@ -30,6 +31,7 @@ class Task(NamedTuple):
 
     train: Data
     gauge: Data
+    judged: Data
     models: Models
     goal: tl.tensor
     ceiling: tl.tensor
@@ -38,12 +40,15 @@ class Task(NamedTuple):
     batch_size: tl.tensor
     steps: tl.tensor  # in an epoch
     max_epochs: tl.tensor
+    max_steps: tl.tensor
+    max_updates: tl.tensor
     hold: tl.tensor
     extra_steps: tl.tensor
     state: State
     factors: tl.tensor
     factors_per_epoch: tl.tensor
     slots: tl.tensor
+    marks: tl.tensor
     trail: Trail
 
 
@@ -60,6 +65,10 @@ class Epoch(NamedTuple):
     factors: tl.tensor  # the address of its first
     order: tl.tensor  # the address of each thread's first sample index
     streams: tl.tensor  # the distance from one index to the next
+    slot: tl.tensor  # see `Leg.slots`
+    trail_slots: tl.tensor
+    running: tl.tensor
+    spent: tl.tensor  # each model's updates before it, under a budget
 
 
 # Triton would compile again for each of these numbers that is 1 or a multiple of 16.
@@ -78,36 +87,44 @@ def train_kernel(
 ) -> None:
     """The kernel behind `Backend.advance`, for epochs first to last."""
     place, running = find_places(TILE, count)
-    seat = take_seats(TILE, task.models, tl.load(lineup.live + place))
-    state, model, order = task.state, seat.model, lineup.orders + tl.load(lineup.stream + place)
-    units = load_weights(TILE, seat, state.units)
-    memory = load_weights(TILE, seat, state.memory) if PLAN.keep == "average" else ()
-    record = tl.load(state.record + model)
+    own = take_seats(TILE, task.models, tl.load(lineup.live + place))
+    state, model, order = task.state, own.model, lineup.orders + tl.load(lineup.stream + place)
+    units, moments = load_weights(TILE, own, state.units), load_moments(TILE, own, state.moments)
+    memory = load_weights(TILE, own, state.memory) if PLAN.keep == "average" else ()
+    record, spent = tl.load(state.record + model), tl.load(state.updates + model)
 
     number, busy = first, first < last
     while busy:
-        epoch = Epoch(number, task.factors + (number - leg_first) * task.factors_per_epoch, order, streams)
-        units, memory, updates = train_epoch(TILE, PLAN, task, seat, epoch, units, memory)
-        status, merit = judge(TILE, PLAN, task, seat, epoch, units, updates, running)
-        if PLAN.keep == "pocket":
-            store_weights(TILE, seat, state.memory, model, units, running & (merit < record))
-            record = tl.where(merit < record, merit, record)
-        slot, watch = tl.load(task.slots + (number - leg_first)), tl.load(task.watch + model)
+        draw = own.draw + (number - leg_first) if PLAN.fresh else own.draw
+        seat = Seat(own.model, own.lane, own.unit, own.rate, draw, own.head, own.options)
+        factors, slot = (
+            task.factors + (number - leg_first) * task.factors_per_epoch,
+            tl.load(task.slots + (number - leg_first)),
+        )
+        epoch = Epoch(number, factors, order, streams, slot, trail_slots, running, spent)
+        units, memory, moments, record, updates, idle = train_epoch(
+            TILE, PLAN, task, seat, epoch, units, memory, moments, record
+        )
+        status, record = judge(TILE, PLAN, task, seat, epoch, units, record, updates, idle)
+        if not PLAN.records_steps and slot >= 0:
+            write_trail(TILE, PLAN, task, seat, epoch, slot, units, memory, updates)
         number, order = number + 1, order + streams * task.train.size
         tl.store(state.updates + model, tl.load(state.updates + model) + updates, mask=running & (seat.lane == 0))
+        if PLAN.budgeted:
+            spent += updates
 
         # A model that has left goes on training in its threads, but nobody looks at it again.
         leaving = running & ((status != RUNNING) | (number == last))
         saved = running if PLAN.needs_movement else leaving  # movement is measured from the saved units
-        watched = running & (watch >= 0) & (slot >= 0)
-        if anyone(saved | watched):
-            row, speaks = watch * trail_slots + slot, saved & (seat.lane == 0)
-            remembered = load_weights(TILE, seat, state.memory) if PLAN.keep == "pocket" else memory
-            export(TILE, seat, task.trail, row, units, remembered, updates, watched)
+        if anyone(saved):
+            speaks = saved & (seat.lane == 0)
             export(TILE, seat, state, model, units, memory, updates, saved)
+            store_moments(TILE, seat, state.moments, moments, saved)
             tl.store(state.epochs + model, number, mask=speaks)
             tl.store(state.status + model, status, mask=speaks)
-            if PLAN.keep == "pocket":
+            if PLAN.budgeted:
+                tl.store(state.idle + model, idle, mask=speaks)
+            if PLAN.merit != "":
                 tl.store(state.record + model, record, mask=speaks)
             running = running ^ leaving
             busy = anyone(running)
@@ -115,31 +132,95 @@ def train_kernel(
 
 @triton.jit
 def train_epoch(
-    TILE: tl.constexpr, PLAN: tl.constexpr, task: Task, seat: Seat, epoch: Epoch, units: tl.tuple, memory: tl.tuple
+    TILE: tl.constexpr,
+    PLAN: tl.constexpr,
+    task: Task,
+    seat: Seat,
+    epoch: Epoch,
+    units: tl.tuple,
+    memory: tl.tuple,
+    moments: tl.tuple,
+    record: tl.tensor,
 ) -> tl.tuple:
-    """One pass over the samples. Gives the new units and memory, and each model's number of updates."""
-    updates = tl.zeros((TILE.threads,), tl.int32)
+    """One pass over the samples. Gives the same four anew, and each model's updates and idle steps."""
+    updates, idle, slot = tl.zeros((TILE.threads,), tl.int32), tl.zeros((TILE.threads,), tl.int32), epoch.slot
     cursor = epoch.order, tl.load(epoch.order) if PLAN.ordered else tl.zeros_like(updates)
     for step in range(task.steps):
-        factor = factor_at(TILE, PLAN, task, epoch, step)
+        factor, earlier = factor_at(TILE, PLAN, task, epoch, step), updates
+        steps_before, active = epoch.number * task.steps + step + task.extra_steps, updates >= 0
+        if PLAN.budgeted:
+            active = (epoch.spent + updates < task.max_updates) & (steps_before < task.max_steps)
+            idle += (~active).to(tl.int32)
         if PLAN.batched:
             size = tl.minimum(task.batch_size, task.train.size - step * task.batch_size)
             direction = [tl.zeros_like(each) for each in units]
             for _ in range(size):
                 x, g, cursor = visit(TILE, PLAN, task, seat, epoch, units, factor, cursor)
+                g = tl.where(active, g, 0.0) if PLAN.budgeted else g
                 direction = add_multiple(direction, g, x)
                 updates += (g != 0).to(tl.int32)
             divisor = size if PLAN.divisor == "own_size" else task.batch_size
-            multiple = factor if PLAN.divisor == "none" else (factor.to(tl.float64) / divisor).to(TILE.real)
+            multiple = factor if PLAN.is_plain else tl.full((), 1, TILE.real)
+            multiple = multiple if PLAN.divisor == "none" else (multiple.to(tl.float64) / divisor).to(TILE.real)
         else:
             direction, g, cursor = visit(TILE, PLAN, task, seat, epoch, units, factor, cursor)
+            g = tl.where(active, g, 0.0) if PLAN.budgeted else g
             updates += (g != 0).to(tl.int32)
-            multiple = g * factor
-        units = add_multiple(units, multiple, direction)
-        if PLAN.keep == "average":
-            steps_before = (epoch.number * task.steps + step + task.extra_steps).to(TILE.real)
-            memory = add_multiple(memory, multiple * steps_before, direction)
-    return units, memory, updates
+            multiple = g * factor if PLAN.is_plain else g
+
+        if PLAN.is_plain:
+            units = add_multiple(units, multiple, direction)
+            if PLAN.keep == "average":
+                memory = add_multiple(memory, multiple * steps_before.to(TILE.real), direction)
+        else:
+            values = units, [multiple * each for each in direction], moments
+            shared = seat.rate * factor, (steps_before + 1).to(TILE.real), seat.options
+            moved, moments = optimize(TILE, PLAN, seat, values, shared, active)
+            if PLAN.keep == "average":
+                change = add_multiple(moved, tl.full((), -1, TILE.real), units)
+                memory = add_multiple(memory, steps_before.to(TILE.real), change)
+            units = moved
+        if PLAN.pockets_each_update and anyone((updates != earlier) | (not PLAN.is_plain)):
+            record = consider(TILE, PLAN, task, seat, epoch, units, record)[1]
+        if PLAN.records_steps and tl.load(task.marks + slot) == steps_before + 1:
+            write_trail(TILE, PLAN, task, seat, epoch, slot, units, memory, updates)
+            slot += 1
+    return units, memory, moments, record, updates, idle
+
+
+@triton.jit
+def consider(
+    TILE: tl.constexpr, PLAN: tl.constexpr, task: Task, seat: Seat, epoch: Epoch, units: tl.tuple, record: tl.tensor
+) -> tl.tuple:
+    """The weights' merit, and the new record. If they beat the old one, they may go into the pocket."""
+    if PLAN.merit == "loss":
+        merit = mean_over(TILE, TILE.loss, seat, units, task.judged, seat.rate)
+    else:
+        merit = mean_over(TILE, TILE.error, seat, units, task.judged, seat.rate)
+    if PLAN.keep == "pocket":
+        store_weights(TILE, seat, task.state.memory, seat.model, units, epoch.running & (merit < record))
+    return merit, tl.where(merit < record, merit, record)
+
+
+@triton.jit
+def write_trail(
+    TILE: tl.constexpr,
+    PLAN: tl.constexpr,
+    task: Task,
+    seat: Seat,
+    epoch: Epoch,
+    slot: tl.tensor,
+    units: tl.tuple,
+    memory: tl.tuple,
+    updates: tl.tensor,
+) -> None:
+    watch = tl.load(task.watch + seat.model)
+    watched, row = epoch.running & (watch >= 0), watch * epoch.trail_slots + slot
+    if anyone(watched):
+        remembered = load_weights(TILE, seat, task.state.memory) if PLAN.keep == "pocket" else memory
+        export(TILE, seat, task.trail, row, units, remembered, updates, watched)
+        total = tl.load(task.state.updates + seat.model) + updates
+        tl.store(task.trail.updates + row, total, mask=watched & (seat.lane == 0))
 
 
 @triton.jit
@@ -156,8 +237,8 @@ def visit(
     """The next sample's x and g. The cursor reads the order one position ahead, to hide that load's delay."""
     address, index = cursor
     following = tl.load(address + epoch.streams) if PLAN.ordered else index + 1
-    x, target, norm = load_sample(TILE, seat, task.train, index)
-    g = PLAN.rule(seat.rate * dot(TILE, units, x), target, seat.rate * factor, norm, seat.options)
+    x, target, extras = load_sample(TILE, seat, task.train, index)
+    g = PLAN.rule(seat.unit * dot(TILE, units, x), target, seat.rate * factor, extras, seat.options)
     return x, g, (address + epoch.streams, following)
 
 
@@ -175,33 +256,56 @@ def judge(
     seat: Seat,
     epoch: Epoch,
     units: tl.tuple,
-    updates: tl.tensor,
-    running: tl.tensor,
+    record: tl.tensor,
+    recent: tl.tensor,
+    idle: tl.tensor,
 ) -> tl.tuple:
-    """Each model's status, and its merit for the pocket, in no more passes over the data than it takes."""
-    zero = tl.zeros((TILE.threads,), tl.float64)
+    """Each model's status and record, in no more passes over the data than it takes."""
+    zero, running, updates = tl.zeros((TILE.threads,), tl.float64), epoch.running, recent
     loss = mean_over(TILE, TILE.loss, seat, units, task.gauge, seat.rate) if PLAN.needs_loss else zero
     error = mean_over(TILE, TILE.error, seat, units, task.train, seat.rate) if PLAN.needs_error else zero
     movement = zero
     if PLAN.needs_movement:
         before = load_weights(TILE, seat, task.state.units)
         movement = length(TILE, seat, add_multiple(before, tl.full((), -1, TILE.real), units))
-    if PLAN.needs_unseen and anyone(running & (updates == 0)):
+    if PLAN.checks_unseen and anyone(running & (updates == 0)):
         rate = seat.rate * factor_at(TILE, PLAN, task, epoch, task.steps - 1)
         updates += (mean_over(TILE, PLAN.would_update, seat, units, task.train, rate) > 0).to(tl.int32)
 
+    merit, new_record, penalized = zero, record, loss
+    if PLAN.merit != "":
+        merit, new_record = consider(TILE, PLAN, task, seat, epoch, units, record)
+    if PLAN.ridge >= 0:
+        penalized += (seat.options[PLAN.ridge] * squares_without_bias(TILE, units)).to(tl.float64)
+
     finite = length(TILE, seat, units) <= tl.load(task.safe + seat.model)
     if anyone(running & ~finite):
-        finite = dot(TILE, [each * seat.rate for each in units], [tl.zeros_like(each) for each in units]) == 0
+        finite = dot(TILE, [each * seat.unit for each in units], [tl.zeros_like(each) for each in units]) == 0
         if PLAN.loss_can_grow and not PLAN.needs_loss:
             loss = mean_over(TILE, TILE.loss, seat, units, task.gauge, seat.rate)
     goal, ceiling = tl.load(task.goal + seat.model), tl.load(task.ceiling + seat.model)
     # It stays in memory to spare registers. A model's threads cannot race, as writing it twice changes nothing.
     epochs, kept_at = epoch.number + 1, task.state.failed_at + seat.model
-    failed_at = PLAN.last_failure(epochs, tl.load(kept_at), updates, loss, error, movement, goal)
+    failed_at = PLAN.last_failure(
+        epochs, tl.load(kept_at), idle == 0, updates, penalized, error, movement, goal, merit, record
+    )
     tl.store(kept_at, failed_at, mask=running)
-    status = PLAN.verdict(epochs - failed_at, task.hold, finite, loss, ceiling, epochs == task.max_epochs)
-    return status, loss if PLAN.pocket_by == "loss" else error
+    last = epochs == task.max_epochs
+    if PLAN.budgeted:
+        last = (
+            last
+            | (epochs * task.steps + task.extra_steps >= task.max_steps)
+            | (epoch.spent + recent >= task.max_updates)
+        )
+    return PLAN.verdict(epochs - failed_at, task.hold, finite, loss, ceiling, last), new_record
+
+
+@triton.jit
+def squares_without_bias(TILE: tl.constexpr, units: tl.tuple) -> tl.tensor:
+    weights: tl.tuple = ()
+    for column in tl.static_range(len(units) - TILE.fit_bias):
+        weights += (units[column],)
+    return dot(TILE, weights, weights)
 
 
 @triton.jit

@@ -131,7 +131,8 @@ def _recognise(path: Path, content: bytes, layout: FileLayout) -> tuple[str, byt
     if layout.encoding == "utf-8" and b"\0" in content and not says_utf_16:
         raise InputError(f"{path.name} is a binary file of no kind that can be read here: {', '.join(FORMATS)}.")
     try:
-        content = content.decode(layout.encoding).removeprefix("\ufeff").encode()
+        if not (layout.encoding == "utf-8" and content.isascii()):  # which would only be copied twice
+            content = content.decode(layout.encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(

@@ -118,7 +118,12 @@ def _find_labels(
 def _claim(table: Table, index: int, neighbour: int) -> float:
     """How much a column at one end of the table looks like a label: by its name, its values, and standing apart."""
     column = table.column(index)
-    values = {cells.likeness(each) for each in column.levels[: FEW_CLASSES + 1]}
+    values = {
+        cells.likeness(each)
+        for each in (column.levels if column.nominal else np.unique(column.numbers[~column.absent()]))[
+            : FEW_CLASSES + 1
+        ]
+    }
     if cells.likeness(table.name(index)) in LIKELY_NAMES and len(values) > 1:
         return 4
     if len(values) < 2 or column.is_free_text or not (column.nominal or len(values) == 2 or column.is_whole):

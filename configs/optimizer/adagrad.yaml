@@ -1,0 +1,2 @@
+name: adagrad
+eps: 1.0e-10

@@ -1,0 +1,3 @@
+name: momentum
+beta: 0.9
+nesterov: false

@@ -1,0 +1,2 @@
+name: l1
+alpha: 1.0e-4

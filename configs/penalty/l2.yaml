@@ -1,0 +1,2 @@
+name: l2
+alpha: 1.0e-4

@@ -1,0 +1,3 @@
+name: adatron
+loss: zero_one
+stop: separated

@@ -1,0 +1,1 @@
+"""From Python that handles vectors to machine code."""

@@ -1,0 +1,126 @@
+"""Compiles a kernel written with `vectors` through llvmlite, Numba's code generator, and keeps it on disk."""
+
+import ctypes
+import functools
+import hashlib
+import logging
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite
+import platformdirs
+from llvmlite import binding, ir
+
+from perceptron_lab.backends.cpu.codegen import vectors
+from perceptron_lab.backends.cpu.codegen.vectors import KERNEL_TYPE, Value
+
+_lock = threading.RLock()
+
+
+class Kernel(NamedTuple):
+    """It takes six whole numbers or addresses, the first of them scratch memory, and lets other threads run."""
+
+    address: int
+    call: Callable[..., None]
+
+
+@functools.cache
+def cpu_features() -> str:
+    return binding.get_host_cpu_features().flatten()
+
+
+def _name(body: Callable[..., None], settings: tuple[Hashable, ...]) -> str:
+    """A graph's text says what it computes, so the name changes with a rule, and with anything that the rule calls."""
+    description = _source_digest() + str([getattr(each, "__name__", each) for each in settings])
+    return f"{body.__name__}_{hashlib.sha256(description.encode()).hexdigest()[:24]}"
+
+
+@functools.lru_cache(maxsize=1024)
+def is_ready(body: Callable[..., None], *settings: Hashable) -> bool:
+    """Whether it was on disk when first asked for."""
+    return (_cache() / _name(body, settings)).exists()
+
+
+@functools.lru_cache(maxsize=1024)
+def compiled(body: Callable[..., None], *settings: Hashable) -> Kernel:
+    """The kernel that runs `body(*settings, scratch, a, b, c, d, e)`."""
+    name = _name(body, settings)
+    with _lock:
+        engine = _engine()
+        if not (address := engine.get_function_address(name)):
+            code = _read_cached(name) or _keep(name, _compile(name, functools.partial(body, *settings)))
+            engine.add_object_file(binding.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+            address = engine.get_function_address(name)
+    return Kernel(address, ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(KERNEL_TYPE.args))(address))
+
+
+def _machine() -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    binding.initialize_native_asmparser()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    return target.create_target_machine(binding.get_host_cpu_name(), cpu_features(), codemodel="jitdefault", jit=True)
+
+
+@functools.cache
+def _engine() -> Any:
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
+
+
+def _compile(name: str, body: Callable[..., None]) -> bytes:
+    _say_compiling()
+    function, machine = ir.Function(ir.Module(), KERNEL_TYPE, name), _machine()
+    function.module.triple, function.module.data_layout = machine.triple, str(machine.target_data)
+    function.attributes.add("nounwind")
+    vectors.builder.set(ir.IRBuilder(function.append_basic_block()))
+    body(*map(Value, function.args))
+    vectors.leave()
+    module = binding.parse_assembly(str(function.module))
+    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
+    passes.getModulePassManager().run(module, passes)
+    return machine.emit_object(module)
+
+
+@functools.cache
+def _say_compiling() -> None:
+    logging.getLogger(__name__).info("Compiling kernels for this CPU.")
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("PERCEPTRON_LAB_CACHE") or platformdirs.user_cache_dir("perceptron_lab"))
+
+
+def _read_cached(name: str) -> bytes | None:
+    """A file begins with the hash of its code, so one that is damaged is as good as absent."""
+    with suppress(OSError):
+        stored = (_cache() / name).read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    return None
+
+
+def _keep(name: str, code: bytes) -> bytes:
+    """Where nothing can be written, the next process compiles again."""
+    with suppress(OSError):
+        _cache().mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=_cache(), delete=False) as draft:
+            draft.write(hashlib.sha256(code).digest() + code)
+        Path(draft.name).replace(_cache() / name)
+    return code
+
+
+@functools.cache
+def _source_digest() -> str:
+    """Of all but a kernel's settings that decides its code."""
+    package = Path(__file__).parents[3]
+    shared = [
+        package / name for name in ("seeding.py", "learning/graph.py", "learning/stopping.py", "backends/contract.py")
+    ]
+    source = b"".join(path.read_bytes() for path in [*sorted(Path(__file__).parents[1].rglob("*.py")), *shared])
+    return hashlib.sha256(source).hexdigest() + llvmlite.__version__ + binding.get_host_cpu_name() + cpu_features()

@@ -1,0 +1,60 @@
+"""Tables of addresses and sizes, through which a kernel sees its job."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from perceptron_lab.backends.cpu.codegen.vectors import INT64, KINDS, Memory, Value
+
+
+class Frame:
+    def __init__(self, **names: str):
+        """The entries, by what each points to. `real` is the job's dtype; a `size` is a number, not an address."""
+        self._entries = [(name, kind) for kind, own in names.items() for name in own.split()]
+
+    def pack(self, entries: Mapping[str, Any]) -> np.ndarray:
+        """The caller must keep the arrays alive while the frame is in use."""
+        values = (entries.get(name, 0) for name, _ in self._entries)
+        return np.array([each.ctypes.data if isinstance(each, np.ndarray) else each for each in values], np.int64)
+
+    def unpack(self, address: Value, dtype: str) -> SimpleNamespace:
+        """Inside a kernel: each entry under its name."""
+        table, frame = Memory(address, INT64), SimpleNamespace()
+        for index, (name, kind) in enumerate(self._entries):
+            setattr(
+                frame, name, table[index] if kind == "size" else Memory(table[index], KINDS.get(kind, KINDS[dtype]))
+            )
+        return frame
+
+
+class SampleArrays(NamedTuple):
+    x: Memory
+    y: Memory
+    weight: Memory
+    starts: Memory  # of each row among the columns and x, if they are sparse
+    columns: Memory
+    size: Value
+
+
+def samples_in(frame: SimpleNamespace, name: str) -> SampleArrays:
+    """The job's `train`, `gauge` or `judged`."""
+    return SampleArrays(*(getattr(frame, f"{name}_{field}") for field in SampleArrays._fields))
+
+
+def _of_samples(*fields: str) -> str:
+    return "".join(f" {name}_{field}" for name in ("train", "gauge", "judged") for field in fields)
+
+
+JOB = Frame(
+    real="norms unit rate head options units memory moments factors scores trail_units trail_memory"
+    + _of_samples("x", "y", "weight"),
+    float32="gram",
+    float64="goal ceiling safe record loss error missed agreement radii",
+    int32=_of_samples("columns"),
+    int64="draw watch epochs updates recent failed_at idle status slots marks trail_recent trail_updates"
+    + _of_samples("starts"),
+    size="batch_size max_epochs max_steps max_updates hold gram_width leg_first extra_steps factors_per_epoch "
+    "trail_slots" + _of_samples("size"),
+)

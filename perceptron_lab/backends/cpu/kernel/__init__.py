@@ -1,0 +1,1 @@
+"""What runs on a core: training, measuring and random streams."""

@@ -1,0 +1,258 @@
+"""Two ways to lay a block of models over vector registers, with one and the same order of summation.
+
+A sum over weights is always `Layout.sums` running sums, weight j going to sum j mod that count, which are then
+added by halves. So a model gets the same bits in either layout, in a block of any size, on any width of CPU.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from perceptron_lab.backends.contract import Scoring
+from perceptron_lab.backends.cpu.codegen.frame import SampleArrays
+from perceptron_lab.backends.cpu.codegen.vectors import (
+    BITS,
+    BOOL,
+    INT64,
+    KINDS,
+    Memory,
+    Value,
+    Variable,
+    fence,
+    fma,
+    loop,
+    value_of,
+    vector_of,
+)
+
+UNROLLED = 16  # more rows of weights than this become a loop
+
+Sample = Sequence[Any]  # the row of x that each viewer is looking at: its Memory, or its features as a list
+
+
+def is_narrow(scoring: Scoring) -> bool:
+    """So few weights need only one running sum, and no pairing of samples."""
+    return scoring.width <= 4 and not scoring.is_sparse
+
+
+@dataclass(frozen=True)
+class Place:
+    """One vector's worth of a block's weights."""
+
+    offset: Any
+    lanes: int
+    feature: Callable[[Sample], Any]  # the features that go with these weights
+    own: Callable[[Value], Value]  # from a value for each model, the one that goes with each weight
+    is_bias: Any = False  # known while compiling, or else a truth for each lane
+    is_weight: Any = True  # likewise: the rest is padding
+
+    def load(self, weights: Memory) -> Value:
+        return weights.vector(self.offset, self.lanes)
+
+    def store(self, weights: Memory, value: Value) -> None:
+        weights[self.offset] = value.spread(self.lanes)
+
+
+Terms = Callable[[Place], Sequence[tuple[Any, Any]]]  # for each of some sums, the two factors of its term
+
+
+@dataclass(frozen=True)
+class Layout(ABC):
+    scoring: Scoring
+    models: int = 1
+    viewers: int = 1  # 1 if all the models see the same sample, or else as many as they are
+    spacing: int = 256  # the bits of one row of running sums
+
+    @property
+    def sums(self) -> int:
+        return 1 if is_narrow(self.scoring) else self.spacing // BITS[KINDS[self.scoring.dtype]]
+
+    @property
+    def rows(self) -> int:
+        return -(-self.scoring.width // self.sums)
+
+    @property
+    def size(self) -> int:
+        """The numbers in one array of the block's weights."""
+        return self.models * self.rows * self.sums
+
+    @abstractmethod
+    def offset(self, model: Any, weight: Any) -> Any: ...
+
+    @abstractmethod
+    def each(self, act: Callable[[Place], object]) -> None: ...
+
+    @abstractmethod
+    def totals(self, terms: Terms) -> list[Value]:
+        """Some sums over the weights, made in one pass. Each has a lane for each model."""
+
+    def sample(self, samples: SampleArrays, row: Value) -> Any:
+        return samples.x + row * self.scoring.features
+
+    def dots(self, weights: Memory, samples: Sequence[Sample]) -> list[Value]:
+        def terms(place: Place) -> list[tuple[Value, Value]]:
+            values = place.load(weights)
+            return [(values, place.feature(sample)) for sample in samples]
+
+        return self.totals(terms)
+
+    def each_of(self, sample: Sample, act: Callable[[Place], object]) -> None:
+        """Each place where the sample may have a feature that is not 0."""
+        self.each(act)
+
+    def _each_row(self) -> Iterator[tuple[Any, int]]:
+        """Each row of weights, and how many of its features are in x. A short row is the last, and has the bias."""
+        if not is_narrow(self.scoring):
+            fence()
+        whole, rest = divmod(self.scoring.features, self.sums)
+        if whole <= UNROLLED:
+            yield from ((row, self.sums) for row in range(whole))
+        else:
+            yield 0, self.sums  # it starts each sum
+            with loop(1, whole) as row:
+                yield row, self.sums
+        if self.rows > whole:
+            yield whole, rest
+
+
+class RunningSums:
+    def __init__(self) -> None:
+        self._sums: list[Variable] = []
+
+    def add(self, terms: Sequence[tuple[Any, Any]]) -> None:
+        if not self._sums:
+            self._sums = [Variable(a * b) for a, b in terms]
+            return
+        for total, (a, b) in zip(self._sums, terms, strict=True):
+            total.value = fma(a, b, total.value)
+
+    @property
+    def values(self) -> list[Value]:
+        return [total.value for total in self._sums]
+
+
+class Lanes(Layout):
+    """A model in each lane, as [weight, model]. No sum crosses lanes."""
+
+    def offset(self, model: Any, weight: Any) -> Any:
+        """Weights lie in the order in which they are visited: a running sum at a time."""
+        return ((weight & (self.sums - 1)) * self.rows + weight // self.sums) * self.models + model
+
+    def each(self, act: Callable[[Place], object]) -> None:
+        for column in range(self.sums):
+            for place in self._places(column):
+                act(place)
+
+    def totals(self, terms: Terms) -> list[Value]:
+        return self._totals(terms, 0, 1)
+
+    def _totals(self, terms: Terms, first: int, stride: int) -> list[Value]:
+        """Of weights first, first + stride, ...: depth first, so that few sums wait in registers."""
+        if stride < self.sums and first + stride < self.scoring.width:
+            halves = [self._totals(terms, begin, 2 * stride) for begin in (first, first + stride)]
+            return [a + b for a, b in zip(*halves, strict=True)]
+        running = RunningSums()
+        for place in self._places(first):
+            running.add(terms(place))
+        return running.values
+
+    def _places(self, column: int) -> Iterator[Place]:
+        for row, stored in self._each_row():
+            if column < stored or (column == stored and self.scoring.fit_bias):
+                yield self._place(row, column, is_bias=column == stored)
+
+    def _place(self, row: Any, column: int, is_bias: bool) -> Place:
+        def feature(sample: Sample) -> Any:
+            return 1.0 if is_bias else by_viewer([each[row * self.sums + column] for each in sample])
+
+        return Place(self.offset(0, column) + row * self.models, self.models, feature, lambda values: values, is_bias)
+
+
+class Strip(Layout):
+    """One model, with its weights along the lanes."""
+
+    def offset(self, model: Any, weight: Any) -> Any:
+        return weight
+
+    def each(self, act: Callable[[Place], object]) -> None:
+        for row, stored in self._each_row():
+            act(self._place(row, stored))
+
+    def totals(self, terms: Terms) -> list[Value]:
+        running = RunningSums()
+        self.each(lambda place: running.add(terms(place)))
+        return [_add_by_halves(each) for each in running.values]
+
+    def _place(self, row: Any, stored: int) -> Place:
+        """After the features that are in x, the bias's 1 and then zeros fill the vector."""
+        lanes, kind = range(self.sums), KINDS[self.scoring.dtype]
+
+        def feature(sample: Sample) -> Value:
+            filling = value_of([lane == stored and self.scoring.fit_bias for lane in lanes], kind)
+            if not stored:
+                return filling
+            widened = sample[0].vector(row * self.sums, stored).shuffle([min(lane, stored - 1) for lane in lanes])
+            return widened.shuffle([lane if lane < stored else self.sums + lane for lane in lanes], filling)
+
+        if stored == self.sums:
+            return Place(row * self.sums, self.sums, feature, lambda values: values[0])
+        is_bias = [lane == stored and self.scoring.fit_bias for lane in lanes]
+        masks = (value_of(each, BOOL) for each in (is_bias, [lane < stored + self.scoring.fit_bias for lane in lanes]))
+        return Place(row * self.sums, self.sums, feature, lambda values: values[0], *masks)
+
+
+class SparseLanes(Layout):
+    """A model in each lane, as [weight, model], for samples that list their features. Its sums are plain ones."""
+
+    @property
+    def sums(self) -> int:
+        return 1
+
+    def offset(self, model: Any, weight: Any) -> Any:
+        return weight * self.models + model
+
+    def each(self, act: Callable[[Place], object]) -> None:
+        with loop(0, self.scoring.features, rolled=True) as column:
+            act(self._place(column, None))
+        self._at_bias(act)
+
+    def each_of(self, sample: Sample, act: Callable[[Place], object]) -> None:
+        ((samples, row),) = sample
+        with loop(samples.starts[row], samples.starts[row + 1], rolled=True) as entry:
+            act(self._place(samples.columns[entry].to(INT64), samples.x[entry]))
+        self._at_bias(act)
+
+    def sample(self, samples: SampleArrays, row: Value) -> Any:
+        return samples, row
+
+    def totals(self, terms: Terms) -> list[Value]:
+        return [self._total(self.each, lambda place: terms(place)[0])]
+
+    def dots(self, weights: Memory, samples: Sequence[Sample]) -> list[Value]:
+        visits = (functools.partial(self.each_of, sample) for sample in samples)
+        return [self._total(visit, lambda place: (place.load(weights), place.feature(()))) for visit in visits]
+
+    def _total(self, visit: Callable[..., None], term: Callable[[Place], tuple[Any, Any]]) -> Value:
+        total = Variable(value_of(0, KINDS[self.scoring.dtype]).spread(self.models))
+        visit(lambda place: setattr(total, "value", fma(*term(place), total.value)))
+        return total.value
+
+    def _at_bias(self, act: Callable[[Place], object]) -> None:
+        if self.scoring.fit_bias:
+            act(self._place(self.scoring.features, 1.0, is_bias=True))
+
+    def _place(self, column: Any, feature: Any, is_bias: bool = False) -> Place:
+        return Place(column * self.models, self.models, lambda sample: feature, lambda values: values, is_bias)
+
+
+def _add_by_halves(vector: Value) -> Value:
+    while (half := vector.lanes // 2) > 0:
+        vector = vector.shuffle(range(half)) + vector.shuffle(range(half, 2 * half))
+    return vector
+
+
+def by_viewer(numbers: Sequence[Value]) -> Value:
+    """From a number for each viewer, a value that has each model's own."""
+    return numbers[0] if len(numbers) == 1 else vector_of(numbers)

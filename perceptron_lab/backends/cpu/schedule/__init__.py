@@ -1,0 +1,1 @@
+"""Which models run together, in which kind of block, on which thread. Only speed depends on it."""

@@ -1,0 +1,66 @@
+"""Which kinds of block suit models of a given width, and what their steps cost. Only speed depends on this."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from perceptron_lab.backends.contract import Method, Scoring
+from perceptron_lab.backends.cpu.codegen.compiler import cpu_features
+from perceptron_lab.backends.cpu.kernel.layouts import Lanes, Layout, SparseLanes, Strip, is_narrow
+from perceptron_lab.backends.cpu.schedule.packing import Costs
+
+MOST_BLOCKS = 8
+CACHE_BYTES = 24 * 1024  # of weights that the first-level cache holds beside the samples
+
+
+@dataclass(frozen=True)
+class Tier:
+    layout: Layout
+    fewest: int  # models with the same samples that make it worth using
+
+    @property
+    def blocks(self) -> int:
+        """In one call. Wide blocks overflow the cache anyway, and then more of them share each load of x."""
+        if self.layout.scoring.is_sparse:  # one block's weights are more than the cache holds
+            return 1
+        if self.layout.viewers == self.layout.models:  # each model has data of its own, which must fit too
+            return MOST_BLOCKS // 2
+        weight_bytes = self.layout.size * np.dtype(self.layout.scoring.dtype).itemsize
+        return int(np.clip(CACHE_BYTES // weight_bytes, MOST_BLOCKS // 2, MOST_BLOCKS))
+
+
+def register_lanes(scoring: Scoring) -> int:
+    return (64 if "+avx512f" in cpu_features() else 32) // np.dtype(scoring.dtype).itemsize
+
+
+def alone(scoring: Scoring) -> Layout:
+    if scoring.is_sparse:
+        return SparseLanes(scoring, 1)
+    return Lanes(scoring, 1) if is_narrow(scoring) else Strip(scoring)
+
+
+def tiers_for(scoring: Scoring) -> list[Tier]:
+    """Widest first. The last takes any model, whatever its samples."""
+    lanes = register_lanes(scoring)
+    if scoring.is_sparse:
+        return [
+            Tier(SparseLanes(scoring, 2 * lanes), lanes + 1),
+            Tier(SparseLanes(scoring, lanes), 2),
+            Tier(alone(scoring), 1),
+        ]
+    shared = [Tier(Lanes(scoring, 2 * lanes), lanes + 1), Tier(Lanes(scoring, lanes), 2 if scoring.width <= 12 else 3)]
+    if not is_narrow(scoring):
+        return [*shared, Tier(alone(scoring), 1)]
+    return [*shared, Tier(Lanes(scoring, 4, viewers=4), 1)]
+
+
+def costs_of(method: Method, samples: int) -> Costs:
+    scoring, passes = method.scoring, 1 + (method.keep == "average")
+    vectors = scoring.width * np.dtype(scoring.dtype).itemsize / 32
+    scoring_again = 60 + 3 * vectors if method.threshold and method.threshold.needs_score else 0
+    return Costs(
+        mistake=65.0 + samples / 7 + 1.5 * vectors * passes + scoring_again,
+        refresh=10 + vectors,
+        step_in_lanes=1 + 1.5 * passes * scoring.width / register_lanes(scoring),
+        step_alone=12 + 3 * vectors * passes,
+    )

@@ -1,0 +1,235 @@
+"""One batch's training: leg by leg, so that it can be watched, saved and taken up again."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from perceptron_lab.backends.contract import Job, Leg, Models, State, Trail
+from perceptron_lab.datasets.record import Samples
+from perceptron_lab.engine.history import recorded_steps
+from perceptron_lab.engine.job import Numbers, prepare
+from perceptron_lab.engine.measures import Columns, measure_rows
+from perceptron_lab.engine.problem import Problem
+from perceptron_lab.formulas import Array
+from perceptron_lab.learning import stopping
+from perceptron_lab.learning.learner import Learner
+
+FINGERPRINTED_ROWS = 8
+LEG_SECONDS = 0.5  # the first leg is one epoch; later ones are timed to last about this long
+LEG_NUMBERS = 2**22  # the most entries in a leg's factors, its trail, or its fresh samples
+
+
+class Run:
+    def __init__(self, problem: Problem, learner: Learner, rows: Numbers, start: Array, watched: np.ndarray):
+        """See `prepare`. Training is fastest when the rows of one seed are together."""
+        self.problem, self.learner, self.backend = problem, learner, problem.backend
+        self.job, self.state = prepare(problem, learner, rows, start, watched)
+        self.epoch = 0
+        self.fingerprint = np.empty(0)  # of the arithmetic: some of the first rows' weights after one epoch
+        self._extra_steps: Array = 0  # see `Leg`; for each model, once they differ
+        self._watched_rows, self._epoch_steps = np.flatnonzero(watched), learner.steps_per_epoch(problem.samples)
+        self._marks = recorded_steps(learner.history_every, self._epoch_steps, learner.max_epochs, learner.max_steps)
+        self._history: list[Columns] = []
+
+    def legs(self) -> Iterator[float]:
+        """Train to the end. After each leg, yield the share of the models that are done."""
+        live, length = self._live(), 1.0
+        while len(live):
+            began, leg = time.perf_counter(), self._next_leg(live, int(length))
+            self.backend.advance(self.job_for(leg.first, leg.last), self.state, leg)
+            self._note_history(leg)
+            if not leg.first:
+                first_rows = self.backend.to_host(self.state.units[: FINGERPRINTED_ROWS * self.problem.heads])
+                self.fingerprint = first_rows.reshape(len(first_rows) // self.problem.heads, -1)[:, -64:].copy()
+                self.fingerprint[~np.isfinite(self.fingerprint)] = np.nan
+            self.epoch, live = leg.last, self._live()
+            length = (leg.last - leg.first) * min(32, LEG_SECONDS / (time.perf_counter() - began))
+            yield 1 - len(live) / len(self.state.status)
+
+    def job_for(self, first: int, last: int) -> Job:
+        """With the samples of those epochs, if they are fresh."""
+        job, problem = self.job, self.problem
+        if not problem.later_epochs or last == 1:
+            return job
+        drawn = problem.on_device(problem.later_epochs(first, last))
+        train = Samples(drawn.x.reshape(-1, *problem.train.x.shape[1:]), drawn.y.reshape(-1, problem.samples))
+        norms = problem.norms_of(train) if "norm" in job.method.rule.inputs else train.y
+        models = job.models._replace(draw=job.models.draw * (last - first))
+        return replace(job, train=train, gauge=train, judged=train, norms=norms, models=models)
+
+    def finish(self) -> "Run":
+        for _ in self.legs():
+            pass
+        return self
+
+    def progress(self) -> Columns:
+        """All that `add_epoch` needs to go on with other data, as [row, head, ...]."""
+        state = self.state._asdict() | {"steps": self._steps()}
+        names = [
+            "steps",
+            "epochs",
+            "updates",
+            "status",
+            "moments",
+            *["units", "memory"] * (self.learner.keep != "last"),
+        ]
+        rows = len(self.state.status) // self.problem.heads, self.problem.heads
+        return {name: self.backend.to_host(state[name]).reshape(*rows, *state[name].shape[1:]) for name in names}
+
+    def add_epoch(self, progress: Mapping[str, np.ndarray]) -> "Run":
+        """Train each model, unless it diverged, for the epoch after its last. `progress` need not be whole."""
+        count, method = len(self.state.status), self.job.method
+        earlier = {name: each.reshape(count, *each.shape[2:]).copy() for name, each in progress.items()}
+        epochs = earlier["epochs"].copy()
+        usual_steps = epochs * self._epoch_steps
+        extra_steps, goes_on = earlier.pop("steps", usual_steps) - usual_steps, earlier["status"] != stopping.DIVERGED
+        earlier["status"] = np.where(goes_on, stopping.RUNNING, stopping.DIVERGED)
+        placed = {name: self.backend.asarray(each) for name, each in earlier.items()}
+        self.state, self._extra_steps = self.state._replace(**placed), self.backend.asarray(extra_steps)
+        if method.keep == "pocket":  # its merit was on the earlier data
+            pocket = self.backend.measure(method.scoring, self.job.models, self.state.memory, self.job.judged)
+            self.state.record[:] = getattr(pocket, method.merit)
+        for self.epoch, extra in np.unique(np.column_stack([epochs, extra_steps])[goes_on], axis=0).tolist():
+            live = np.flatnonzero(goes_on & (epochs == self.epoch) & (extra_steps == extra))
+            self.job = replace(self.job, max_epochs=self.epoch + 1)
+            self.backend.advance(self.job, self.state, self._next_leg(live, 1, extra))
+        return self
+
+    def snapshot(self) -> Columns:
+        """All that `restore` needs to go on from the end of the last leg."""
+        state = {name: self.backend.to_host(values) for name, values in self.state._asdict().items()}
+        history = {f"history.{name}": values for name, values in joined(self._history).items()}
+        return {"epoch": np.array(self.epoch), "fingerprint": self.fingerprint, **state, **history}
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+        """What format version 1 did not keep is as at the start."""
+        self.epoch, self.fingerprint = int(saved["epoch"]), saved.get("fingerprint", self.fingerprint)
+        self.state = self.state._replace(
+            **{name: self.backend.asarray(saved[name]) for name in State._fields if name in saved}
+        )
+        history = {name.removeprefix("history."): saved[name] for name in saved if name.startswith("history.")}
+        self._history = [history] if history else []
+
+    def results(self, measured: bool = True) -> Columns:
+        """A value for each row. `weights` is [row, head, weight], with the bias last."""
+        state, heads = self.state, self.problem.heads
+        units = self._kept(state.units, state.memory, self._steps())
+        with np.errstate(all="ignore"):
+            weights = self.backend.to_host(units * self.job.models.unit[:, None])
+        weights += 0.0  # this and replacing infinities remove the only traces of which kernel ran
+        weights[np.isinf(weights)] = np.nan
+        status = self._by_row(state.status)
+        return {
+            "status": np.where((status == stopping.DIVERGED).any(1), stopping.DIVERGED, status.max(1)),
+            "epochs": self._by_row(state.epochs).max(1),
+            "updates": self._by_row(state.updates).sum(1),
+            **(measure_rows(self.problem, self.job.method.scoring, self.job.models, units) if measured else {}),
+            "weights": weights.reshape(len(status), heads, -1),
+        }
+
+    def history(self) -> Columns:
+        """The watched rows' recorded moments and their ends, sorted by `row` and step; empty if none."""
+        last_steps = self._by_row(self._steps())[self._watched_rows].max(1)
+        unrecorded, endings = ~np.isin(last_steps, self._marks), []
+        if len(rows := self._watched_rows[unrecorded]):
+            models = self._models_of(rows)
+            endings = [
+                self._entries(
+                    rows, last_steps[unrecorded], Trail(*(getattr(self.state, n)[models] for n in Trail._fields))
+                )
+            ]
+        history = joined(self._history + endings)
+        order = (
+            np.lexsort((history.get("step", history["epoch"]), history["epoch"], history["row"])) if history else None
+        )
+        return {name: values[order] for name, values in history.items()}
+
+    def _live(self) -> np.ndarray:
+        return np.flatnonzero(self.backend.to_host(self.state.status) == stopping.RUNNING)
+
+    def _by_row(self, values: Array) -> np.ndarray:
+        return self.backend.to_host(values).reshape(-1, self.problem.heads)
+
+    def _models_of(self, rows: np.ndarray) -> Array:
+        heads = self.problem.heads
+        return self.backend.asarray((rows[:, None] * heads + np.arange(heads)).ravel())
+
+    def _steps(self) -> Array:
+        return self.state.epochs * self._epoch_steps + self._extra_steps - self.state.idle
+
+    def _next_leg(self, live: np.ndarray, length: int, extra_steps: int = 0) -> Leg:
+        learner, problem, first, each = self.learner, self.problem, self.epoch, self._epoch_steps
+        numbers_an_epoch = 8 * learner.factors(0, 1, problem.samples).size
+        numbers_an_epoch += problem.draws * problem.samples * problem.features * bool(problem.later_epochs)
+        last = min(
+            self.job.max_epochs, -(-self.job.max_steps // each), first + min(length, LEG_NUMBERS // numbers_an_epoch)
+        )
+
+        watched = len(self._watched_rows) * problem.heads
+        marks = self._marks[self._marks > first * each] if watched else self._marks[:0]
+        room = max(1, LEG_NUMBERS // max(1, watched * self.job.method.scoring.width))
+        last = max(first + 1, min(last, int(marks[room] - 1) // each) if len(marks) > room else last)
+        marks, starts = np.append(marks[marks <= last * each], -1), np.arange(first, last) * each
+        slots = np.searchsorted(marks[:-1], starts, side="right")
+        if not self.job.method.records_steps:
+            slots = np.where(marks[slots] == starts + each, slots, -1)
+        factors = self.backend.asarray(learner.factors(first, last, problem.samples, extra_steps), learner.dtype)
+        return Leg(
+            live,
+            first,
+            last,
+            factors,
+            slots,
+            marks,
+            Trail.like(self.state, self.backend.xp, watched, len(marks) - 1),
+            extra_steps,
+        )
+
+    def _note_history(self, leg: Leg) -> None:
+        if len(marks := leg.marks[:-1]):
+            places, slots = np.nonzero(marks <= self._by_row(self._steps())[self._watched_rows].max(1)[:, None])
+            if len(places):
+                where = self._models_of(places), self.backend.asarray(np.repeat(slots, self.problem.heads))
+                trail = Trail(*(values[where] for values in leg.trail))
+                self._history.append(self._entries(self._watched_rows[places], marks[slots], trail))
+
+    def _entries(self, rows: np.ndarray, steps: np.ndarray, then: Trail) -> Columns:
+        """History entries, from the models' state after those steps."""
+        models, xp, at = (
+            self._models_of(rows),
+            self.backend.xp,
+            self.backend.asarray(np.repeat(steps, self.problem.heads)),
+        )
+        if self.problem.heads > 1:  # a head that stopped before the others stands as it ended
+            ends = self._steps()[models]
+            stopped, at = ends < at, xp.minimum(at, ends)
+            units, memory = (
+                xp.where(stopped[:, None], getattr(self.state, name)[models], getattr(then, name))
+                for name in ("units", "memory")
+            )
+            then = Trail(
+                units,
+                memory,
+                xp.where(stopped, 0, then.recent),
+                xp.where(stopped, self.state.updates[models], then.updates),
+            )
+        own = Models(*(each[models] for each in self.job.models))
+        counts = {"row": rows, "epoch": -(-steps // self._epoch_steps), "step": steps}
+        counts |= {"updates": self._by_row(then.recent).sum(1), "total_updates": self._by_row(then.updates).sum(1)}
+        return counts | measure_rows(
+            self.problem, self.job.method.scoring, own, self._kept(then.units, then.memory, at)
+        )
+
+    def _kept(self, units: Array, memory: Array, steps: Array) -> Array:
+        if self.job.method.keep != "average":
+            return memory if self.job.method.keep == "pocket" else units
+        with np.errstate(all="ignore"):
+            return units - memory / self.backend.asarray(steps, self.learner.dtype)[:, None]
+
+
+def joined(parts: list[Columns]) -> Columns:
+    """In the columns that all have."""
+    names = [name for name in parts[0] if all(name in part for part in parts)] if parts else []
+    return {name: np.concatenate([part[name] for part in parts]) for name in names}

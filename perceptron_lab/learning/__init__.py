@@ -1,0 +1,1 @@
+"""What a learner is, as formulas that know nothing of devices."""

@@ -1,1 +1,0 @@
-"""Takes rows of settings through a back end, from their start to their results. It never imports torch."""
