@@ -10,6 +10,11 @@ defaults:
   - _self_
   - experiment: null
 
+dataset:            # these go with every dataset
+  expand: null      # polynomial, (gamma x.y + 1)^degree, or rbf, exp(-gamma |x - y|^2)
+  degree: 2
+  gamma: null       # 1 / features
+
 lr: 0.1
 seed: 0
 max_epochs: 1000
@@ -40,6 +45,9 @@ history_seeds: 8
 # Values and axes under their command-line names, such as `rule: perceptron,delta` or `init.scale: 0.01,1`.
 sweep: {}
 
+# Values of your own for `${...}` to look up, as in `lr: ${vars.rate.${rule.name}}`.
+vars: {}
+
 hydra:
   run:
     dir: outputs/${now:%Y-%m-%d_%H-%M-%S}
@@ -54,6 +62,7 @@ hydra:
         sweep [KEY=VALUES ...]   train a grid of perceptrons; with no keys, a learning-rate study on Iris
         resume DIR               finish a sweep that was interrupted
         report DIR               rebuild a sweep's figures, page and TensorBoard logs
+        predict DIR FILE         write the best setting's predictions for a file's rows
         reproduce [STUDY ...]    check the published results
         trace [KEY=VALUE ...]    show one perceptron's training, step by step
 

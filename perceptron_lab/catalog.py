@@ -27,4 +27,5 @@ def defaults(group: str, option: str) -> dict[str, Any]:
     """The keys of one option, such as `defaults("rule", "hinge")`. Callers share it, so must not change it."""
     if option not in options_of(group):
         raise InputError(f"There is no {group} called {option}. {suggest(option, options_of(group))}")
-    return yaml.safe_load((CONFIG_DIR / group / f"{option}.yaml").read_text(encoding="utf-8"))
+    own = yaml.safe_load((CONFIG_DIR / group / f"{option}.yaml").read_text(encoding="utf-8"))
+    return own | (defaults("", "config").get(group, {}) if group else {})  # which all the group's options share

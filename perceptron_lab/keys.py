@@ -15,9 +15,27 @@ GROUPS = ("dataset", "rule", "optimizer", "penalty", "init", "schedule")
 MACHINE_KEYS = ("device", "threads", "shards", "save_weights", "history_seeds")  # never swept
 COLUMN_LISTS = ("dataset.columns", "dataset.drop", "dataset.nominal", "dataset.one_hot")
 LIST_KEYS = ("init.weights", "dataset.classes", *COLUMN_LISTS)
-NAME_KEYS = ("dataset.label", "dataset.positive", "dataset.sheet", "dataset.classes", *COLUMN_LISTS)  # users' own text
-HELD_OUT_KEYS = ("dataset.test_path", "dataset.test_fraction", "dataset.folds")  # at most one applies
-PATH_KEYS = ("dataset.path", "dataset.test_path", "dataset.labels_path", "dataset.test_labels_path")
+NAME_KEYS = (
+    "dataset.label",
+    "dataset.text",
+    "dataset.weight",
+    "dataset.positive",
+    "dataset.sheet",
+    "dataset.classes",
+    *COLUMN_LISTS,
+)  # users' own text
+RIVAL_KEYS = (  # one from the user replaces the others in a preset
+    ("dataset.test_path", "dataset.test_fraction", "dataset.folds"),
+    ("dataset.validation_path", "dataset.validation_fraction", "dataset.folds"),
+    ("dataset.samples", "dataset.load"),
+)
+PATH_KEYS = (
+    "dataset.path",
+    "dataset.test_path",
+    "dataset.validation_path",
+    "dataset.labels_path",
+    "dataset.test_labels_path",
+)
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}  # in the order of trying
 FORMATS = ("text", "libsvm", "arff", "parquet", "xlsx", "npz", "mat", "idx")
 STOP_TESTS = ("clean_epoch", "loss_gap", "separated", "small_step", "patience", "never")
@@ -152,7 +170,14 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "dataset.features": Number(1, 1e6, whole=True),
     "dataset.margin": Number(-1e6, 1e6),
     "dataset.noise": Number(0, 1e6),
-    "dataset.resample": flag,
+    **dict.fromkeys(("dataset.resample", "dataset.fresh", "dataset.binary"), flag),
+    "dataset.validation_samples": Number(0, 1e8, whole=True),
+    "dataset.centers": Number(2, 1000, whole=True),
+    "dataset.spread": Number(0, 1e6),
+    "dataset.chance": Number(0, 1),
+    **dict.fromkeys(("dataset.l", "dataset.m"), Number(1, 1e6, whole=True)),
+    "dataset.degree": Number(1, 100, whole=True),
+    "dataset.ngrams": Number(1, 5, whole=True),
     "dataset.task": one_of("auto", "classes", "regression"),
     "dataset.missing": one_of("error", "drop", "mean"),
     "dataset.standardize": flag,
@@ -161,7 +186,11 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
         {
             **dict.fromkeys(PATH_KEYS, str),
             **dict.fromkeys(COLUMN_LISTS, list_of(column)),
-            "dataset.label": column,
+            **dict.fromkeys(("dataset.label", "dataset.text", "dataset.weight"), column),
+            "dataset.expand": lambda value: None if value == "none" else one_of("polynomial", "rbf")(value),
+            **dict.fromkeys(("dataset.gamma", "dataset.load"), Number(1e-30, 1e30)),
+            "dataset.train_size": lambda value: None if value == "all" else Number(1, 1e9, whole=True)(value),
+            "dataset.validation_fraction": Number(0, 1),
             "dataset.classes": list_of(class_name),
             "dataset.positive": class_name,
             "dataset.spellings": one_of("merge", "keep"),

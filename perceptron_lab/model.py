@@ -14,6 +14,7 @@ from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.datasets.record import Samples, Streams
+from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.datasets.tabular.encoding import Encoder
 from perceptron_lab.datasets.tabular.targets import targets_from
 from perceptron_lab.engine import checks
@@ -24,8 +25,8 @@ from perceptron_lab.engine.measures import Columns
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
+from perceptron_lab.inputs import as_features, largest_size, name_of, on_host
 from perceptron_lab.learning import stopping
-from perceptron_lab.learning.learner import PLAIN_STEP
 from perceptron_lab.learning.parts import MODULES, Part
 
 
@@ -80,8 +81,8 @@ class PerceptronBatch(torch.nn.Module):
         self.features: int = keys.checked("features", features)
         self.classes: int | None = keys.checked("classes", classes)
         self.threads, self.eager = keys.checked("threads", threads), eager
-        keywords = {name: _on_host(value) for name, value in {"lr": lr, **keywords}.items()}
-        self.learner, self._init, self._numbers = from_keywords(keywords | {"dtype": _name_of(dtype)})
+        keywords = {name: on_host(value) for name, value in {"lr": lr, **keywords}.items()}
+        self.learner, self._init, self._numbers = from_keywords(keywords | {"dtype": name_of(dtype)})
         self.labels: list[Any] | None = None  # of the classes, once known; empty for regression
         self.columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
         self.encoder: Encoder | None = None  # from raw data to features, for a sweep's row
@@ -100,7 +101,7 @@ class PerceptronBatch(torch.nn.Module):
         """Everything, the encoding of raw data too. Of a rule or an optimizer of your own, only the name is kept."""
         parts = {group: vars(getattr(self.learner, group)) | {"function": None} for group in MODULES}
         keywords = {key: getattr(self.learner, key) for key in self.learner.plain_keys()} | {
-            "dtype": _name_of(self.lr.dtype)
+            "dtype": name_of(self.lr.dtype)
         }
         keywords |= {"init" if name == "name" else f"init.{name}": value for name, value in self._init.items()}
         buffers = {name: each.cpu() for name, each in self.named_buffers()}
@@ -127,7 +128,7 @@ class PerceptronBatch(torch.nn.Module):
         for name, buffer in stored["buffers"].items():
             module.register_buffer(name, buffer)
         module.labels, module.columns, module.encoder = stored["labels"], stored["columns"], stored["encoder"]
-        module._progress = {name: _on_host(each) for name, each in stored["progress"].items()}
+        module._progress = {name: on_host(each) for name, each in stored["progress"].items()}
         return module
 
     @property
@@ -139,12 +140,14 @@ class PerceptronBatch(torch.nn.Module):
     @_on_this_thread()
     def forward(self, x: Any) -> torch.Tensor:
         """Scores [model, sample], or [model, sample, class], for x [sample, feature] or [model, sample, feature]."""
-        x, has_steps = self._features(x).to(self.lr), self.learner.optimizer.function and self.learner.penalty.function
-        unit = (self.lr if has_steps and self.learner.step_graph() == PLAIN_STEP else torch.ones_like(self.lr))[
-            :, None, None
-        ]
+        x, unit = self._features(x), (self.lr if self.learner.is_plain else torch.ones_like(self.lr))[:, None, None]
         units = to_units(torch, self._weights(), unit)  # as in training, so that a tie there is a tie here
-        scores = (x @ units[..., :-1].mT + units[:, None, :, -1]) * unit
+        if isinstance(x, SparseDraws):
+            by_head = torch.from_numpy(x.matrix @ units.flatten(0, 1)[:, :-1].T.numpy()).to(units)
+            products = by_head.unflatten(1, units.shape[:2]).transpose(0, 1)
+        else:
+            products = x.to(units) @ units[..., :-1].mT
+        scores = (products + units[:, None, :, -1]) * unit
         return scores if self.weight.ndim == 3 else scores[..., 0]
 
     @_on_this_thread()
@@ -183,13 +186,13 @@ class PerceptronBatch(torch.nn.Module):
             raise InputError("class_weight=balanced needs all the samples at once. Give sample_weight to partial_fit.")
         known = self.labels
         if known is None and classes is not None:
-            known = targets_from(_on_host(classes), len(classes), True, None)[1]
+            known = targets_from(on_host(classes), len(classes), True, None)[1]
         problem, labels = self._problem(x, y, sample_weight, None, known)
         order = self._training_order(problem)
         run, progress = self.begin(problem, order=order, stop="never"), dict(self._progress)
         if not progress:
             counts = {"epochs": self.epochs, "updates": self.updates, "status": self.status_code}
-            progress = {name: np.repeat(_on_host(each)[:, None], problem.heads, 1) for name, each in counts.items()}
+            progress = {name: np.repeat(on_host(each)[:, None], problem.heads, 1) for name, each in counts.items()}
             progress["updates"][:, 1:] = 0  # a row's are the sum of its heads'
         return self._adopt(run.add_epoch({name: each[order] for name, each in progress.items()}), order, labels, x)
 
@@ -211,10 +214,11 @@ class PerceptronBatch(torch.nn.Module):
         checks.check_suits(
             learner, (problem.samples, problem.features), problem.classes, "validation" in problem.held_out, is_fresh
         )
+        problem = problem if learner.is_plain else problem.dense()
         draws = np.arange(count) * (problem.draws > 1) if draws is None else draws
         if self.labels is None and (problem.heads != self._weights().shape[1] or self._init["name"] == "least_squares"):
             self._start_afresh(problem.heads, problem, draws)
-        rows = self._numbers | {"lr": _on_host(self.lr), "seed": _on_host(self.seed), "draw": draws}
+        rows = self._numbers | {"lr": on_host(self.lr), "seed": on_host(self.seed), "draw": draws}
         start = self._weights()[order][..., : self.features + learner.fit_bias]
         watched = np.zeros(count, bool) if watched is None else watched
         return Run(problem, learner, {key: each[order] for key, each in rows.items()}, start, watched)
@@ -226,33 +230,32 @@ class PerceptronBatch(torch.nn.Module):
         held_out = {"validation": self._samples(validation[0], validation[1], None, labels)[0]} if validation else {}
         if any(len(each.y) != len(train.y) for each in held_out.values()):
             raise InputError("Where each model has training data of its own, it needs validation data of its own too.")
-        dtype = keys.checked("dtype", _name_of(self.lr.dtype))
-        checks.check_rates(_on_host(self.lr), dtype)
+        dtype = keys.checked("dtype", name_of(self.lr.dtype))
+        checks.check_rates(on_host(self.lr), dtype)
         return Problem(self._backend(), train, len(labels), dtype, held_out, bool(self.learner.class_weight)), labels
 
     def _samples(self, x: Any, y: Any, weight: Any, known: list[Any] | None) -> tuple[Samples, list[Any]]:
         x, needs_classes = self._features(x), self.learner.rule.options["loss"] and self.learner.loss.needs_classes
-        targets, labels = targets_from(_on_host(y), self.classes, bool(needs_classes), known)
+        targets, labels = targets_from(on_host(y), self.classes, bool(needs_classes), known)
         if self.classes and self.classes != len(labels):
             raise InputError(f"The module was made with classes={self.classes}, but y has {len(labels)}.")
-        if targets.shape not in (x.shape[:-1], x.shape[-2:-1]) or not targets.size:
-            raise InputError(
-                f"x has shape {tuple(x.shape)}, so y needs a label for each row, not shape {targets.shape}."
-            )
-        if not math.isfinite(largest := _largest(x)):
+        shape = x.matrix.shape if isinstance(x, SparseDraws) else tuple(x.shape)
+        if targets.shape not in (shape[:-1], shape[-2:-1]) or not targets.size:
+            raise InputError(f"x has shape {shape}, so y needs a label for each row, not shape {targets.shape}.")
+        if not math.isfinite(largest := largest_size(x)):
             raise InputError("x holds NaN or infinite values. Fill them in, or drop their rows.")
-        start = _largest(self._weights().double() / self.lr[:, None, None]) if self.labels is None else 0
-        checks.check_in_range(_name_of(self.lr.dtype), largest, 1.0 if labels else np.abs(targets).max(), start)
-        draws = x.reshape(-1, *x.shape[-2:])
+        start = largest_size(self._weights().double() / self.lr[:, None, None]) if self.labels is None else 0
+        checks.check_in_range(name_of(self.lr.dtype), largest, 1.0 if labels else np.abs(targets).max(), start)
+        draws: Any = x
+        if isinstance(x, torch.Tensor):
+            draws = (x if self.eager or x.is_cuda else x.numpy()).reshape(-1, *shape[-2:])
         if weight is not None:
-            weight = np.broadcast_to(checks.checked_weights(_on_host(weight), targets.shape), draws.shape[:2])
-        return Samples(
-            draws if self.eager or x.is_cuda else draws.numpy(), np.broadcast_to(targets, draws.shape[:2]), weight
-        ), labels
+            weight = np.broadcast_to(checks.checked_weights(on_host(weight), targets.shape), draws.shape[:2])
+        return Samples(draws, np.broadcast_to(targets, draws.shape[:2]), weight), labels
 
     def _training_order(self, problem: Problem) -> Any:
         """Models that share a seed see the samples in one order, and train fastest side by side."""
-        seeds = _on_host(self.seed)
+        seeds = on_host(self.seed)
         return np.s_[:] if problem.draws > 1 or (seeds[1:] >= seeds[:-1]).all() else seeds.argsort(kind="stable")
 
     def _adopt(self, run: Run, order: Any, labels: list[Any], x: Any) -> Self:
@@ -274,7 +277,7 @@ class PerceptronBatch(torch.nn.Module):
                 "Use perceptron_lab.load(DIR).model(row), or keep the module with its own `save`."
             )
         self.labels = state["labels"]
-        self._progress = {name: _on_host(each) for name, each in state.get("progress", {}).items()}
+        self._progress = {name: on_host(each) for name, each in state.get("progress", {}).items()}
 
     def extra_repr(self) -> str:
         return f"models={len(self.lr)}, features={self.features}, rule={self.learner.rule.name}"
@@ -282,25 +285,12 @@ class PerceptronBatch(torch.nn.Module):
     def _backend(self) -> Backend:
         return open_backend(str(self.lr.device), self.features, self.threads, self.eager)
 
-    def _features(self, x: Any) -> torch.Tensor:
+    def _features(self, x: Any) -> torch.Tensor | SparseDraws:
         if self.encoder:
             x = self.encoder.transform(x)
         elif self.columns and list(names := getattr(x, "columns", ())) != self.columns and {*names} == {*self.columns}:
             x = x[self.columns]
-        try:
-            x = (
-                x.detach()
-                if isinstance(x, torch.Tensor)
-                else torch.from_numpy(np.require(_floats(x), None, ["C", "W"]))
-            )
-        except (ValueError, TypeError):
-            raise InputError("x must hold only numbers. `perceptron_lab.sweep` can encode nominal columns.") from None
-        if x.ndim < 2 or x.shape[-1] != self.features or x.shape[:-2] not in ((), self.lr.shape):
-            raise InputError(
-                f"x must be [sample, {self.features}] or [{len(self.lr)}, sample, {self.features}], "
-                f"but has shape {tuple(x.shape)}."
-            )
-        return x.to(self.lr.device, None if x.dtype in (torch.float32, torch.float64) else torch.float64)
+        return as_features(x, len(self.lr), self.features, self.lr.device)
 
     def _weights(self) -> torch.Tensor:
         """[model, head, feature + 1], with the bias last."""
@@ -314,7 +304,7 @@ class PerceptronBatch(torch.nn.Module):
         self.register_buffer("bias", weights[..., -1].clone() if has_bias else torch.zeros_like(weights[..., -1]))
 
     def _start_afresh(self, heads: int, problem: Problem | None = None, draws: np.ndarray | None = None) -> None:
-        seeds = _on_host(self.seed)
+        seeds = on_host(self.seed)
         # A start that depends on the data goes with a draw; any other goes with a seed.
         kinds = seeds if draws is None or not problem or problem.draws == 1 else draws
         _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
@@ -327,21 +317,3 @@ class PerceptronBatch(torch.nn.Module):
         self._set_weights(results["weights"])
         for buffer, name in ((self.epochs, "epochs"), (self.updates, "updates"), (self.status_code, "status")):
             buffer.copy_(torch.from_numpy(results[name]))
-
-
-def _largest(values: torch.Tensor) -> float:
-    """In size; NaN if any is."""
-    return torch.stack(values.aminmax()).abs().max().item()
-
-
-def _name_of(dtype: str | torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def _on_host(value: Any) -> Any:
-    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
-
-
-def _floats(values: Any) -> np.ndarray:
-    array = np.asarray(values)
-    return array if array.dtype in (np.float32, np.float64) else array.astype(float)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from perceptron_lab.datasets.expansion import Expansion
 from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling
 from perceptron_lab.datasets.tabular.schema import Schema
 from perceptron_lab.errors import InputError
@@ -34,7 +35,7 @@ def _plain(value: Any) -> Any:
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [*map(_plain, value)]
-    if isinstance(value, Encoder | Schema | Scaling):
+    if isinstance(value, Encoder | Schema | Scaling | Expansion):
         return _plain(vars(value))
     if isinstance(value, np.ndarray | np.generic):
         return torch.from_numpy(np.array(value)) if isinstance(value, np.ndarray) else _plain(value.item())
@@ -53,8 +54,10 @@ def read(path: Location) -> dict[str, Any]:
         if stored["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} has format version {stored['format_version']}. Update perceptron_lab.")
         if encoder := stored["encoder"]:
-            steps = {name: each if each is None else np.asarray(each) for name, each in encoder["scaling"].items()}
-            stored["encoder"] = Encoder(Schema(**encoder["schema"]), Scaling(**steps))
+            expansion = Expansion(**_as_arrays(encoder["expansion"])) if encoder.get("expansion") else None
+            stored["encoder"] = Encoder(
+                Schema(**encoder["schema"]), Scaling(**_as_arrays(encoder["scaling"])), expansion
+            )
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (pickle.UnpicklingError, RuntimeError, KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
@@ -64,6 +67,10 @@ def read(path: Location) -> dict[str, Any]:
             else InputError(f"{path} is damaged, or is no saved PerceptronBatch.")
         ) from None
     return stored
+
+
+def _as_arrays(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: each.numpy() if isinstance(each, torch.Tensor) else each for name, each in fields.items()}
 
 
 class _Record:

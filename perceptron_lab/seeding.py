@@ -25,6 +25,8 @@ class Purpose(enum.IntEnum):
     TRAIN = 4
     TEST = 5
     SPLIT = 6
+    VALIDATION = 7
+    SUBSET = 8
 
 
 def bits(key: Array, position: Array) -> Array:

@@ -94,7 +94,7 @@ class Contest:
 
     def _draw(self):
         streams = Streams(open_backend(self.device, self.work.features, self.threads), self.seed)
-        train, _ = open_dataset({"name": self.work.data, **self._data_keys()}, True).draw(streams)
+        train = open_dataset({"name": self.work.data, **self._data_keys()}, True).draw(streams).train
         return train.x, train.y
 
     def peer(self, train):

@@ -17,7 +17,7 @@ def elaborate(xp, score, target, norm, margin=1.0):
 
 FORMS = [
     *("({} + {})", "({} - {})", "({} * {})", "({} / (1 + abs({})))", "(-{})", "({} ** 3)", "(0.5 ** abs({}))"),
-    *("(({} < {}) - ({} >= {}))", "xp.where(({} > {}) & (score != 0), {}, {})", "xp.exp(-abs({}))"),
+    *("(float_of({} < {}) - float_of({} >= {}))", "xp.where(({} > {}) & (score != 0), {}, {})", "xp.exp(-abs({}))"),
     *("xp.log1p(abs({}))", "xp.sqrt(1 + {} ** 2)", "((1 + abs({})) ** (gain * -0.5))"),
 ]
 

@@ -37,7 +37,7 @@ def write(tmp_path):
 
 def read(path, **options):
     data = open_real("file", {"path": path, **options}, wants_classes=True)
-    return data.outline, *data.draw(Streams(None, np.array([0])))
+    return data.outline, *data.draw(Streams(None, np.array([0])))[:2]
 
 
 def assert_clean(path, **options):
@@ -121,7 +121,7 @@ REFUSED = [
     (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "is a binary file"),
     ("+1 2:1 1:1\n-1 1:1\n", "line 1 cannot be read as LIBSVM"),
     ("+1 1:1\r\n-1 1:abc\r\n-1 1:1\r\n", "line 2 cannot be read as LIBSVM"),
-    ("+1 1:1\n-1 2000000000:1\n" * 100, "as a dense matrix"),
+    ("+1 1:1\n-1 2000000000:1\n" * 100, "The limit is 10,000,000"),
     ("@relation r\n@attribute a numeric\n@attribute b {x,y}\n@data\n1,z\n", "cannot be read as ARFF"),
 ]
 

@@ -31,7 +31,7 @@ def arrays(data, test_data=None, wants_classes=True, **options):
 
 
 def draw(data, seeds=(0,), fold=0):
-    return data.draw(Streams(None, np.array(seeds)), fold)
+    return data.draw(Streams(None, np.array(seeds)), fold)[:2]
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
@@ -43,7 +43,7 @@ def test_bundled_sets_are_scikit_learns(name):
     assert test is None
     np.testing.assert_array_equal(train.x[0], expected.data)
     index = train.y[0] > 0 if name == "breast_cancer" else train.y[0]
-    np.testing.assert_array_equal(data.labels[index.astype(int)], expected.target_names[expected.target])
+    np.testing.assert_array_equal(np.array(data.labels)[index.astype(int)], expected.target_names[expected.target])
 
 
 def test_the_file_config_lists_every_option():
@@ -76,7 +76,7 @@ def test_choosing_classes_and_columns():
     assert draw(data)[0].y[0].tolist() == [-1] * 50 + [1] * 50 + [-1] * 50
 
     data = bundled("digits", classes=["8", 3], positive="3")
-    assert data.labels.tolist() == [8, 3]
+    assert data.labels == [8, 3]
     assert np.bincount(draw(data)[0].y[0] > 0).tolist() == [174, 183]
 
 
@@ -110,7 +110,7 @@ def test_bad_options(options, message):
 def test_classes_or_regression():
     x = np.arange(6.0)
     assert arrays((x, [10, 9, 100, 9, 10, 100])).outline.classes == ("9", "10", "100")
-    assert arrays((x, [0.5, 0.25] * 3)).labels.tolist() == [0.25, 0.5]
+    assert arrays((x, [0.5, 0.25] * 3)).labels == [0.25, 0.5]
     assert arrays((x, x > 2)).labels.dtype == bool
     assert arrays((x, 2 * x), task="classes").outline.heads == 6
     data = arrays((x, 2 * x), wants_classes=False)

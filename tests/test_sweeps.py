@@ -20,7 +20,7 @@ RASCHKA = "dataset.columns=[0,2] order=fixed init=zeros"
 
 def draw(name, seeds=(0,), **options):
     dataset = open_dataset(catalog.defaults("dataset", name) | options, wants_classes=False)
-    return dataset.draw(Streams(open_backend("cpu", 1), np.array(seeds)))
+    return dataset.draw(Streams(open_backend("cpu", 1), np.array(seeds)))[:2]
 
 
 def test_the_folder_holds_the_promised_tables(sweep):

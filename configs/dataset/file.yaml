@@ -8,6 +8,10 @@ one_hot: null        # in place of a label, the columns that each mark one class
 columns: null        # the feature columns; all others but ids
 drop: null           # columns to leave out
 nominal: null        # columns to one-hot encode although they hold numbers
+weight: null         # a column of the training rows' weights
+text: null           # a column to read as a bag of words; it is the only feature, unless `columns` lists more
+ngrams: 1            # of text: runs of up to this many words
+binary: false        # of text: whether a word occurs, not how often
 classes: null        # the classes whose rows to keep; all
 positive: null       # the class that is +1; the later of two. Of more, this one against the rest
 task: auto           # auto, classes or regression
@@ -15,11 +19,14 @@ spellings: null      # merge or keep values that differ only in case or a final 
 missing: error       # error, drop (the row) or mean (of the training rows)
 standardize: false   # mean 0 and standard deviation 1 over the training rows
 
-# Held-out data: at most one of test_path, test_fraction and folds.
+# Held-out rows. Settings are chosen on validation rows or folds if there are any, or else on the test rows.
 test_path: null      # a second file with the same columns
 test_labels_path: null
 test_fraction: null  # the share of each class that each seed holds out
 folds: null          # stratified cross-validation with this many folds
+validation_path: null
+validation_fraction: null  # of the rows that are not test rows
+train_size: null     # train on only this many of the remaining rows
 
 # The layout, needed only where the file leaves doubt.
 format: null         # text, libsvm, arff, parquet, xlsx, npz, mat or idx

@@ -10,3 +10,5 @@ task: auto
 standardize: false
 test_fraction: null
 folds: null
+validation_fraction: null
+train_size: null

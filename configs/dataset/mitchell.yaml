@@ -1,4 +1,7 @@
 name: mitchell
 samples: 100
 test_samples: 0
-resample: true  # a fresh draw for each seed
+validation_samples: 0
+resample: true  # a draw of its own for each seed
+fresh: false    # new samples in every epoch
+load: null      # samples over features, in place of samples

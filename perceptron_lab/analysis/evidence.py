@@ -54,7 +54,7 @@ def gather(tables: Tables, materials: Materials) -> dict[str, Any]:
 def _draw(materials: Materials, cell: Cell, outline: Outline, seeds: range, fold: int = 0) -> tuple[Samples, Any]:
     """The training and test samples of the seeds at these places."""
     streams = Streams(open_backend("cpu", 1, threads=1), cell.seeds_at(np.array(seeds)))
-    return materials.dataset(cell, outline).draw(streams, fold)
+    return materials.dataset(cell, outline).draw(streams, fold)[:2]
 
 
 def _heads(y: np.ndarray, outline: Outline) -> Iterator[np.ndarray]:

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from perceptron_lab.analysis.arithmetic import evaluate
 from perceptron_lab.analysis.statistics import median_rank
 from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.errors import InputError, suggest
 
 STANDARD_ERRORS = 4  # a right implementation then misses about one check in 16,000
+LONGEST_PERIOD = 64
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,10 @@ class Check:
     published: Any = None
     reference: Any = None
     reference_runs: float | None = None  # marks a statistic, whose tolerance is then its sampling error
+    formula: str | None = None  # for the reference
+    by: str | None = None  # a key, each of whose values is checked by itself
     within: float = 0.0
+    relative: float = 0.0
     at_most: str | None = None  # a quantity of the theory
 
     @classmethod
@@ -34,12 +39,19 @@ class Check:
         known = [each.name for each in fields(cls)]
         if unknown := config.keys() - set(known):
             raise InputError(f"A study's check has no key {min(unknown)}. {suggest(min(unknown), known)}")
-        if not {"what", "column"} <= config.keys() or not {"published", "reference", "at_most"} & config.keys():
-            raise InputError("A study's check needs `what`, `column`, and one of published, reference and at_most.")
+        if (
+            not {"what", "column"} <= config.keys()
+            or not {"published", "reference", "formula", "at_most"} & config.keys()
+        ):
+            raise InputError(
+                "A study's check needs `what`, `column`, and one of published, reference, formula, at_most."
+            )
         check = cls(**config)
         for value, choices in ((check.take, TAKES), (check.table, ("results", "history", "theory"))):
             if value not in choices:
                 raise InputError(f"In the check `{check.what}`, {value} is not an option. {suggest(value, choices)}")
+        for formula in filter(None, (check.column, check.formula)):
+            evaluate(formula, lambda name: 1.0)
         return check
 
 
@@ -65,12 +77,33 @@ def _stable_rates(rows: pd.DataFrame) -> list[float]:
     return rows["lr"].to_numpy()[edges - np.arange(len(edges)) % 2].tolist()
 
 
+def _best_rate(rows: pd.DataFrame, column: str) -> float:
+    """Where a parabola through the least mean and its two neighbours is lowest."""
+    means = rows.groupby("lr")[column].mean()
+    if not 0 < (least := int(means.argmin())) < len(means) - 1:
+        return math.nan
+    curvature, slope, _ = np.polyfit((near := means.iloc[least - 1 : least + 2]).index, near, 2)
+    return float(-slope / (2 * curvature))
+
+
+def _cycle(rows: pd.DataFrame, column: str) -> list[float]:
+    """The values among which a history ends up going round, by size; none if it does not."""
+    values = rows[column].to_numpy()[rows["epoch"].diff() == 1]  # a long history is thinned
+    for period in range(1, min(LONGEST_PERIOD, len(values) // 2) + 1):
+        if np.allclose(values[-period:], values[-2 * period : -period], rtol=1e-7):
+            return sorted(values[-period:].tolist())
+    return []
+
+
 TAKES: dict[str, Callable[[pd.DataFrame, str], Any]] = {
     "each": lambda rows, column: _each(rows[column]),
     "list": lambda rows, column: rows[column].tolist(),
     "mean": lambda rows, column: float(rows[column].mean()),
     "median": lambda rows, column: float(rows[column].median()),
     "max": lambda rows, column: float(rows[column].max()),
+    "best_rate": _best_rate,
+    "cycle": _cycle,
+    "period": lambda rows, column: len(_cycle(rows, column)),
     "stable_rates": lambda rows, column: _stable_rates(rows),
     "last_stable_rate": lambda rows, column: (_stable_rates(rows) or [math.nan])[-1],
 }
@@ -78,10 +111,30 @@ TAKES: dict[str, Callable[[pd.DataFrame, str], Any]] = {
 
 def judge(tables: Tables, check: Check) -> Verdict:
     rows = _rows(tables, check.table, check.where)
+    if not check.by:
+        return _judge_rows(tables, check, rows)
+    parts = [part for _, part in rows.groupby(check.by)] if check.by in rows else []
+    references = check.reference if isinstance(check.reference, list) else [check.reference] * len(parts)
+    if not parts or not len(parts) == len(references) == len(check.where.get(check.by, parts)):
+        return Verdict(check, None, check.reference, 0.0, passed=False)
+    each = [_judge_rows(tables, replace(check, reference=r), part) for part, r in zip(parts, references, strict=True)]
+    measured, expected = [one.measured for one in each], [one.expected for one in each]
+    return Verdict(check, measured, expected, max(one.tolerance for one in each), all(one.passed for one in each))
+
+
+def _judge_rows(tables: Tables, check: Check, rows: pd.DataFrame) -> Verdict:
+    def value_of(name: str) -> Any:
+        unswept = (block[name][0] for block in tables.plan.spec.blocks if name in block)
+        return rows[name] if name in rows else next(unswept, math.nan)
+
+    rows = rows.assign(**{check.column: evaluate(check.column, value_of)})
     expected = check.published if check.reference is None else check.reference
-    if check.column not in rows or rows[check.column].dropna().empty:
+    if rows[check.column].dropna().empty:
         return Verdict(check, None, expected, 0.0, passed=False)
-    measured, tolerance = TAKES[check.take](rows, check.column), check.within
+    if check.formula:
+        expected = float(np.mean(evaluate(check.formula, value_of)))
+    measured = TAKES[check.take](rows, check.column)
+    tolerance = check.within + (check.relative and check.relative * float(np.abs(expected).max()))
     if check.at_most:
         bound = _rows(tables, "theory", check.where).get(check.at_most, pd.Series([math.nan])).min()
         return Verdict(check, measured, bound, 0.0, bool(measured <= bound))
@@ -114,7 +167,11 @@ def _rows(tables: Tables, table: str, where: Mapping[str, Any]) -> pd.DataFrame:
         rows = rows.assign(converged=rows["status"] == "converged")
     for key, wanted in where.items():
         if key in rows:
-            rows = rows[np.isclose(rows[key], wanted, atol=0) if type(wanted) is float else rows[key] == wanted]
+            options = wanted if isinstance(wanted, list) else [wanted]
+            matches = (
+                np.isclose(rows[key], v, rtol=1e-9, atol=0) if type(v) is float else rows[key] == v for v in options
+            )
+            rows = rows[np.logical_or.reduce([*matches])]
         elif not any(wanted in block.get(key, ()) for block in tables.plan.spec.blocks):
             return rows[:0]
     return rows

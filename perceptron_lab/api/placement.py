@@ -1,5 +1,6 @@
 """Where a sweep trains. The kind of device is chosen once, and then kept."""
 
+import logging
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -65,12 +66,16 @@ def place(plan: Plan, launcher: str | None) -> tuple[Plan, str]:
             raise DeviceError(f"the data needs {needed / 1e9:,.2f} GB on the card, and {free / 1e9:,.2f} GB is free")
     except DeviceError as trouble:
         return plan, devices.cpu_instead(asked, trouble)
+    if any(outline.is_sparse for outline in plan.outlines.values()):
+        logging.getLogger(__name__).warning("The sparse data is made dense for the card.")
     return replace(plan, batch_bytes=max(2**20, min(GPU_BATCH_BYTES, free // 4))), "cuda"
 
 
 def _check_it_pays(plan: Plan) -> None:
     import torch
 
+    if any(outline.is_sparse for outline in plan.outlines.values()):
+        raise DeviceError("only the CPU keeps sparse data sparse (device=cuda makes it dense)")
     devices.check_kernel("cuda:0", max(outline.features for outline in plan.outlines.values()))
     is_fast = torch.cuda.get_device_capability("cuda:0") in FAST_IN_FLOAT64
     cores, on_cpu, on_card, kernels = plan.spec.value("threads") or devices.usable_cores(), 0.0, 0.0, set()

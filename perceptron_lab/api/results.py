@@ -1,10 +1,11 @@
 """A sweep's folder, opened."""
 
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pandas as pd
 from perceptron_lab.analysis.best import Best
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.summary import write_summary
+from perceptron_lab.api.choosing import Choice, for_raw_data
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
 from perceptron_lab.learning.stopping import STATUS_NAMES
@@ -67,6 +69,16 @@ class Sweep(Outcome):
         """One row for each setting. A quantile that falls among the unfinished runs is infinite."""
         return self.settings.set_axis(pd.Index(map(Setting, range(len(self.settings))), dtype=object))
 
+    def best(self, where: Mapping[str, Any] | None = None, /, **more: Any) -> Choice:
+        """The best setting, with its interval and ties. Keys narrow the field: `best(rule="delta", init="zeros")`."""
+        best = super().best(where, **more)
+        first_run = self.locate(
+            self._index_of(best)
+            if self.partial
+            else int(self.plan.rows_of(np.array([best.leader["setting"]]), 1)[0, 0])
+        )
+        return Choice(**vars(best), trainer=Trainer(self.plan, self._materials), first_run=first_run)
+
     def locate(self, row: int) -> Batch:
         """A row of `results`, as a batch of its own."""
         remaining = row
@@ -109,13 +121,7 @@ class Sweep(Outcome):
             results = Machine().trainer(self._store, self._materials).start(batch).finish().results()
         module = Trainer(self.plan, self._materials).module(batch)
         module.take(results)
-        dataset = self._materials.dataset(cell, outline)
-        if hasattr(dataset, "encoder"):
-            module.encoder = dataset.encoder(int(module.seed[0]), batch.fold)
-            module.labels = np.asarray(dataset.labels).tolist()  # type: ignore[attr-defined]
-        else:
-            module.labels = [int(name) for name in dataset.outline.classes]
-        return module
+        return for_raw_data(module, self._materials.dataset(cell, outline), batch.fold)
 
 
 def _as_run_results(row: pd.Series, heads: int) -> dict[str, np.ndarray]:

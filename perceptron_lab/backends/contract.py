@@ -194,6 +194,7 @@ class Backend(Arrays, Protocol):
 
     device: str  # such as cpu or cuda:0
     description: str  # for the user: the device, and what runs on it
+    takes_sparse: bool
     out_of_memory: tuple[type[BaseException], ...]
 
     def free_bytes(self) -> int: ...

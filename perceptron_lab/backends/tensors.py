@@ -29,6 +29,7 @@ def parts(indices: torch.Tensor, numbers_each: int) -> tuple[torch.Tensor, ...]:
 
 class TorchArrays:
     xp: Namespace = torch
+    takes_sparse = False
     out_of_memory: tuple[type[BaseException], ...] = (torch.OutOfMemoryError, MemoryError)
 
     def __init__(self, device: str):

@@ -12,7 +12,11 @@ from collections.abc import Sequence
 from perceptron_lab.errors import DeviceError, InputError, suggest
 from perceptron_lab.text import printable
 
-COMMANDS = {"sweep": "sweep", "resume": "folders", "report": "folders", "reproduce": "reproduce", "trace": "trace"}
+COMMANDS = {
+    "sweep": "sweep",
+    "resume": "folders",
+    "report": "folders",
+} | {name: name for name in ("predict", "reproduce", "trace")}
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -6,17 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from omegaconf import OmegaConf
-from omegaconf.errors import InterpolationToMissingValueError
-
 from perceptron_lab import catalog, keys
 from perceptron_lab.config.composer import Composer, as_dict, clear_errors, quoted
 from perceptron_lab.config.grammar import axis
+from perceptron_lab.config.links import followed, is_link
 from perceptron_lab.config.options import Options, choose, owners, why_unknown
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.spec import Block, Spec
 
-NOT_SETTINGS = ("hydra", "sweep", "defaults", "study")
+NOT_SETTINGS = ("hydra", "sweep", "defaults", "study", "vars")
 FOLDER_KEY = "hydra.run.dir"
 
 
@@ -63,9 +61,11 @@ class Request:
         several = {group for group in keys.GROUPS if len({block[group][0] for block in blocks}) > 1}
         overrides += [f"~{group}" for group in sorted(several)]  # no one option stands for them
         for key, value in given.items():
-            values, is_under_sweep = axis(key, value), key.partition(".")[0] in several
-            is_plain = len(values) == 1 and (
-                key not in (*keys.NAME_KEYS, *keys.PATH_KEYS) or not isinstance(values[0], str)
+            values, is_under_sweep = [value] if is_link(value) else axis(key, value), key.partition(".")[0] in several
+            is_plain = (
+                len(values) == 1
+                and not is_link(value)
+                and (key not in (*keys.NAME_KEYS, *keys.PATH_KEYS) or not isinstance(values[0], str))
             )
             shown = keys.as_text(values[0]) if is_plain else quoted(keys.as_text(value))
             if not is_under_sweep and any(key in block for block in blocks):
@@ -80,11 +80,13 @@ class Request:
         config, built_in = as_dict(composed), catalog.defaults("", "config")
         swept_in_yaml = {**(config["hydra"]["sweeper"].get("params") or {}), **_mapping(config, "sweep")}
         given = {**_flatten(swept_in_yaml), **self.values}
-        if any(str(self.values.get(key)) not in ("None", "null") for key in keys.HELD_OUT_KEYS) or self.has_test_data:
-            given |= {key: None for key in keys.HELD_OUT_KEYS if key in given and key not in self.values}  # a preset's
+        named = {key for key, value in self.values.items() if str(value) not in ("None", "null")}
+        for rivals in keys.RIVAL_KEYS:
+            if (named | {"dataset.test_path"} if self.has_test_data else named) & {*rivals}:
+                given = {key: value for key, value in given.items() if key not in rivals or key in self.values}
 
         plain = {key: value for key, value in config.items() if key not in (*NOT_SETTINGS, *keys.GROUPS)}
-        base = {key: value for key, value in built_in.items() if key not in NOT_SETTINGS}
+        base = {key: value for key, value in built_in.items() if key not in (*NOT_SETTINGS, *keys.GROUPS)}
         options = {
             group: choose(self.composer, group, given.get(group), self.extra_options.get(group, {}))
             for group in keys.GROUPS
@@ -92,17 +94,28 @@ class Request:
         self._check_keys([*base, *keys.GROUPS], [*plain, *given], options)
 
         parsed: dict[str, Sequence[Any]] = {}
-        blocks = []
+        blocks: list[Block] = []
+        leading, following = set[str](), set[str]()
         for names in itertools.product(*(each.by_name for each in options.values())):
             values = {**dict(zip(keys.GROUPS, names, strict=True)), **base, **plain}
             for group, name in zip(keys.GROUPS, names, strict=True):
                 values |= options[group].by_name[name]
             values |= {key: given[key] for key in values if key in given and key not in keys.GROUPS}
-            blocks.append(_axes(values, parsed))
+            links, plain_axes = {key: value for key, value in values.items() if is_link(value)}, _axes(values, parsed)
+            with clear_errors():
+                linked = [*followed(plain_axes, links, _mapping(config, "vars"))] if links else [(plain_axes, [])]
+            blocks += [{key: block[key] for key in values} for block, _ in linked]
+            leading, following = leading | {*linked[0][1]}, following | links.keys()
+        if {"dataset.load", "dataset.samples"} <= named:
+            raise InputError("dataset.load and dataset.samples each set the number of samples. Keep one.")
+        if len({len(block["lr"]) for block in blocks}) > 1:
+            raise InputError("A linked lr must give as many different rates for one setting as for another.")
 
         own = [f"{group}={name}" for group, names in self.extra_options.items() for name in names if group != "dataset"]
         choices = config["hydra"]["runtime"]["choices"]
-        spec = Spec(tuple(blocks), choices.get("experiment"), tuple(own))
+        spec = Spec(
+            tuple(blocks), choices.get("experiment"), tuple(own), tuple(sorted(leading)), tuple(sorted(following))
+        )
         pattern = config["hydra"]["run"]["dir"]
         with clear_errors():
             folder = self.folder or composed.hydra.run.dir
@@ -136,23 +149,11 @@ def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _axes(values: dict[str, Any], parsed: dict[str, Sequence[Any]]) -> Block:
-    """`parsed` spares long axes from being read again for each combination of options."""
+    """Of the keys that are no links. `parsed` spares long axes from being read again for each block."""
 
     def read(key: str, value: Any) -> Sequence[Any]:
         if (memo := f"{key} {value if isinstance(value, str) else id(value)}") not in parsed:
             parsed[memo] = [value] if key in keys.GROUPS else axis(key, value)
         return parsed[memo]
 
-    linked = {key: value for key, value in values.items() if isinstance(value, str) and "${" in value}
-    block = {key: read(key, value) for key, value in values.items() if key not in linked}
-    if linked:
-        tree = OmegaConf.create()
-        for key in values.keys() - set(keys.GROUPS):
-            OmegaConf.update(tree, key, linked.get(key) or (block[key][0] if not block[key][1:] else "???"))
-        for key, text in linked.items():
-            with clear_errors():
-                try:
-                    block[key] = axis(key, OmegaConf.select(tree, key))
-                except InterpolationToMissingValueError:
-                    raise InputError(f"{key}={text} refers to a swept key, but an axis cannot be linked.") from None
-    return {key: block[key] for key in values}
+    return {key: read(key, value) for key, value in values.items() if not is_link(value)}

@@ -6,16 +6,25 @@ from typing import Any
 from perceptron_lab.datasets.generated import GENERATORS, Generated
 from perceptron_lab.datasets.record import Dataset
 from perceptron_lab.datasets.textbook import TABLES
+from perceptron_lab.errors import InputError
 
 
 def open_dataset(config: Mapping[str, Any], wants_classes: bool, data: Any = None, test_data: Any = None) -> Dataset:
     """The dataset that the keys of a file in configs/dataset/ describe."""
     options = dict(config)
-    name = options.pop("name")
+    name, (kernel, degree, gamma) = options.pop("name"), (options.pop(k, None) for k in ("expand", "degree", "gamma"))
     if name in TABLES:
-        return TABLES[name](**options)
-    if name in GENERATORS:
-        return Generated(name, options)
-    from perceptron_lab.datasets.real import open_real
+        plain: Dataset = TABLES[name](**options)
+    elif name in GENERATORS:
+        plain = Generated(name, options)
+    else:
+        from perceptron_lab.datasets.real import open_real
 
-    return open_real(name, options, wants_classes=wants_classes, data=data, test_data=test_data)
+        plain = open_real(name, options, wants_classes=wants_classes, data=data, test_data=test_data)
+    if not kernel:
+        return plain
+    if options.get("fresh"):
+        raise InputError("dataset.expand takes its landmarks from a training set, and dataset.fresh has none.")
+    from perceptron_lab.datasets.expansion import Expanded
+
+    return Expanded(plain, kernel, degree, gamma)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_lab.datasets.record import Outline, Samples, Streams
+from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array, Formula
 from perceptron_lab.seeding import Purpose, normal, uniform
@@ -24,9 +24,11 @@ class Sampler:
     streams: Streams
     purpose: Purpose
     samples: int
+    first: int = 0  # the samples of the stream that come before these
 
     def per_sample(self, distribution: Formula, *shape: int, part: int = 0) -> Array:
-        return self.streams.draw(distribution, self.purpose, self.samples, *shape, part=part)
+        start = self.first * math.prod(shape)
+        return self.streams.draw(distribution, self.purpose, self.samples, *shape, part=part, start=start)
 
     def hidden(self, distribution: Formula, *shape: int) -> Array:
         """[seed, 1, ...]: the truth that training and test sets share."""
@@ -49,7 +51,7 @@ def teacher(sampler: Sampler, features: int, margin: float, noise: float) -> Sam
     side = arrays.dot(x, direction)
     if margin:
         x += (sampler.sign(side) * margin)[..., None] * direction
-    return Samples(x, sampler.labels(side, noise))
+    return Samples(x, sampler.labels(side, noise), teacher=direction[:, 0])
 
 
 def line(sampler: Sampler, noise: float) -> Samples:
@@ -88,8 +90,25 @@ def regression(sampler: Sampler, features: int, noise: float) -> Samples:
     return Samples(x, y + noise * sampler.per_sample(normal, part=1) if noise else y)
 
 
+def blobs(sampler: Sampler, features: int, centers: int, spread: float) -> Samples:
+    """A Gaussian cloud of deviation `spread` for each class, about a random centre of deviation 3."""
+    arrays = sampler.streams.arrays
+    centres = 3 * sampler.hidden(normal, centers, features)
+    cloud = arrays.asarray((sampler.per_sample(uniform, part=1) + 1) * (centers * (0.5 - 2.0**-53)), "int64")
+    own_draw = arrays.asarray(np.arange(len(cloud))[:, None])
+    x = centres[own_draw, 0, cloud] + spread * sampler.per_sample(normal, features)
+    return Samples(x, sampler.sign(cloud) if centers == 2 else arrays.asarray(cloud, "float64"))
+
+
+def boolean(sampler: Sampler, features: int, chance: float, l: int, m: int, noise: float) -> Samples:  # noqa: E741
+    """Bits that are each on with `chance`, positive where at least l of the first m are."""
+    x = sampler.streams.arrays.asarray(sampler.per_sample(uniform, features) < 2 * chance - 1, "float64")
+    return Samples(x, sampler.labels(x[..., :m].sum(-1) - l + 0.5, noise))
+
+
 GENERATORS: dict[str, Callable[..., Samples]] = {
-    generator.__name__: generator for generator in (teacher, line, mitchell, random_labels, double_moon, regression)
+    generator.__name__: generator
+    for generator in (teacher, line, mitchell, random_labels, double_moon, regression, blobs, boolean)
 }
 
 
@@ -99,21 +118,36 @@ class Generated:
             raise InputError(f"dataset.noise={options['noise']} is a chance for {name}, so must be from 0 to 1.")
         if name == "teacher" and options["margin"] < 0:
             raise InputError(f"dataset.margin={options['margin']} must not be negative for teacher.")
+        if name == "boolean" and not options["l"] <= options["m"] <= options["features"]:
+            raise InputError("dataset=boolean needs dataset.l <= dataset.m <= dataset.features.")
         self._generator, self._options = GENERATORS[name], dict(options)
+        take, features, classes = self._options.pop, options.get("features", 2), options.get("centers", 2)
+        samples, load, _ = take("samples"), take("load", None), take("fresh", False)
+        if load is not None and not 1 <= (samples := round(load * features)) <= 1e8:
+            raise InputError(f"dataset.load={load:g} with {features:,} features gives {samples:,} samples.")
         self.outline = Outline(
-            samples=self._options.pop("samples"),
-            test_samples=self._options.pop("test_samples"),
-            features=self._options.get("features", 2),
-            classes=() if self._generator is regression else ("-1", "1"),
-            per_seed=self._options.pop("resample"),
+            samples=samples,
+            test_samples=take("test_samples"),
+            validation_samples=take("validation_samples", 0),
+            features=features,
+            classes=() if name == "regression" else ("-1", "1") if classes == 2 else tuple(map(str, range(classes))),
+            per_seed=take("resample"),
         )
 
-    def draw(self, streams: Streams, fold: int = 0) -> tuple[Samples, Samples | None]:
-        if not self.outline.per_seed:
-            streams = replace(streams, seeds=np.zeros(1, dtype=np.int64))
+    def draw(self, streams: Streams, fold: int = 0) -> Draw:
+        outline = self.outline
+        sizes = {
+            Purpose.TRAIN: outline.samples,
+            Purpose.TEST: outline.test_samples,
+            Purpose.VALIDATION: outline.validation_samples,
+        }
+        return Draw._make(self._generate(streams, purpose, size) if size else None for purpose, size in sizes.items())
 
-        def generate(purpose: Purpose, samples: int) -> Samples:
-            return self._generator(Sampler(streams, purpose, samples), **self._options)
+    def epochs(self, streams: Streams, first: int, last: int) -> Samples:
+        """The fresh samples of those epochs, end to end. Epoch 0 has those of `draw`."""
+        each = self.outline.samples
+        return self._generate(streams, Purpose.TRAIN, (last - first) * each, first * each)
 
-        held_out = self.outline.test_samples
-        return generate(Purpose.TRAIN, self.outline.samples), generate(Purpose.TEST, held_out) if held_out else None
+    def _generate(self, streams: Streams, purpose: Purpose, samples: int, first: int = 0) -> Samples:
+        own = streams if self.outline.per_seed else replace(streams, seeds=np.zeros(1, dtype=np.int64))
+        return self._generator(Sampler(own, purpose, samples, first), **self._options)

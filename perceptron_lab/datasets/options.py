@@ -27,6 +27,7 @@ class FileLayout:
 class Options:
     path: str | None = None
     test_path: str | None = None
+    validation_path: str | None = None
     labels_path: str | None = None
     test_labels_path: str | None = None
     label: ColumnKey | None = None
@@ -42,7 +43,14 @@ class Options:
     standardize: bool = False
     test_fraction: float | None = None
     folds: int | None = None
-    layouts: tuple[FileLayout, ...] = (FileLayout(), FileLayout())  # of the training file, and of the test file
+    validation_fraction: float | None = None
+    train_size: int | None = None
+    weight: ColumnKey | None = None
+    text: ColumnKey | None = None
+    ngrams: int = 1
+    binary: bool = False
+    sparse: bool | None = None  # as an earlier reading found it
+    layouts: tuple[FileLayout, ...] = (FileLayout(),) * 3  # of each of `paths`
     is_settled: bool = False  # by an earlier reading, which leaves nothing to ask or to work out
 
     @classmethod
@@ -51,13 +59,27 @@ class Options:
         values = {key: keys.checked(f"dataset.{key}", each) for key, each in given.items() if each is not None}
         layout = {each.name: values.pop(each.name) for each in fields(FileLayout) if each.name in values}
         found = values.pop("layouts", [])
-        layouts = tuple(FileLayout(**layout | (found[index] if found[index:] else {})) for index in range(2))
+        layouts = tuple(FileLayout(**layout | (found[index] if found[index:] else {})) for index in range(3))
+        if "text" in values:
+            values["columns"] = [values["text"], *values.get("columns", ())]
         options = cls(**values, layouts=layouts, is_settled=bool(found))
 
-        if len(held_out := [key for key in keys.HELD_OUT_KEYS if values.get(key.removeprefix("dataset."))]) > 1:
-            raise InputError(f"{' and '.join(held_out)} each say which rows to test on. Set all but one to null.")
+        if options.test_path and options.test_fraction:
+            raise InputError("dataset.test_path and dataset.test_fraction each say which rows to test on. Keep one.")
+        if options.validation_path and options.validation_fraction:
+            raise InputError("dataset.validation_path and dataset.validation_fraction are alternatives. Keep one.")
         if options.task == "regression" and (options.classes or options.positive is not None):
             raise InputError("dataset.task=regression has no classes. Remove dataset.classes and dataset.positive.")
         if options.test_labels_path and not options.test_path:
             raise InputError("dataset.test_labels_path goes with dataset.test_path.")
         return options
+
+    @property
+    def paths(self) -> dict[str, str]:
+        given = {"train": self.path, "test": self.test_path, "validation": self.validation_path}
+        return {name: path for name, path in given.items() if path}
+
+    @property
+    def has_one_test_set(self) -> bool:
+        """Whether `test_fraction` is drawn once. Where other rows choose, no seed may choose by another's test rows."""
+        return bool(self.test_fraction and (self.folds or self.validation_fraction or self.validation_path))

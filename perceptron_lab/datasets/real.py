@@ -11,73 +11,161 @@ import numpy as np
 from perceptron_lab.datasets.bundled import BUNDLED, bundled_table
 from perceptron_lab.datasets.files import read_files
 from perceptron_lab.datasets.options import Options
-from perceptron_lab.datasets.record import Outline, Samples, Streams
-from perceptron_lab.datasets.splits import Split
+from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
+from perceptron_lab.datasets.sparse import SparseDraws
+from perceptron_lab.datasets.splits import Split, carve
 from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling
 from perceptron_lab.datasets.tabular.examples import Examples, choose_examples
 from perceptron_lab.datasets.tabular.in_memory import labelled_table
 from perceptron_lab.datasets.tabular.table import Table
 from perceptron_lab.errors import InputError
+from perceptron_lab.seeding import Purpose, stream_keys
 from perceptron_lab.text import counted
 
 FROM_PYTHON = "the data from Python"
+LOPSIDED = 4  # times as many rows in the largest class as in the smallest
 
 
 @dataclass(frozen=True, eq=False)
 class RealData:
-    outline: Outline
-    labels: np.ndarray  # the user's own value for each of `outline.classes`
-    _examples: Examples
-    _split: Split | None
-    _options: Options
+    examples: Examples
+    options: Options
+    file_hashes: Mapping[str, str]
 
-    def draw(self, streams: Streams, fold: int = 0) -> tuple[Samples, Samples | None]:
+    @functools.cached_property
+    def outline(self) -> Outline:
+        examples, sets = self.examples, self.examples.sets.named()
+        sizes = {name: each.y.shape[1] for name, each in sets.items()}
+        ends = [self.rows(np.zeros(1, int), fold) for fold in (0, (self.options.folds or 1) - 1)]  # the extremes
+        sizes |= {name: max(rows[name].shape[1] for rows in ends) for name in ends[0]}
+        names, train = examples.schema.feature_names(), sets["train"]
+        class_sizes = np.unique(self._strata, return_counts=True)[1]
+        return Outline(
+            samples=sizes["train"],
+            test_samples=sizes.get("test", 0),
+            validation_samples=sizes.get("validation", 0),
+            features=len(names),
+            classes=examples.classes.names if examples.classes else (),
+            per_seed=self._is_split,
+            folds=self.options.folds or 1,
+            feature_names=names,
+            description=self._describe(len(names), sizes),
+            file_hashes=self.file_hashes,
+            reading=examples.reading if self.file_hashes else {"task": examples.reading["task"]},
+            digest=_digest(examples, _margins),
+            is_lopsided=bool(class_sizes.max() >= LOPSIDED * class_sizes.min()),
+            is_sparse=train.is_sparse,
+            non_zeros=-(-len(train.x.values) // train.y.shape[1]) if train.is_sparse else 0,
+            largest_values=(
+                1.0 if self.options.standardize else max(self._largest(each.x) for each in sets.values()),
+                max(self._largest(each.y) for each in sets.values()),
+            ),
+        )
+
+    @property
+    def labels(self) -> list[Any]:
+        """The user's own value for each of `outline.classes`."""
+        return self.examples.classes.labels.tolist() if self.examples.classes else []
+
+    def draw(self, streams: Streams, fold: int = 0) -> Draw:
         """Without a split, each call gives the same arrays, perhaps the user's own: never change them."""
-        train, test, _ = self._encoded(streams.seeds, fold)
-        return train, test
+        return self._encoded(streams.seeds, fold)[0]
 
     def encoder(self, seed: int = 0, fold: int = 0) -> Encoder:
         """Encodes new raw data as the training rows of this seed and fold were."""
-        return Encoder(self._examples.schema, self._encoded(np.array([seed]), fold)[2])
+        return Encoder(self.examples.schema, self._encoded(np.array([seed]), fold)[1])
+
+    def with_nothing_to_choose(self) -> "RealData":
+        """All rows but the test rows are training rows."""
+        train, test, validation = self.examples.sets
+        sets = Draw(_joined(train, validation) if validation else train, test)
+        options = replace(self.options, folds=None, validation_fraction=None, validation_path=None)
+        options = replace(options, test_fraction=None) if test else options
+        return replace(self, examples=replace(self.examples, sets=sets), options=options)
+
+    def rows(self, seeds: np.ndarray, fold: int) -> dict[str, np.ndarray]:
+        """[seed, row], of each set that comes from the training table."""
+        options, (_, test, validation) = self.options, self.examples.sets
+        rows = {"train": np.tile(np.arange(len(self._strata)), (len(seeds), 1))}
+        if test and options.folds and (validation or options.validation_fraction):
+            raise InputError("Beside a test set, the folds are the validation rows. Use either folds or validation.")
+        if self._split:
+            rows["train"], rows["validation" if test else "test"] = self._split.rows(seeds, fold)
+        if options.validation_fraction:
+            available = rows["train"].shape[1]
+            if not 0 < (count := round(options.validation_fraction * available)) < available:
+                raise InputError(
+                    f"dataset.validation_fraction={options.validation_fraction:g} of {available:,} rows leaves no "
+                    f"{'training' if count else 'validation'} rows."
+                )
+            keys = stream_keys(seeds, Purpose.VALIDATION)
+            rows["validation"], rows["train"] = carve(rows["train"], self._strata, keys, count)
+        if options.train_size:
+            if options.train_size > (available := rows["train"].shape[1]):
+                raise InputError(
+                    f"dataset.train_size={options.train_size} is more than the {available:,} training rows."
+                )
+            keys = stream_keys(seeds, Purpose.SUBSET)
+            rows["train"] = carve(rows["train"], self._strata, keys, options.train_size)[0]
+        return rows
 
     @functools.cached_property
-    def largest_values(self) -> tuple[float, float]:
-        """The size of the largest feature and of the largest target that training would be given, roughly."""
+    def _strata(self) -> np.ndarray:
+        y = self.examples.sets.train.y[0]
+        return y if self.examples.classes else np.zeros(len(y))
 
-        def largest(values: np.ndarray) -> float:
-            finite = np.isfinite(values) if self._options.missing == "mean" else True
-            return float(max(values.max(where=finite, initial=0), -values.min(where=finite, initial=0)))
+    @functools.cached_property
+    def _split(self) -> Split | None:
+        if self.options.folds:
+            return Split.by_folds(self._strata, self.options.folds)
+        fraction = None if self.examples.sets.test else self.options.test_fraction
+        return Split.by_fraction(self._strata, fraction) if fraction else None
 
-        sets = [each for each in (self._examples.train, self._examples.test) if each]
-        return 1.0 if self._options.standardize else max(largest(each.x) for each in sets), max(
-            largest(each.y) for each in sets
-        )
+    @property
+    def _is_split(self) -> bool:
+        return bool(self._split or self.options.validation_fraction or self.options.train_size)
 
-    def _encoded(self, seeds: np.ndarray, fold: int) -> tuple[Samples, Samples | None, Scaling]:
-        if self._split is None:
+    def _encoded(self, seeds: np.ndarray, fold: int) -> tuple[Draw, Scaling]:
+        if not self._is_split:
             return self._unsplit
-        x, y = self._examples.train.x[0], self._examples.train.y[0]
-        train, test = (Samples(x.take(rows, axis=0), y[rows]) for rows in self._split.rows(seeds, fold))
-        return self._encode(train, test)
+        whole = self.examples.sets.named()
+        sets = {name: whole["train"].take(rows) for name, rows in self.rows(seeds, fold).items()}
+        for name in whole.keys() - sets.keys():
+            sets[name] = whole[name].take(np.tile(np.arange(whole[name].y.shape[1]), (len(seeds), 1)))
+        return self._encode(sets)
 
     @functools.cached_property
-    def _unsplit(self) -> tuple[Samples, Samples | None, Scaling]:
-        train, test = self._examples.train, self._examples.test
-        if self._options.standardize or self._options.missing == "mean":
-            train = replace(train, x=train.x.copy())
-            test = test and replace(test, x=test.x.copy())
-        return self._encode(train, test)
+    def _unsplit(self) -> tuple[Draw, Scaling]:
+        changes = self.options.standardize or self.options.missing == "mean"
+        sets = self.examples.sets.named()
+        return self._encode({name: replace(each, x=each.x.copy()) if changes else each for name, each in sets.items()})
 
-    def _encode(self, train: Samples, test: Samples | None) -> tuple[Samples, Samples | None, Scaling]:
-        scaling = Scaling.learn(
-            train.x,
-            self._examples.schema.is_indicator(),
-            fill=self._options.missing == "mean",
-            standardize=self._options.standardize,
-        )
-        if test:
-            scaling.apply(test.x)
-        return train, test, scaling
+    def _encode(self, sets: dict[str, Samples]) -> tuple[Draw, Scaling]:
+        train, options, is_indicator = sets.pop("train"), self.options, self.examples.schema.is_indicator()
+        scaling = Scaling.learn(train.x, is_indicator, fill=options.missing == "mean", standardize=options.standardize)
+        return Draw(train, **{name: Samples(scaling.apply(each.x), each.y) for name, each in sets.items()}), scaling
+
+    def _largest(self, values: Any) -> float:
+        values = values.values if isinstance(values, SparseDraws) else values
+        finite = np.isfinite(values) if self.options.missing == "mean" else True
+        return float(max(values.max(where=finite, initial=0), -values.min(where=finite, initial=0)))
+
+    def _describe(self, features: int, sizes: Mapping[str, int]) -> str:
+        examples, options, schema = self.examples, self.options, self.examples.schema
+        rows = len(self._strata) + sizes["test"] if options.has_one_test_set else len(self._strata)
+        kinds = [f"{counted(len(schema.levels), 'nominal column')} one-hot"] * bool(schema.levels)
+        kinds += [f"{len(words):,} from the words of '{schema.name(i)}'" for i, words in schema.vocabulary.items()]
+        size = f"{counted(rows, 'row')}, {counted(features, 'feature')}" + f" ({', '.join(kinds)})" * bool(kinds)
+        size += ", standardized" * options.standardize + ", sparse" * examples.sets.train.is_sparse
+        task = examples.classes.describe() if examples.classes else "a number to fit (regression)"
+        parts = [size, f"label {examples.label_title}: {task}", *[f"{options.folds} folds"] * bool(options.folds)]
+        if options.test_fraction or examples.sets.test:
+            parts += [f"{counted(sizes['test'], 'row')} {'held out' if options.test_fraction else 'more for testing'}"]
+        if options.validation_fraction or examples.sets.validation:
+            how = "held out" if options.validation_fraction else "more"
+            parts += [f"{counted(sizes['validation'], 'row')} {how} for validation"]
+        parts += [f"{counted(sizes['train'], 'row')} trained on"] * bool(options.train_size)
+        return f"{schema.source}: {'; '.join([*parts, *examples.notes])}"
 
 
 def open_real(
@@ -89,51 +177,42 @@ def open_real(
         settings = replace(settings, classes=["setosa", "versicolor"])
     tables, file_hashes = _read(name, settings, data, test_data)
     examples = choose_examples(tables, settings, wants_classes)
-    split = _split(examples, settings)
     if name == "arrays":
         file_hashes = {FROM_PYTHON: _digest(examples, lambda values: [values])}
-
-    rows = examples.train.y.shape[1]
-    samples, test_samples = rows, examples.test.y.shape[1] if examples.test else 0
-    if split:
-        tested = split.held_out.sum(axis=1)
-        samples, test_samples = rows - int(tested.min()), int(tested.max())
-    outline = Outline(
-        samples=samples,
-        test_samples=test_samples,
-        features=len(names := examples.schema.feature_names()),
-        classes=examples.classes.names if examples.classes else (),
-        per_seed=split is not None,
-        folds=settings.folds or 1,
-        feature_names=names,
-        description=_describe(examples, settings, len(names), test_samples),
-        file_hashes=file_hashes,
-        reading=examples.reading if name not in BUNDLED else {"task": examples.reading["task"]},
-        digest=_digest(examples, _margins),
-    )
-    labels = examples.classes.labels if examples.classes else np.empty(0)
-    return RealData(outline, labels, examples, split, settings)
+    opened = RealData(examples, settings, file_hashes)
+    opened.rows(np.zeros(1, int), 0)  # which refuses a split that cannot be made
+    return opened
 
 
-def _read(name: str, options: Options, data: Any, test_data: Any) -> tuple[list[Table], Mapping[str, str]]:
-    """The training table, then the test table if there is one; and the hash of each file."""
+def _read(name: str, options: Options, data: Any, test_data: Any) -> tuple[dict[str, Table], Mapping[str, str]]:
+    """With the hash of each file."""
     if name == "file":
         if options.path is None:
             raise InputError("dataset=file needs a file. Add dataset.path=FILE.")
         return read_files(options)
     if name in BUNDLED:
-        return [bundled_table(name)], {}
+        return {"train": bundled_table(name)}, {}
     if test_data is None:
-        return [labelled_table("data", data)], {}
-    if options.folds or options.test_fraction:
-        raise InputError("test_data is the test set, so dataset.folds and dataset.test_fraction do not apply.")
-    return [labelled_table("data", data), labelled_table("test_data", test_data)], {}
+        return {"train": labelled_table("data", data)}, {}
+    if options.test_fraction:
+        raise InputError("test_data is the test set, so dataset.test_fraction does not apply.")
+    return {"train": labelled_table("data", data), "test": labelled_table("test_data", test_data)}, {}
+
+
+def _joined(first: Samples, second: Samples) -> Samples:
+    weight = None if first.weight is None else np.hstack([first.weight, np.full(second.y.shape, first.weight.mean())])
+    if not first.is_sparse:
+        return Samples(np.hstack([first.x, second.x]), np.hstack([first.y, second.y]), weight)
+    from scipy.sparse import vstack
+
+    return Samples(SparseDraws.of(vstack([first.x.matrix, second.x.matrix])), np.hstack([first.y, second.y]), weight)
 
 
 def _digest(examples: Examples, parts: Callable[[np.ndarray], list[np.ndarray]]) -> str:
     digest = hashlib.sha256()
-    for samples in filter(None, (examples.train, examples.test)):
-        for part in (*parts(samples.x), samples.y):
+    for samples in examples.sets.named().values():
+        x = [samples.x.values, samples.x.columns, samples.x.starts] if samples.is_sparse else parts(samples.x)
+        for part in (*x, samples.y, *[samples.weight] * (samples.weight is not None)):
             digest.update(np.ascontiguousarray(part).data)
     return digest.hexdigest()
 
@@ -141,24 +220,3 @@ def _digest(examples: Examples, parts: Callable[[np.ndarray], list[np.ndarray]])
 def _margins(x: np.ndarray) -> list[np.ndarray]:
     """The sums of the rows' and of the columns' bits: exact, and far quicker to hash than all the numbers."""
     return [x.view(np.uint64).sum(axis=axis) for axis in (1, 2)]
-
-
-def _split(examples: Examples, options: Options) -> Split | None:
-    y = examples.train.y[0]
-    strata = y if examples.classes else np.zeros(len(y))
-    if options.folds:
-        return Split.by_folds(strata, options.folds)
-    return Split.by_fraction(strata, options.test_fraction) if options.test_fraction else None
-
-
-def _describe(examples: Examples, options: Options, features: int, test_samples: int) -> str:
-    size = f"{counted(examples.train.y.shape[1], 'row')}, {counted(features, 'feature')}"
-    if nominal := len(examples.schema.levels):
-        size += f" ({counted(nominal, 'nominal column')} one-hot)"
-    task = examples.classes.describe() if examples.classes else "a number to fit (regression)"
-    parts = [size + ", standardized" * options.standardize, f"label {examples.label_title}: {task}"]
-    if options.folds:
-        parts.append(f"{options.folds} folds")
-    elif test_samples:
-        parts.append(f"{counted(test_samples, 'row')} {'held out' if options.test_fraction else 'more for testing'}")
-    return f"{examples.schema.source}: {'; '.join([*parts, *examples.notes])}"

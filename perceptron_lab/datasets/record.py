@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.formulas import Array, Formula, Namespace
 from perceptron_lab.seeding import Purpose, bits, stream_keys
 
@@ -25,7 +26,22 @@ class Samples:
 
     @property
     def is_sparse(self) -> bool:
-        return hasattr(self.x, "starts")
+        return isinstance(self.x, SparseDraws)
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        """A new draw from the first, for each line of `rows` [draw, row]."""
+        x = self.x.take(rows) if self.is_sparse else self.x[0].take(rows, axis=0)
+        return Samples(x, self.y[0][rows], None if self.weight is None else self.weight[0][rows])
+
+
+class Draw(NamedTuple):
+    train: Samples
+    test: Samples | None = None
+    validation: Samples | None = None
+
+    def named(self) -> dict[str, Samples]:
+        """The sets that there are."""
+        return {name: each for name, each in self._asdict().items() if each}
 
 
 @dataclass(frozen=True)
@@ -44,6 +60,14 @@ class Outline:
     reading: Mapping[str, Any] = field(default_factory=dict)  # the keys with which to read it again in the same way
     digest: str = ""  # of real data's numbers, as they were read
     validation_samples: int = 0
+    is_lopsided: bool = False  # whether the plain error would hide a rare class
+    is_sparse: bool = False
+    non_zeros: int = 0  # in a row of sparse data, on average
+    largest_values: tuple[float, float] = (1.0, 1.0)  # the size of the features and of the targets, roughly
+
+    @property
+    def rows(self) -> int:
+        return self.samples + self.test_samples + self.validation_samples
 
     @property
     def heads(self) -> int:
@@ -85,5 +109,5 @@ class Dataset(Protocol):
     @property
     def outline(self) -> Outline: ...
 
-    def draw(self, streams: Streams, fold: int = 0) -> tuple[Samples, Samples | None]:
-        """Training and test samples in float64: a draw for each seed if `per_seed`, or else one for all."""
+    def draw(self, streams: Streams, fold: int = 0) -> Draw:
+        """Samples in float64: a draw for each seed if `per_seed`, or else one for all."""

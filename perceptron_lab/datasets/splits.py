@@ -1,4 +1,4 @@
-"""Stratified splits into training and test rows, one for each seed."""
+"""Stratified splits of a table's rows, one for each seed."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -43,6 +43,19 @@ class Split:
         line = np.concatenate([rows[np.argsort(bits(keys, rows))] for rows in self.strata], axis=1)
         held_out = self.held_out[fold]
         return np.sort(line.compress(~held_out, axis=1)), np.sort(line.compress(held_out, axis=1))
+
+
+def one_test_set(classes: np.ndarray, fraction: float) -> np.ndarray:
+    """[row]: whether seed 0 tests on it."""
+    return np.isin(np.arange(len(classes)), Split.by_fraction(classes, fraction).rows(np.zeros(1, int), 0)[1])
+
+
+def carve(rows: np.ndarray, classes: np.ndarray, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`count` of each seed's rows [seed, row], stratified, and the others. A smaller count takes some of the same."""
+    shuffled = np.take_along_axis(rows, np.lexsort((bits(keys[:, None], rows), classes[rows])), axis=1)
+    sizes = np.unique(classes[rows[0]], return_counts=True)[1]  # every seed has as many of each class
+    turns = np.concatenate([np.arange(size) / size for size in sizes]).argsort(kind="stable")
+    return np.sort(shuffled[:, turns[:count]]), np.sort(shuffled[:, turns[count:]])
 
 
 def _strata(classes: np.ndarray) -> list[np.ndarray]:

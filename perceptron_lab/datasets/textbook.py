@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perceptron_lab.datasets.record import Outline, Samples, Streams
+from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Textbook:
     def outline(self) -> Outline:
         return Outline(len(self.x), 0, self.x.shape[1], self.classes, per_seed=False)
 
-    def draw(self, streams: Streams, fold: int = 0) -> tuple[Samples, None]:
-        return Samples(self.x[None], self.y[None]), None
+    def draw(self, streams: Streams, fold: int = 0) -> Draw:
+        return Draw(Samples(self.x[None], self.y[None]))
 
 
 def truth_table(bits: int, fires: Callable[[np.ndarray], np.ndarray]) -> Textbook:
@@ -35,5 +35,6 @@ TABLES: dict[str, Callable[..., Textbook]] = {
     "nand": lambda: truth_table(2, lambda ones: ones < 2),
     "xor": lambda: truth_table(2, lambda ones: ones == 1),
     "majority": lambda bits: truth_table(bits, lambda ones: ones > bits / 2),
+    "nine_in_ten": lambda: Textbook(np.ones((10, 1)), np.array([1.0] * 9 + [-1.0]), ("-1", "1")),
     "four_points": lambda: Textbook(np.array([[10.1], [1.9], [3.4], [1.1]]), np.array([10, 2, 3.5, 1]), ()),
 }

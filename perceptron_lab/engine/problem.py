@@ -8,6 +8,7 @@ import numpy as np
 
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.datasets.record import Samples
+from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array
 from perceptron_lab.learning import optimum
@@ -35,17 +36,30 @@ class Problem:
         self.backend, self.classes, self.dtype, self.later_epochs = backend, classes, dtype, later_epochs
         self.heads = classes if classes > 2 else 1
         self.draws, self.samples, self.features = train.x.shape
+        self._sparse = train.is_sparse and backend.takes_sparse
         self.train = self.on_device(self._balanced(train) if balances_classes else train)
         self.held_out = {name: self.on_device(self._weighed_alike(each)) for name, each in (held_out or {}).items()}
         self._unrounded_x = train.x  # a solver would take the rounding of float32 for one more feature
         self._least_losses: dict[tuple[Loss, bool], np.ndarray] = {}
 
     def on_device(self, samples: Samples) -> Samples:
-        x = self.backend.asarray(samples.x, self.dtype) if not samples.is_sparse else samples.x.astype(self.dtype)
+        if self._sparse:
+            x = (samples.x if samples.is_sparse else SparseDraws.of(samples.x[0])).astype(self.dtype)
+        else:
+            x = self.backend.asarray(samples.x.to_dense() if samples.is_sparse else samples.x, self.dtype)
         y, weight = (
             each if each is None else self.backend.asarray(each, self.dtype) for each in (samples.y, samples.weight)
         )
         return replace(samples, x=x, y=y, weight=weight)
+
+    def dense(self) -> "Problem":
+        """For a step that moves every weight."""
+        return self._densified if self._sparse else self
+
+    @cached_property
+    def _densified(self) -> "Problem":
+        train = replace(self.train, x=self._unrounded_x.to_dense())
+        return Problem(self.backend, train, self.classes, self.dtype, self.held_out)
 
     def _on_host(self, values: Array) -> np.ndarray:
         return self.backend.to_host(values).astype(float, copy=False)
@@ -109,7 +123,8 @@ class Problem:
 
     @property
     def _dense_x(self) -> np.ndarray:
-        return self._unrounded_x.to_dense() if self.train.is_sparse else self._on_host(self._unrounded_x)
+        x = self._unrounded_x
+        return x.to_dense() if isinstance(x, SparseDraws) else self._on_host(self.backend.asarray(x))
 
     def least_loss(self, loss: Loss, fit_bias: bool) -> np.ndarray:
         """[draw, head]."""

@@ -86,6 +86,11 @@ class Learner:
         return stopping.epochs_to_hold(self.stop, self.hold, self.patience)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether a step is w += lr g x. Then weights are held in units of the rate, and data may stay sparse."""
+        return bool(self.optimizer.function and self.penalty.function) and self.step_graph() == PLAIN_STEP
+
+    @property
     def validates(self) -> bool:
         return self.keep == "best_validation" or self.stop == "patience"
 

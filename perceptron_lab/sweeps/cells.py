@@ -59,6 +59,10 @@ class Cell:
         is_plain = not self.own_parts and all(self.config.get(key) == value for key, value in plain.items())
         return self.config["rule.name"] if is_plain and not self.config.get("dataset.fresh") else None
 
+    @property
+    def moves_every_weight(self) -> bool:
+        return (self.config["optimizer.name"], self.config["penalty.name"]) != ("sgd", "none")
+
     def seeds_at(self, places: np.ndarray) -> np.ndarray:
         if isinstance(self.seeds, range):
             return self.seeds.start + places * self.seeds.step

@@ -4,7 +4,7 @@ import json
 import platform
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
@@ -48,7 +48,7 @@ class Manifest:
             "axes": list(plan.spec.axes),
             "data_files": self.file_hashes,
             "config": plan.spec.to_json(),
-            "datasets": {key: asdict(outline) for key, outline in plan.outlines.items()},
+            "datasets": {key: vars(outline) for key, outline in plan.outlines.items()},
             "batch_bytes": plan.batch_bytes,
         }
         return json.dumps(stored, indent=1) + "\n"
@@ -103,5 +103,5 @@ def _reading_of_version_1(options: dict[str, Any], outline: dict[str, Any]) -> d
 
 
 def _outline(stored: dict[str, Any]) -> Outline:
-    outline = Outline(**stored)
-    return replace(outline, classes=tuple(outline.classes), feature_names=tuple(outline.feature_names))
+    stored |= {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
+    return Outline(**stored)

@@ -36,6 +36,7 @@ class Materials:
         """Just as it was when the outline was made."""
         if cell.data_key not in self._opened:
             options = cell.group("dataset") | dict(outline.reading)
+            options |= {"sparse": outline.is_sparse} if "task" in options else {}
             for name in (key.removeprefix("dataset.") for key in keys.PATH_KEYS):
                 options |= {name: self._find(path, outline.file_hashes[path])} if (path := options.get(name)) else {}
             if not _is_the_same(outline, now := self._open(cell, options, cell.needs_classes).outline):

@@ -82,7 +82,10 @@ class Plan:
     def descriptions(self, only_users_data: bool = False) -> list[str]:
         """The lines that say what was read, each once."""
         outlines = (each for each in self.outlines.values() if each.file_hashes or not only_users_data)
-        return list(dict.fromkeys(each.description for each in outlines if each.description))
+        lines = [each.description for each in outlines if each.description]
+        for cell in (each for each in self.cells if self.outline(each).is_sparse and each.moves_every_weight):
+            lines.append(f"{_step_of(cell)} moves every weight at each step, so for it the sparse data is made dense.")
+        return list(dict.fromkeys(lines))
 
     def history_per_setting(self, cell: Cell) -> int:
         seeds = min(self.spec.value("history_seeds"), length(cell.seeds))
@@ -155,15 +158,22 @@ class Plan:
         outline, width = slab.outline, len(slab.settings)
         own_bytes = outline.heads * (48 * (outline.features + 1) + 200)
         # One seed's data is needed however few of its rows are in the batch, so only further seeds count.
-        fitting = self.batch_bytes / (own_bytes + outline.per_seed * draw_bytes(outline) / width)
+        fitting = self.batch_bytes / (
+            own_bytes + outline.per_seed * draw_bytes(outline, slab.cell.moves_every_weight) / width
+        )
         fitting = max(fitting, min(width, self.batch_bytes / own_bytes))
-        work = outline.heads * outline.samples * (outline.features + 4)
+        work = outline.heads * outline.samples * (_visited(outline, slab.cell.moves_every_weight) + 4)
         return int(max(1, min(fitting, max(16, WORK_PER_BYTE * self.batch_bytes / work))))
 
 
-def draw_bytes(outline: Outline) -> int:
+def _visited(outline: Outline, dense: bool) -> int:
+    """The features of a sample that are stored."""
+    return outline.non_zeros if outline.is_sparse and not dense else outline.features
+
+
+def draw_bytes(outline: Outline, dense: bool = True) -> int:
     """One draw of the data, with the copies that making it needs."""
-    return 3 * 8 * (outline.samples + outline.test_samples) * (outline.features + 2)
+    return 3 * 8 * outline.rows * (_visited(outline, dense) + 2)
 
 
 def make_plan(spec: Spec, materials: Materials, batch_bytes: int, free_memory: int) -> Plan:
@@ -183,6 +193,11 @@ def make_plan(spec: Spec, materials: Materials, batch_bytes: int, free_memory: i
     return plan
 
 
+def _step_of(cell: Cell) -> str:
+    group = "optimizer" if cell.config["penalty.name"] == "none" else "penalty"
+    return f"{group}={cell.config[group]}"
+
+
 def _check_size(what: str, count: int, limit: int) -> None:
     if count > limit:
         raise InputError(f"The sweep has {count:,} {what}. The limit is {limit:,}.")
@@ -199,10 +214,17 @@ def _check_cell(cell: Cell, outline: Outline, materials: Materials, free_memory:
     if config["init.name"] == "given":
         inits.check_given(config["init.weights"], config["init.bias"], outline.features, learner.fit_bias)
         start = [*config["init.weights"], config["init.bias"]]
-    features, targets = getattr(materials.dataset(cell, outline), "largest_values", (1.0, 1.0))
+    features, targets = outline.largest_values
     checks.check_in_range(learner.dtype, features, targets, float(np.abs(start).max() / cell.axes["lr"].min()))
-    if (outline.per_seed or "dataset.resample" in config) and draw_bytes(outline) > free_memory:
+    solves = (learner.stop == "loss_gap" and learner.loss.least) or config["init.name"] == "least_squares"
+    dense = not outline.is_sparse or cell.moves_every_weight or bool(solves)
+    is_in_memory = "dataset.task" in config and not (
+        outline.per_seed or outline.is_sparse or config.get("dataset.expand")
+    )
+    if not is_in_memory and (needed := draw_bytes(outline, dense)) > free_memory:
+        why = _step_of(cell) if cell.moves_every_weight else "stop=loss_gap or init=least_squares"
         raise InputError(
-            f"One draw of dataset={config['dataset']} ({outline.samples:,} x {outline.features:,}) needs "
-            f"{draw_bytes(outline) / 1e9:,.1f} GB of memory, and {free_memory / 1e9:,.1f} GB is free."
+            f"One draw of dataset={config['dataset']} ({outline.rows:,} x {outline.features:,}) needs "
+            f"{needed / 1e9:,.1f} GB of memory{f', as {why} needs it dense' * (outline.is_sparse and dense)}, "
+            f"and {free_memory / 1e9:,.1f} GB is free."
         )

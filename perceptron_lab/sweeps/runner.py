@@ -1,20 +1,22 @@
 """Trains the batches that a folder still lacks."""
 
+import functools
 import time
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
-from perceptron_lab.datasets.record import Streams
+from perceptron_lab.datasets.record import Dataset, Streams
 from perceptron_lab.engine.measures import Columns
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
+from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Batch, Plan
 from perceptron_lab.sweeps.store import Store
@@ -38,7 +40,7 @@ class Trainer:
     def backend(self, batch: Batch) -> Backend:
         return open_backend(self.device, batch.slab.outline.features, self.threads)
 
-    def module(self, batch: Batch) -> "PerceptronBatch":
+    def module(self, batch: Batch, features: int | None = None, **changes: Any) -> "PerceptronBatch":
         """The batch's rows, untrained."""
         from perceptron_lab.model import PerceptronBatch
 
@@ -46,15 +48,16 @@ class Trainer:
         by_setting = slab.cell.numbers(np.arange(slab.settings.start, slab.settings.stop))
         keywords = self.materials.keywords(slab.cell) | {key: values[settings] for key, values in by_setting.items()}
         keywords |= {"seed": slab.cell.seeds_at(seed_places), "classes": len(slab.outline.classes)}
-        return PerceptronBatch(slab.outline.features, device=self.device, threads=self.threads, **keywords)
+        keywords |= {"device": self.device, "threads": self.threads, **changes}
+        return PerceptronBatch(features or slab.outline.features, **keywords)
 
-    def start(self, batch: Batch) -> Run:
+    def start(self, batch: Batch, watch_all: bool = False, **changes: Any) -> Run:
         (seed_places, settings), slab, backend = batch.places(), batch.slab, self.backend(batch)
         streams = Streams(backend, slab.cell.seeds_at(np.arange(seed_places[0], seed_places[-1] + 1)))
         watched = seed_places < self.plan.spec.value("history_seeds")
         watched &= (slab.first_setting + settings) % self.plan.history_stride == 0
         draws = (seed_places - seed_places[0]) * slab.outline.per_seed
-        return self.module(batch).begin(self._problem(batch, backend, streams), draws, watched)
+        return self.module(batch, **changes).begin(self._problem(batch, backend, streams), draws, watched | watch_all)
 
     def _problem(self, batch: Batch, backend: Backend, streams: Streams) -> Problem:
         """Consecutive batches often have the same data, and its least loss can be dear to find."""
@@ -68,13 +71,16 @@ class Trainer:
         )
         if not self._last_problem or self._last_problem[0] != identity:
             self._last_problem = None  # frees its memory first
-            train, test = self.materials.dataset(cell, outline).draw(streams, batch.fold)
-            held_out, balances = {"test": test} if test else {}, bool(cell.config["class_weight"])
-            self._last_problem = (
-                identity,
-                Problem(backend, train, len(outline.classes), cell.config["dtype"], held_out, balances),
-            )
+            dataset = self.materials.dataset(cell, outline)
+            self._last_problem = identity, problem_of(cell, dataset, backend, streams, batch.fold)
         return self._last_problem[1]
+
+
+def problem_of(cell: Cell, dataset: Dataset, backend: Backend, streams: Streams, fold: int) -> Problem:
+    sets, config = dataset.draw(streams, fold).named(), cell.config
+    later_epochs = functools.partial(dataset.epochs, streams) if config.get("dataset.fresh") else None  # type: ignore[attr-defined]
+    classes, balances = len(dataset.outline.classes), bool(config["class_weight"])
+    return Problem(backend, sets.pop("train"), classes, config["dtype"], sets, balances, later_epochs)
 
 
 def train_missing(store: Store, trainer: Trainer, shards: Container[int], advance: Callable[[float], None]) -> None:

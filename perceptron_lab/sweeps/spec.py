@@ -1,7 +1,7 @@
 """What a sweep is to train, free of Hydra."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,8 @@ class Spec:
     blocks: tuple[Block, ...]
     experiment: str | None = None
     own_parts: tuple[str, ...] = ()  # such as `rule=huber`: the user's functions, which a folder only names
+    leading: tuple[str, ...] = ()  # swept keys that others follow by `${...}`; each block has one value of them
+    following: tuple[str, ...] = ()  # those others
 
     def value(self, key: str) -> Any:
         """Of a key that is never swept."""
@@ -34,18 +36,20 @@ class Spec:
         groups = {key: list(dict.fromkeys(b[key][0] for b in self.blocks)) for key in GROUPS}
         axes: dict[str, Sequence[Any]] = {key: groups[key] for key in ALWAYS_SHOWN}
         axes |= {key: self.blocks[0][key] for key in ("lr", "seed")}
+        linked = {key for key in (*self.leading, *self.following) if self._values(key)[1:]}
         axes |= {key: names for key, names in groups.items() if names[1:]}
         swept = {key for block in self.blocks for key, values in block.items() if values[1:]} - axes.keys()
-        for key in sorted(swept):
-            axes[key] = list({repr(value): value for block in self.blocks for value in block.get(key, ())}.values())
-        return axes
+        return axes | {key: self._values(key) for key in sorted(swept | linked)}
+
+    def _values(self, key: str) -> list[Any]:
+        return list({repr(value): value for block in self.blocks for value in block.get(key, ())}.values())
 
     def to_json(self) -> dict[str, Any]:
         def stored(values: Sequence[Any]) -> Any:
             return {"range": [values.start, values.stop, values.step]} if isinstance(values, range) else values
 
         blocks = [{key: stored(values) for key, values in block.items()} for block in self.blocks]
-        return {"experiment": self.experiment, "own_parts": self.own_parts, "blocks": blocks}
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {"blocks": blocks}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Spec":
@@ -53,4 +57,5 @@ class Spec:
             return range(*values["range"]) if isinstance(values, dict) else values
 
         blocks = [{key: restored(values) for key, values in block.items()} for block in stored["blocks"]]
-        return cls(tuple(blocks), stored["experiment"], tuple(stored["own_parts"]))
+        names = (tuple(stored.get(name, ())) for name in ("own_parts", "leading", "following"))
+        return cls(tuple(blocks), stored["experiment"], *names)

@@ -34,6 +34,7 @@ NO_SCREENING = Costs(0.0, 0.0, 0.0, 0.0)
 class CpuBackend:
     xp: Any = np
     device = "cpu"
+    takes_sparse = True
     out_of_memory: tuple[type[BaseException], ...] = (MemoryError,)
 
     def __init__(self, threads: int):

@@ -45,11 +45,12 @@ def optimize(
     units, _, moments = values
     slots = slots_of(TILE, seat, seat.model, seat.model)  # only to know which are weights
     totals: tl.tuple = ()
-    for index in tl.static_range(PLAN.sums):
+    SUMS: tl.constexpr = PLAN.sums
+    for index in tl.static_range(SUMS):
         total = tl.zeros_like(units[0])
         for column in tl.static_range(len(units)):
             padded = totals
-            for _ in tl.static_range(PLAN.sums - index):
+            for _ in tl.static_range(SUMS - index):
                 padded += (total,)
             total += tl.where(slots[column][1], at_column(TILE, PLAN.terms, column, values, shared, padded)[index], 0.0)
         totals += (across_lanes(TILE, total),)

@@ -10,8 +10,9 @@ import numpy as np
 
 from perceptron_lab.datasets.files.dialect import Dialect, extent, find_dialect, split_rows
 from perceptron_lab.datasets.options import FileLayout
+from perceptron_lab.datasets.sparse import require_memory
 from perceptron_lab.datasets.tabular import cells
-from perceptron_lab.datasets.tabular.table import Column, Table, require_memory
+from perceptron_lab.datasets.tabular.table import Column, Table
 from perceptron_lab.errors import InputError
 from perceptron_lab.text import counted
 

@@ -13,10 +13,12 @@ import numpy as np
 
 from perceptron_lab.datasets.files.delimited import read_delimited
 from perceptron_lab.datasets.options import FileLayout
+from perceptron_lab.datasets.sparse import require_memory
 from perceptron_lab.datasets.tabular.in_memory import labelled_table, plain_table
-from perceptron_lab.datasets.tabular.table import Column, Table, require_memory
+from perceptron_lab.datasets.tabular.table import Column, Table
 from perceptron_lab.errors import InputError, suggest
 
+MOST_COLUMNS = 10**7
 IDX_TYPES = {8: ">u1", 9: ">i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 ARFF_TYPE = re.compile(r"""(?im)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(integer|real|date)\b.*$""")
 
@@ -53,13 +55,12 @@ def read_libsvm(sources: Sequence[str], contents: Sequence[bytes]) -> list[Table
             ) from None
     first = 0 if any((x.indices == 0).any() for x, _ in parts) else 1
     end = max(x.shape[1] for x, _ in parts)
-    require_memory(sources[0], sum(len(y) for _, y in parts), end - first)
+    if end > MOST_COLUMNS:
+        raise InputError(f"{sources[0]} has features up to {end - 1:,}. The limit is {MOST_COLUMNS:,}.")
     names, tables = [f"feature_{index}" for index in range(first, end)], []
     for source, (x, y) in zip(sources, parts, strict=True):
         x.resize(len(y), end)
-        tables.append(
-            _counted_from_one(Table(source, x[:, first:].toarray(), names=names).with_label(Column(y), "label"))
-        )
+        tables.append(_counted_from_one(Table(source, x[:, first:], names=names).with_label(Column(y), "label")))
     return tables
 
 

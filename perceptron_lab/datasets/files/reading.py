@@ -45,19 +45,20 @@ WABBIT_ROW = re.compile(rb"[-+.\d ]*('\w+ ?)?\|\w* [^\s|]+(:[-+.\de]+| [^\s|]+)[
 Stamp = tuple[Path, int, int]  # with its size and time, so that a changed file is read again
 
 
-def read_files(options: Options) -> tuple[list[Table], Mapping[str, str]]:
-    """The training table, then any test table; and the SHA-256 of each file, by absolute path."""
+def read_files(options: Options) -> tuple[dict[str, Table], Mapping[str, str]]:
+    """A table for each of `options.paths`; and the SHA-256 of each file, by absolute path."""
     try:
-        paths = [path for path in (options.path, options.test_path) if path]
-        found, hashes = _read(tuple(map(_stamp, paths)), options.layouts)
-        tables, keys = list(found), {"labels_path": options.labels_path, "test_labels_path": options.test_labels_path}
-        for index, (table, (key, path)) in enumerate(zip(found, keys.items(), strict=False)):
-            if path:
-                labels, its_hash = _read_labels(_stamp(path), len(table), options.layouts[index].encoding)
-                tables[index], hashes = with_labels(table, labels), {**hashes, **its_hash}
-            elif table.layout["format"] == "idx":
-                usual = paths[index].replace("images", "labels").replace("idx3", "idx1")
-                answer = f"dataset.{key}={usual if usual != paths[index] and Path(usual).exists() else 'FILE'}"
+        paths, label_paths = options.paths, {"train": options.labels_path, "test": options.test_labels_path}
+        found, hashes = _read(tuple(paths), tuple(map(_stamp, paths.values())), options.layouts)
+        tables = dict(zip(paths, found, strict=True))
+        for (part, table), layout in zip(tables.items(), options.layouts, strict=False):
+            if path := label_paths.get(part):
+                labels, its_hash = _read_labels(_stamp(path), len(table), layout.encoding)
+                tables[part], hashes = with_labels(table, labels), {**hashes, **its_hash}
+            elif table.layout["format"] == "idx" and part in label_paths:
+                usual = paths[part].replace("images", "labels").replace("idx3", "idx1")
+                file = usual if usual != paths[part] and Path(usual).exists() else "FILE"
+                answer = f"dataset.{'test_' * (part == 'test')}labels_path={file}"
                 raise InputError(f"{table.source} holds no labels. Name their file: {pasteable([answer])}")
         return tables, hashes
     except OSError as error:
@@ -66,12 +67,20 @@ def read_files(options: Options) -> tuple[list[Table], Mapping[str, str]]:
         raise InputError(f"{options.path} does not fit in memory. Use fewer rows or columns.") from None
 
 
+def read_new_rows(path: str, layout: FileLayout) -> Table:
+    """A file to predict for, which need have no labels."""
+    try:
+        return _read(("test",), (_stamp(path),), (layout,))[0][0]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
 def _read_labels(stamp: Stamp, rows: int, encoding: str) -> tuple[Table, Mapping[str, str]]:
     """The number of rows tells whether the first is a header."""
     layout = FileLayout(encoding=encoding, header=False, separator=",", skip_rows=0)
-    (table,), hashes = _read((stamp,), (layout,))
+    (table,), hashes = _read(("train",), (stamp,), (layout,))
     if len(table) == rows + 1 and table.column(0).words:
-        (table,), _ = _read((stamp,), (replace(layout, header=True),))
+        (table,), _ = _read(("train",), (stamp,), (replace(layout, header=True),))
     return table, hashes
 
 
@@ -87,15 +96,19 @@ def _stamp(given: str) -> Stamp:
 
 
 @functools.lru_cache(maxsize=4)
-def _read(stamps: tuple[Stamp, ...], layouts: tuple[FileLayout, ...]) -> tuple[list[Table], Mapping[str, str]]:
+def _read(
+    parts: tuple[str, ...], stamps: tuple[Stamp, ...], layouts: tuple[FileLayout, ...]
+) -> tuple[list[Table], Mapping[str, str]]:
     paths = [path for path, _, _ in stamps]
     contents = [path.read_bytes() for path in paths]
     with ThreadPoolExecutor(1) as pool:
         digests = pool.map(lambda content: hashlib.sha256(content).hexdigest(), contents)
-        return _parse(paths, contents, layouts), dict(zip(map(str, paths), digests, strict=True))
+        return _parse(parts, paths, contents, layouts), dict(zip(map(str, paths), digests, strict=True))
 
 
-def _parse(paths: Sequence[Path], contents: Sequence[bytes], layouts: Sequence[FileLayout]) -> list[Table]:
+def _parse(
+    parts: Sequence[str], paths: Sequence[Path], contents: Sequence[bytes], layouts: Sequence[FileLayout]
+) -> list[Table]:
     sources = [path.name for path in paths]
     if len(set(sources)) < len(set(paths)):
         sources = [str(path) for path in paths]
@@ -103,7 +116,7 @@ def _parse(paths: Sequence[Path], contents: Sequence[bytes], layouts: Sequence[F
     if "libsvm" in kinds:
         return [replace(table, layout={"format": "libsvm"}) for table in formats.read_libsvm(sources, unpacked)]
     tables = []
-    for part, source, kind, content, layout in zip(("train", "test"), sources, kinds, unpacked, layouts, strict=False):
+    for part, source, kind, content, layout in zip(parts, sources, kinds, unpacked, layouts, strict=False):
         match kind:
             case "text" | "xlsx":
                 table = (read_delimited if kind == "text" else formats.read_workbook)(source, content, layout)

@@ -1,13 +1,15 @@
 """From tables to examples: the chosen rows and columns as numbers, before any split."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from perceptron_lab.datasets.options import Options
-from perceptron_lab.datasets.record import Samples
+from perceptron_lab.datasets.record import Draw, Samples
+from perceptron_lab.datasets.sparse import as_one_draw, is_mostly_zeros
+from perceptron_lab.datasets.splits import one_test_set
 from perceptron_lab.datasets.tabular import cells
 from perceptron_lab.datasets.tabular.gaps import is_heading, settle_gaps
 from perceptron_lab.datasets.tabular.interview import Interview
@@ -17,54 +19,76 @@ from perceptron_lab.datasets.tabular.schema import Schema
 from perceptron_lab.datasets.tabular.table import FEW_VALUES, Table
 from perceptron_lab.errors import InputError
 
+PROSE_WORDS = 4  # cells longer than this, on average, are text and not names
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
     schema: Schema
     classes: Classes | None  # None for regression
-    train: Samples
-    test: Samples | None
+    sets: Draw  # the held-out ones that are the same for every seed, and all other rows as `train`
     label_title: str
     notes: tuple[str, ...]  # whatever was left out or changed
     reading: dict[str, Any]  # the keys that leave nothing to be worked out
 
 
-def choose_examples(tables: Sequence[Table], options: Options, wants_classes: bool) -> Examples:
-    """From the training table and, if there is one, the test table."""
-    for table in tables:
+def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes: bool) -> Examples:
+    """`tables` has `train`, and may have `test` and `validation`."""
+    for table in tables.values():
         if not len(table):
             raise InputError(f"{table.source} has no rows of data.")
-    with Interview(tables, options) as interview:
-        table = tables[0].with_columns(tables[0].find_all(options.nominal, "dataset.nominal"), nominal=True)
+    with Interview(list(tables.values()), options) as interview:
+        table = tables["train"]
+        table = table.with_columns(table.find_all(options.nominal, "dataset.nominal"), nominal=True)
         roles = assign_roles(table, interview, wants_classes)
         table, label = _labelled_rows(table, roles, interview)
         table = settle_spellings(table, [label], interview)
         is_classes = holds_classes(table, label, interview, wants_classes)
         kept = named_classes(table.column(label), options)
         table, roles = _settle_kinds(table, roles, interview)
-        table = settle_spellings(table, [index for index in roles.features if index in table.apart], interview)
-        table = settle_gaps(_rows_of_classes(table, label, kept), roles.features, interview)
+        table = settle_spellings(table, [index for index in roles.plain_features if index in table.apart], interview)
+        table = settle_gaps(_rows_of_classes(table, label, kept), roles.plain_features, interview)
         classes = Classes.of(table, label, options.positive) if is_classes else None
-        schema = Schema.of(table, roles, tables[0].width)
 
-        def samples(table: Table, features: list[int], label: int) -> Samples:
-            y = classes.targets(table, label) if classes else table.column(label).numbers.copy()
-            return Samples(schema.matrix(table, features)[None], y[None])
+        def targets(table: Table, label: int) -> np.ndarray:
+            return classes.targets(table, label) if classes else table.column(label).numbers.copy()
 
-        notes, test = [*table.notes, *roles.notes], None
-        for other, its_roles in (schema.locate(each, labelled=True) for each in tables[1:]):
+        notes, held_out = [*table.notes, *roles.notes], {}
+        if options.has_one_test_set:
+            is_tested = one_test_set(targets(table, label) * is_classes, options.test_fraction or 0)
+            table, held_out["test"] = table.keep(~is_tested), (table.keep(is_tested), roles.features, label)
+        schema = Schema.of(table, roles, tables["train"].width, options)
+        for name in tables.keys() - {"train"}:
+            other, its_roles = schema.locate(tables[name], labelled=True)
             other = other.with_columns(its_roles.labels[: len(roles.labels) == 1], nominal=table.column(label).nominal)
             other, its_label = _labelled_rows(other, its_roles, interview)
-            other = settle_gaps(_rows_of_classes(other, its_label, kept), its_roles.features, interview)
-            test = samples(other, its_roles.features, its_label)
-            notes += [f"{other.source}: {note}" for note in other.notes]
+            other = settle_gaps(_rows_of_classes(other, its_label, kept), its_roles.plain_features, interview)
+            held_out[name] = other, its_roles.features, its_label
+        notes += [f"{other.source}: {note}" for name in tables if name != "train" for note in held_out[name][0].notes]
+
+        x, is_filled = schema.matrix(table, roles.features), options.standardize or options.missing == "mean"
+        sparse = not is_filled and is_mostly_zeros(x) if options.sparse is None else options.sparse
+        sets = {"train": Samples(as_one_draw(x, sparse), targets(table, label)[None], _weights(table, roles))}
+        for name, (other, features, its_label) in held_out.items():
+            sets[name] = Samples(as_one_draw(schema.matrix(other, features), sparse), targets(other, its_label)[None])
 
     unused = np.setdiff1d(np.arange(schema.width), roles.features + roles.labels).tolist()
     reading: dict[str, Any] = {"label": roles.labels[0]} if len(roles.labels) == 1 else {"one_hot": roles.labels}
     reading |= {"drop": unused, "nominal": [*schema.levels], "task": "classes" if classes else "regression"}
-    reading |= {"spellings": options.spellings or "keep", "layouts": [dict(each.layout) for each in tables]}
+    reading |= {"spellings": options.spellings or "keep", "layouts": [dict(each.layout) for each in tables.values()]}
     title = " to ".join(dict.fromkeys(table.title(roles.labels[end]) for end in (0, -1)))
-    return Examples(schema, classes, samples(table, roles.features, label), test, title, tuple(notes), reading)
+    return Examples(schema, classes, Draw(**sets), title, tuple(notes), reading)
+
+
+def _weights(table: Table, roles: Roles) -> np.ndarray | None:
+    for index in roles.weight:
+        weights = table.column(index).numbers
+        if len(unfit := np.flatnonzero(~np.isfinite(weights) | (weights < 0) | ~weights.any())):
+            raise InputError(
+                f"{table.place(unfit[0])}, {table.title(index)}: weights must be numbers, none negative and not all 0."
+            )
+        return weights[None].copy()
+    return None
 
 
 def _labelled_rows(table: Table, roles: Roles, interview: Interview) -> tuple[Table, int]:
@@ -96,7 +120,7 @@ def _settle_kinds(table: Table, roles: Roles, interview: Interview) -> tuple[Tab
     def with_key(option: str, index: int) -> dict[str, Any]:
         return {option: [*(getattr(interview.options, option) or ()), table.key(index)]}
 
-    suspects = {*table.apart, *np.flatnonzero(np.isnan(table.numbers[0])).tolist()} - {*declared}
+    suspects = table.suspects() - {*declared, *roles.text}
     for index in (index for index in roles.features if index in suspects):
         column, title = table.column(index), "C" + table.title(index)[1:]
         strays = np.flatnonzero(column.unusable() & ~column.absent())
@@ -105,7 +129,9 @@ def _settle_kinds(table: Table, roles: Roles, interview: Interview) -> tuple[Tab
             unfit.append(index)
         elif column.is_free_text:
             doubt = f"{title} holds {len(column.levels):,} different words in {len(table):,} rows"
-            interview.ask(doubt, with_key("nominal", index), **with_key("drop", index))
+            is_prose = np.mean([str(each).count(" ") for each in column.levels]) > PROSE_WORDS and not roles.text
+            otherwise = {"text": table.key(index)} if is_prose else with_key("nominal", index)
+            interview.ask(doubt, otherwise, **with_key("drop", index))
             unfit.append(index)
         elif len(strays) and interview.options.missing == "error" and _could_be_categories(table, index, strays):
             doubt = f"{title} has a few numbers and '{column.cell(strays[0])}', which could be categories or a gap"

@@ -13,8 +13,7 @@ from perceptron_lab.text import counted
 
 def find_gaps(table: Table, indices: Sequence[int]) -> dict[int, np.ndarray]:
     """For each of these columns that has unusable cells, which rows they are in."""
-    with np.errstate(all="ignore"):  # one pass clears most columns, which are slow to walk one by one
-        suspects = {*np.flatnonzero(~np.isfinite(table.numbers.sum(axis=0))).tolist(), *table.apart}
+    suspects = table.suspects()
     return {i: rows for i in indices if i in suspects and (rows := table.column(i).unusable()).any()}
 
 

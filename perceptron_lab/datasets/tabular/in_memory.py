@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from perceptron_lab.datasets.sparse import SparseDraws, is_sparse_matrix, require_memory
 from perceptron_lab.datasets.tabular.labels import from_one_hot
-from perceptron_lab.datasets.tabular.table import Column, Table, require_memory
+from perceptron_lab.datasets.tabular.table import Column, Table
 from perceptron_lab.errors import InputError
 
 
@@ -34,6 +35,8 @@ def plain_table(source: str, data: Any) -> Table:
     if _is_frame(data):
         names = [*map(str, data.columns)] if list(data.columns) != list(range(data.shape[1])) else []
         return Table.of_columns(source, [_column(source, series) for _, series in data.items()], names)
+    if is_sparse_matrix(data):
+        return Table(source, SparseDraws.of(data).matrix)
     array = _to_numpy(source, data)
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{source} must hold rows of features, not an array of shape {array.shape}.")
@@ -53,9 +56,6 @@ def _to_numpy(source: str, data: Any) -> np.ndarray:
     if hasattr(data, "detach"):  # a tensor, which may be of a type that NumPy lacks
         data = data.detach().cpu().to_dense()
         return (data.double() if data.is_floating_point() else data).numpy()
-    if hasattr(data, "toarray"):  # a SciPy sparse matrix
-        require_memory(source, data.shape[0], data.shape[-1])
-        return data.toarray()
     if np.ma.is_masked(data):
         return np.where(data.mask, np.array(None), data.data)
     try:

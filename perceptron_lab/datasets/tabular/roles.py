@@ -25,11 +25,19 @@ class Roles:
     labels: list[int]  # one column, or one for each class
     features: list[int]
     notes: list[str]
+    weight: Sequence[int] = ()  # one column, or none
+    text: Sequence[int] = ()  # likewise; it is among the features
+
+    @property
+    def plain_features(self) -> list[int]:
+        return [index for index in self.features if index not in self.text] if self.text else self.features
 
 
 def assign_roles(table: Table, interview: Interview, wants_classes: bool) -> Roles:
     options = interview.options
     dropped = table.find_all(options.drop, "dataset.drop")
+    weight, text = (table.find_all(getattr(options, key), f"dataset.{key}") for key in ("weight", "text"))
+    dropped += weight
     chosen = table.find_all(options.columns, "dataset.columns")
     remaining = np.setdiff1d(np.arange(table.width), dropped, assume_unique=True).tolist()
     if len(remaining) < 2:
@@ -57,7 +65,8 @@ def assign_roles(table: Table, interview: Interview, wants_classes: bool) -> Rol
             )
 
     for label in {*labels} & {*dropped, *chosen}:
-        key = "dataset.drop" if label in dropped else "dataset.columns"
+        named = {"weight": weight, "text": text, "drop": dropped, "columns": chosen}
+        key = "dataset." + next(name for name, indices in named.items() if label in indices)
         raise InputError(
             f"{table.source}: {table.title(label)} is the label. Take it out of {key}, or set dataset.label."
         )
@@ -68,7 +77,7 @@ def assign_roles(table: Table, interview: Interview, wants_classes: bool) -> Rol
     notes = [f"{table.title(index)} left out as an id (dataset.columns can keep it)" for index in ids]
     if seeks_ids and table.names and features[0] == 0 and _counts_the_rows(table.column(0)):
         notes.append(f"{table.title(0)} counts the rows, and is a feature (dataset.drop=0 leaves it out)")
-    return Roles(labels, features, notes)
+    return Roles(labels, features, notes, weight, text)
 
 
 def _find_labels(

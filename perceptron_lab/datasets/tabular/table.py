@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import psutil
 
+from perceptron_lab.datasets.sparse import is_sparse_matrix, require_memory
 from perceptron_lab.datasets.tabular import cells
 from perceptron_lab.errors import InputError, suggest
 
@@ -88,7 +88,7 @@ class Column:
 @dataclass(frozen=True, eq=False)
 class Table:
     source: str  # what messages call it
-    numbers: np.ndarray  # [row, column], except for the columns that are `apart`
+    numbers: Any  # [row, column], as an array or a CSR matrix, except for the columns that are `apart`
     apart: Mapping[int, Column] = field(default_factory=dict)  # those with words, and labels that came separately
     names: Sequence[str] = ()  # none, or one for each column
     row_numbers: np.ndarray | None = None  # as the user would count them, if that is not by index
@@ -114,7 +114,16 @@ class Table:
         return max(self.numbers.shape[1], max(self.apart, default=-1) + 1)
 
     def column(self, index: int) -> Column:
-        return self.apart.get(index) or Column(self.numbers[:, index])
+        if index in self.apart:
+            return self.apart[index]
+        return Column(
+            self.numbers[:, [index]].toarray()[:, 0] if is_sparse_matrix(self.numbers) else self.numbers[:, index]
+        )
+
+    def suspects(self) -> set[int]:
+        """The columns that may hold anything but finite numbers. One pass clears most, which are slow to walk."""
+        with np.errstate(all="ignore"):
+            return {*np.flatnonzero(~np.isfinite(self.numbers.sum(axis=0))).tolist(), *self.apart}
 
     def name(self, index: int) -> str:
         return (self.names[index] if index < len(self.names) else "y" * (index == self.label)) or f"column {index}"
@@ -158,8 +167,9 @@ class Table:
             raise InputError(f"{option}: {self.source} has no column {key}, only 0 to {self.width - 1}.")
         return int(key) % self.width
 
-    def find_all(self, keys: Iterable[str | int] | None, option: str) -> list[int]:
-        return list(dict.fromkeys(self.find(key, option) for key in keys or ()))
+    def find_all(self, keys: Iterable[str | int] | str | int | None, option: str) -> list[int]:
+        listed = [keys] if isinstance(keys, str | int) else keys or ()
+        return list(dict.fromkeys(self.find(key, option) for key in listed))
 
     def title(self, index: int) -> str:
         """A column, as messages call it."""
@@ -179,13 +189,3 @@ class Table:
 
 def listed(values: Sequence[Any], most: int = FEW_VALUES) -> str:
     return ", ".join(cells.tidy(each)[:30] for each in values[:most]) + ", ..." * (len(values) > most)
-
-
-def require_memory(source: str, rows: int, columns: int) -> None:
-    """Refuse a dense float64 matrix that would not fit, before it is built."""
-    needed = 8 * rows * columns
-    if needed > 2**24 and needed > (free := psutil.virtual_memory().available):
-        raise InputError(
-            f"{source} has {rows:,} rows of {columns:,} features, which take {needed / 1e9:,.1f} GB as a "
-            f"dense matrix, and {free / 1e9:,.1f} GB of memory is free. Use fewer rows or features."
-        )

@@ -1,0 +1,67 @@
+"""From the best setting to a model that one can use."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from perceptron_lab.analysis.best import Best, Verdict
+from perceptron_lab.backends import open_backend
+from perceptron_lab.datasets.expansion import Expanded
+from perceptron_lab.datasets.real import RealData
+from perceptron_lab.datasets.record import Dataset, Streams
+from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling
+from perceptron_lab.datasets.tabular.schema import Schema
+from perceptron_lab.errors import InputError
+from perceptron_lab.sweeps.plan import Batch
+from perceptron_lab.sweeps.runner import Trainer, problem_of
+
+if TYPE_CHECKING:
+    from perceptron_lab.model import PerceptronBatch
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Choice(Best):
+    """A `Best` that can train its setting again."""
+
+    trainer: Trainer
+    first_run: Batch
+
+    def refit(self) -> "PerceptronBatch":
+        """The leader, with its first seed, trained on all but the test rows."""
+        if self.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
+            raise InputError(f"There is no setting to refit: {self.reason()}")
+        trainer, batch, (cell, outline) = self.trainer, self.first_run, (self.group.cell, self.group.outline)
+        dataset, changes = _with_nothing_to_choose(trainer.materials.dataset(cell, outline)), {}
+        if trainer.module(batch).learner.validates:
+            changes = {"stop": "never", "keep": "last", "max_epochs": self._epochs_that_validation_chose()}
+        module, backend = trainer.module(batch, dataset.outline.features, **changes), trainer.backend(batch)
+        streams = Streams(backend, module.seed.cpu().numpy())
+        module.take(module.begin(problem_of(cell, dataset, backend, streams, 0)).finish().results(measured=False))
+        return for_raw_data(module, dataset, 0)
+
+    def _epochs_that_validation_chose(self) -> int:
+        run = self.trainer.start(self.first_run, watch_all=True, history_every="epoch").finish()
+        history = run.history()
+        return int(history["epoch"][history["validation_error" if run.problem.classes else "validation_loss"].argmin()])
+
+
+def _with_nothing_to_choose(dataset: Dataset) -> Dataset:
+    if isinstance(dataset, Expanded):
+        return replace(dataset, plain=_with_nothing_to_choose(dataset.plain))
+    return dataset.with_nothing_to_choose() if isinstance(dataset, RealData) else dataset
+
+
+def for_raw_data(module: "PerceptronBatch", dataset: Dataset, fold: int) -> "PerceptronBatch":
+    """Give a module of one row its data's own labels, and the encoding that its training rows had."""
+    plain, seed = dataset.plain if isinstance(dataset, Expanded) else dataset, int(module.seed[0])
+    if isinstance(plain, RealData):
+        module.encoder, module.labels = plain.encoder(seed, fold), plain.labels
+    else:
+        module.labels = [int(name) for name in plain.outline.classes]
+    if isinstance(dataset, Expanded):
+        train = plain.draw(Streams(open_backend("cpu", 1), np.array([seed])), fold).train
+        expansion = dataset.expansion_of((train.x.to_dense() if train.is_sparse else train.x)[0])
+        encoder = module.encoder or Encoder(Schema.of_numbers(plain.outline.features), Scaling())
+        module.encoder = replace(encoder, expansion=expansion)
+    return module

@@ -1,0 +1,105 @@
+"""The `predict` command."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from perceptron_lab.analysis.summary import spreadsheet_text
+from perceptron_lab.api.choosing import for_raw_data
+from perceptron_lab.api.own_parts import own_parts
+from perceptron_lab.api.results import Sweep
+from perceptron_lab.cli.arguments import Parser
+from perceptron_lab.config.grammar import axis
+from perceptron_lab.datasets.files.reading import read_new_rows
+from perceptron_lab.datasets.options import FileLayout
+from perceptron_lab.datasets.tabular import cells
+from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling
+from perceptron_lab.datasets.tabular.interview import as_overrides
+from perceptron_lab.datasets.tabular.schema import Schema
+from perceptron_lab.datasets.tabular.table import Table
+from perceptron_lab.errors import InputError
+from perceptron_lab.keys import PATH_KEYS
+from perceptron_lab.report import terminal
+from perceptron_lab.sweeps.files import written_whole
+from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.plan import Slab
+from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.store import Store
+from perceptron_lab.text import counted
+
+LAYOUT_KEYS = tuple(f"dataset.{each.name}" for each in fields(FileLayout))
+
+
+def predict(arguments: Sequence[str]) -> int:
+    parser = Parser("predict", "Write a CSV of predictions and scores for a file's rows, which need no labels.")
+    parser.add_argument("folder", metavar="DIR", type=Path, help="a sweep's folder")
+    parser.add_argument("file", metavar="FILE", help="rows with the columns that were trained on")
+    parser.add_argument("keys", metavar="KEY=VALUE", nargs="*", help="FILE's layout, moved data, or your own rule")
+    parser.add_argument("--row", type=int, help="a row of the results, in place of the best setting refitted")
+    parser.add_argument("--output", type=Path, help="a new file (default: DIR/predictions/NAME.csv)")
+    options = parser.parse_intermixed_args(arguments)
+    given = dict(word.partition("=")[::2] for word in options.keys)
+    if unknown := given.keys() - {*LAYOUT_KEYS, *PATH_KEYS, "rule", "optimizer"}:
+        raise InputError(f"predict takes no {min(unknown)}. For the layout of FILE it takes {', '.join(LAYOUT_KEYS)}.")
+
+    moved = [given[key] for key in PATH_KEYS if key in given]
+    sweep = Sweep(Store(options.folder), materials := Materials(parts=own_parts(given), moved_files=moved))
+    best = sweep.best() if options.row is None else None
+    run = best.first_run if best else sweep.locate(options.row)
+    output = _output(options.output, sweep.path, Path(options.file))
+    table = _read(options.file, {key[8:]: axis(key, given[key])[0] for key in LAYOUT_KEYS if key in given}, run.slab)
+    untrained = Trainer(sweep.plan, materials).module(run)
+    encoder = for_raw_data(untrained, materials.dataset(run.slab.cell, run.slab.outline), run.fold).encoder
+    plain = Encoder(Schema.of_numbers(untrained.features), Scaling())
+    (encoder or plain).transform(table)  # so that a bad column is told of before any training
+
+    model = best.refit() if best else sweep.model(options.row)
+    if model.status[0] == "diverged":
+        raise InputError("That model diverged, so it predicts nothing. Name another row of the results, with --row N.")
+    model.encoder = model.encoder or plain
+    columns = _columns(np.asarray(model.predict(table)[0]), model(table)[0].numpy(), model.labels or [])
+    with written_whole(output) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
+        csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
+    terminal.say(
+        f"{best}\nThat setting was trained again, on all but the test rows." if best else f"Row {options.row}."
+    )
+    terminal.say(f"{counted(len(table), 'prediction')}, in the order of {table.source}: {output}")
+    return 0
+
+
+def _output(named: Path | None, folder: Path, file: Path) -> Path:
+    """Only the folder's own earlier predictions are ever replaced."""
+    output = named or folder / "predictions" / f"{file.name.partition('.')[0]}.csv"
+    if output.exists() and (named or (file.exists() and output.samefile(file))):
+        raise InputError(f"{output} exists, and predict overwrites no such file. Give --output a new name.")
+    if not named:
+        if output.parent.is_symlink():
+            raise InputError(f"{output.parent} is a link, and nothing is written through one. Give --output FILE.")
+        output.parent.mkdir(exist_ok=True)
+    if not output.parent.is_dir():
+        raise InputError(f"There is no folder {output.parent} to write into.")
+    return output
+
+
+def _read(path: str, given: dict[str, Any], slab: Slab) -> Table:
+    """Where its layout leaves doubt, it is taken to be that of the training file."""
+    layout = FileLayout(**{"encoding": slab.cell.config.get("dataset.encoding", "utf-8")} | given)
+    table, trained = read_new_rows(path, layout), slab.outline.reading.get("layouts", [{}])[0]
+    doubts = {key for question in table.questions for key in question.keys}
+    if unsettled := [question for question in table.questions if question.keys.keys() - trained.keys()]:
+        raise InputError(f"{table.source}: {unsettled[0].doubt}. If so, add {as_overrides(unsettled[0].keys)}")
+    return read_new_rows(path, replace(layout, **{key: trained[key] for key in doubts})) if doubts else table
+
+
+def _columns(predictions: np.ndarray, scores: np.ndarray, labels: list[Any]) -> dict[str, list[Any]]:
+    if not labels:
+        return {"prediction": predictions.tolist()}
+    texts = {label: spreadsheet_text(cells.tidy(label)) for label in labels}
+    names = [f"score_{cells.tidy(label)}" for label in labels] if scores.ndim == 2 else ["score"]
+    by_class = dict(zip(names, scores.reshape(len(scores), -1).T.tolist(), strict=True))
+    return {"prediction": [texts[each] for each in predictions.tolist()]} | by_class
