@@ -51,7 +51,7 @@ def test_the_file_config_lists_every_option():
         "name",
         *FileLayout.__annotations__,
         *Options.__annotations__,
-    } - {"layouts", "is_settled"}
+    } - {"layouts", "is_settled", "sparse"}
 
 
 def test_iris_needs_no_heavy_import():
@@ -85,7 +85,7 @@ def test_choosing_classes_and_columns():
     [
         ({"folds": 1}, "whole number from 2"),
         ({"folds": 101}, "more than the 100 rows"),
-        ({"folds": 5, "test_fraction": 0.2}, "Set all but one to null"),
+        ({"folds": 5, "test_fraction": 0.2, "validation_fraction": 0.2}, "either folds or validation"),
         ({"test_fraction": 20}, "from 0 to 1"),
         ({"test_fraction": float("nan")}, "from 0 to 1"),
         ({"test_fraction": 0.001}, "leaves no test rows"),
