@@ -123,10 +123,12 @@ def judge(tables: Tables, group: Group, field: pd.DataFrame) -> Best:
     rivals = field[~mostly_diverged(field) | (field["setting"] == leader["setting"])]
     if len(rivals) > 1 or criterion.measure != "epochs":
         values, place = _values(tables, group, rivals), rivals["setting"].tolist().index(leader["setting"])
-        sampling = _sampling(group, values.shape[1])
+        sampling = Sampling.of(group.cell, group.outline, criterion.measure, values.shape[1])
         tied = rivals[comparison.ties(values, place, sampling) & (np.arange(len(rivals)) != place)]
         if criterion.measure != "epochs":
-            interval = comparison.mean_interval(values[place], leader[criterion.column], sampling)
+            mean, sem = np.array([leader[criterion.column]]), comparison.standard_error(values[[place]])
+            low, high = comparison.mean_interval(mean, sem, np.array([values.shape[1]]), sampling)[:, 0]
+            interval = float(np.maximum(0.0, low)), float(high)
     tied = tied.sort_values(criterion.column, kind="stable")
     keys = [key for key in tables.varying_keys if field[key].nunique(dropna=False) > 1]
     names = [
@@ -163,21 +165,7 @@ def _is_hopeless(group: Group) -> bool:
 
 
 def _values(tables: Tables, group: Group, settings: pd.DataFrame) -> np.ndarray:
-    """[setting, run]. Epochs are compared by their logarithms, and an unfinished run counts as twice the cap."""
+    """[setting, run]"""
     measure, runs_each = group.criterion.measure, max(2, MOST_COMPARED // len(settings) // group.outline.folds)
     runs = tables.runs_of(settings["setting"].to_numpy(), min(length(group.cell.seeds), runs_each), [measure, "status"])
-    values = runs[measure].to_numpy(float)
-    if measure == "epochs":
-        values = np.log(np.where(runs["status"] == "converged", values, 2.0 * settings["max_epochs"].max()))
-    return values.reshape(len(settings), -1)
-
-
-def _sampling(group: Group, runs: int) -> Sampling:
-    outline, config, criterion = group.outline, group.cell.config, group.criterion
-    is_split = bool(config.get("dataset.folds") or config.get("dataset.test_fraction"))
-    overlap = outline.test_samples / outline.samples if is_split else 0.0
-    if not (criterion.is_held_out and criterion.is_error):
-        return Sampling(overlap)
-    tested = outline.test_samples * (runs if outline.per_seed else 1)
-    rows = min(tested, outline.samples + outline.test_samples) if is_split else tested
-    return Sampling(overlap, rows, one_test_set=runs == 1 or not outline.per_seed)
+    return comparison.comparable(runs, measure, settings["max_epochs"].max()).reshape(len(settings), -1)

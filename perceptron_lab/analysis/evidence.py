@@ -3,6 +3,7 @@
 theory     by group: see `_theory_of`
 constants  by cell: how well the best constant answer fits, by `Criterion.of_fit`
 planes     by group, for 2-D data: the first seed's points, and its weights at a few rates
+fits       by group, for regression: the first seed's targets, and what its weights at the leading rate predict
 confusion  by group, for several classes: the first seed's counts at the leading rate
 
 It is commentary. Each kind is bounded in time and memory, and one that fails is left out.
@@ -39,7 +40,8 @@ MOST_CLASSES = 40
 
 def gather(tables: Tables, materials: Materials) -> dict[str, Any]:
     evidence: dict[str, Any] = {}
-    for kind, find in {"constants": _constants, "theory": _theory, "planes": _planes, "confusion": _confusion}.items():
+    finders = {"constants": _constants, "theory": _theory, "planes": _planes, "fits": _fits, "confusion": _confusion}
+    for kind, find in finders.items():
         found = evidence[kind] = {}
         try:
             found.update((str(number), each) for number, each in find(tables, materials))
@@ -167,6 +169,16 @@ def _planes(tables: Tables, materials: Materials) -> Iterator[tuple[int, dict[st
             weights = _first_weights(tables, group, rates["setting"]).tolist()
             lines = [{"lr": lr, "weights": each} for lr, each in zip(rates["lr"], weights, strict=True)]
             yield group.number, {"x": train.x[0, points].tolist(), "y": train.y[0, points].tolist(), "lines": lines}
+
+
+def _fits(tables: Tables, materials: Materials) -> Iterator[tuple[int, dict[str, Any]]]:
+    for group in _pictured(tables):
+        if not group.outline.classes and not group.leader["share_diverged"]:
+            train = _draw(materials, group.cell, group.outline, range(1))[0]
+            points = spread_over(range(train.y.shape[1]), MOST_POINTS)
+            x, weights = train.x[0, points], _first_weights(tables, group, [group.leader["setting"]])[0, 0]
+            found = {"y": train.y[0, points].tolist(), "predicted": (x @ weights[:-1] + weights[-1]).tolist()}
+            yield group.number, found | ({"x": x[:, 0].tolist()} if group.outline.features == 1 else {})
 
 
 def _confusion(tables: Tables, materials: Materials) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -32,8 +32,21 @@ class Outcome(Tables):
 
     @cached_property
     def winners(self) -> list[Best]:
-        numbers = spread_over(self.announced_groups, MOST_GROUPS)
-        return [self._winner(n, self.contests.index[self.contests == self.contests[n]]) for n in numbers]
+        return [self.contest(self.contests[n]) for n in spread_over(self.announced_groups, MOST_GROUPS)]
+
+    @cached_property
+    def _judged_contests(self) -> dict[int, Best]:
+        return {}
+
+    def contest(self, number: int) -> Best:
+        """The outcome among all the settings of one of the `contests`."""
+        if number not in self._judged_contests:
+            among = self.leaders[self.contests == number]
+            self._judged_contests[number] = self._winner(self.winning_groups(among)[0], among.index)
+        return self._judged_contests[number]
+
+    def settings_of(self, groups: pd.Index) -> pd.DataFrame:
+        return self.settings[(self.settings["setting"] // self.rate_count).isin(groups)]
 
     def best(self, where: Mapping[str, Any] | None = None, /, **more: Any) -> Best:
         """The best setting, with its interval and ties. Keys narrow the field: `best(rule="delta", init="zeros")`."""
@@ -54,6 +67,4 @@ class Outcome(Tables):
         return self._winner(winners[0], among.index)
 
     def _winner(self, number: int, groups: pd.Index) -> Best:
-        return judge(
-            self, self.group(number), self.settings[(self.settings["setting"] // self.rate_count).isin(groups)]
-        )
+        return judge(self, self.group(number), self.settings_of(groups))

@@ -50,13 +50,23 @@ def mostly_diverged(settings: pd.DataFrame) -> pd.Series:
     return settings["share_diverged"] > 0.5
 
 
-def leaders(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray, field: np.ndarray) -> np.ndarray:
-    """The place of the first setting in each field, by their criterion's values. A field's settings are together."""
+def _merits(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray) -> list[np.ndarray]:
+    """Less is better, and each decides only among those that are equal in the ones before."""
     merits = [mostly_diverged(settings), values, -settings["share_converged"], settings["share_diverged"], on_edge]
     merits += [settings[name] for name in ("epochs_q75", "epochs_q90", "epochs_q25", "mean_train_loss")]
+    return [np.where(pd.notna(merit), merit, np.inf) for merit in merits]
+
+
+def order(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray) -> np.ndarray:
+    """The places of the settings, from the first in merit to the last."""
+    return np.lexsort(_merits(settings, values, on_edge)[::-1])
+
+
+def leaders(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray, field: np.ndarray) -> np.ndarray:
+    """The place of the first setting in each field, by their criterion's values. A field's settings are together."""
     starts, in_the_running = np.flatnonzero(np.diff(field, prepend=-1)), np.ones(len(field), bool)
-    for merit in merits:  # far faster than sorting a million settings by nine keys
-        own = np.where(in_the_running & pd.notna(merit), merit, np.inf)
+    for merit in _merits(settings, values, on_edge):  # far faster than sorting a million settings by nine keys
+        own = np.where(in_the_running, merit, np.inf)
         in_the_running &= own == np.repeat(np.minimum.reduceat(own, starts), np.diff(starts, append=len(field)))
     places = np.flatnonzero(in_the_running)
     return places[np.diff(field[places], prepend=-1) != 0]

@@ -30,6 +30,33 @@ def median_rank(runs: np.ndarray, tail: float = TAIL) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Moments:
+    """For each setting. They are added by Chan's rule, since plain sums of squares lose a small spread to rounding."""
+
+    count: np.ndarray
+    mean: np.ndarray
+    squares: np.ndarray  # about the mean
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, setting: np.ndarray, values: np.ndarray, settings: int) -> "Moments":
+        count = np.bincount(setting, minlength=settings)
+        mean = np.bincount(setting, values, settings) / np.maximum(count, 1)
+        return cls(count, mean, np.bincount(setting, (values - mean[setting]) ** 2, settings))
+
+    @np.errstate(all="ignore")
+    def __add__(self, other: "Moments") -> "Moments":
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / np.maximum(count, 1)
+        return Moments(count, self.mean + gap * share, self.squares + other.squares + gap**2 * self.count * share)
+
+    @np.errstate(all="ignore")
+    def standard_error(self) -> np.ndarray:
+        """NaN for a single run."""
+        return np.sqrt(self.squares / (self.count - 1) / self.count)
+
+
+@dataclass(frozen=True)
 class Tally:
     """How many runs of each setting converged at each epoch, sorted by setting and then epoch."""
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from perceptron_lab import stopping
-from perceptron_lab.analysis.statistics import Tally, share_interval
+from perceptron_lab.analysis.statistics import Moments, Tally, share_interval
 from perceptron_lab.sweeps.files import written_whole
 from perceptron_lab.sweeps.merge import MEASURES, KeyColumns, parquet_writer, table_of
 from perceptron_lab.sweeps.plan import Batch, Slab
@@ -33,7 +33,7 @@ def write_summary(store: Store, batches: Iterable[Batch], folder: Path) -> None:
     """summary.parquet and epochs.parquet."""
     key_columns = KeyColumns(store.manifest.plan)
     counts = [name for name in ("max_epochs", "setting", "runs") if name not in key_columns.types]
-    numbers = (*SHARES, *EPOCH_COLUMNS, *(f"mean_{name}" for name in MEASURES))
+    numbers = (*SHARES, *EPOCH_COLUMNS, *(f"{kind}_{name}" for kind in ("mean", "sem") for name in MEASURES))
     schema = pa.schema(
         [*key_columns.fields(runs=False), *((n, pa.int64()) for n in counts), *((n, pa.float64()) for n in numbers)]
     )
@@ -52,6 +52,7 @@ def write_summary(store: Store, batches: Iterable[Batch], folder: Path) -> None:
 
 def _summarize(store: Store, slab: Slab, batches: Iterator[Batch]) -> tuple[dict[str, np.ndarray], Tally]:
     sums: dict[str, np.ndarray] = {}
+    moments: dict[str, Moments] = {}
     size, tally = len(slab.settings), None
     for batch in batches:
         part, settings = store.parts.read(batch, "results"), batch.places()[1]
@@ -61,6 +62,9 @@ def _summarize(store: Store, slab: Slab, batches: Iterator[Batch]) -> tuple[dict
         addends = {"runs": None, "share_diverged": part["status"] == stopping.DIVERGED}
         for name, values in (addends | {f"mean_{name}": part[name] for name in MEASURES if name in part}).items():
             sums[name] = sums.get(name, 0) + np.bincount(settings, values, size)
+        for name in part.keys() & set(MEASURES):
+            more = Moments.of(settings, part[name], size)
+            moments[name] = moments[name] + more if name in moments else more
     assert tally
     counted = sums.pop("runs")
     runs, successes = np.maximum(counted, 1), tally.converged(size)
@@ -73,6 +77,7 @@ def _summarize(store: Store, slab: Slab, batches: Iterator[Batch]) -> tuple[dict
         **{name: tally.quantile(percent, runs) for name, percent in QUANTILES.items()},
         **dict(zip(("median_low", "median_high"), tally.median_interval(runs), strict=True)),
         **{name: total / runs for name, total in sums.items()},
+        **{f"sem_{name}": each.standard_error() for name, each in moments.items()},
     }, tally
 
 

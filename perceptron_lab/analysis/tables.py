@@ -1,8 +1,8 @@
 """A folder's tables, read when they are first needed, and its settings gathered into groups."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,15 +17,16 @@ from perceptron_lab.analysis import ranking
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.wording import shown
 from perceptron_lab.datasets.record import Outline
+from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.manifest import Manifest
-from perceptron_lab.sweeps.merge import MEASURES
+from perceptron_lab.sweeps.merge import FOLD
+from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.store import open_table, read_evidence
 
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
 CURVE_SEEDS = 32
-MOST_DRAWN_RATES = 10_000
 
 Item = TypeVar("Item")
 
@@ -71,14 +72,6 @@ class Group:
     @property
     def fit(self) -> Criterion:
         return Criterion.of_fit(self.cell, self.outline)
-
-    @property
-    def plotted_measure(self) -> str:
-        return "error" if self.fit.is_error else "loss"
-
-    @cached_property
-    def drawn_rates(self) -> pd.DataFrame:
-        return self.some_rates(MOST_DRAWN_RATES)
 
     def some_rates(self, count: int) -> pd.DataFrame:
         return self.rates.iloc[spread_over(range(len(self.rates)), count)]
@@ -147,6 +140,19 @@ class Tables:
         return [key for key, values in self.plan.spec.axes.items() if values[1:] and key not in ("lr", "seed")]
 
     @cached_property
+    def numeric_keys(self) -> list[str]:
+        """The swept numbers: the rate, and then those with the most values."""
+        keys = [key for key in ("lr", *self.varying_keys) if self.settings[key].dtype.kind in "if"]
+        sizes = {key: len(self.plan.spec.axes[key]) for key in keys}
+        return sorted((key for key in keys if sizes[key] > 1), key=lambda key: (key != "lr", -sizes[key]))
+
+    @cached_property
+    def measures(self) -> list[str]:
+        """The columns of the results whose means the summary has."""
+        means = (name for name in self.settings if name.startswith("mean_") and self.settings[name].notna().any())
+        return [name.removeprefix("mean_") for name in means]
+
+    @cached_property
     def leaders(self) -> pd.DataFrame:
         """Each group's first setting in the order of merit, by the group's number."""
         groups = self.settings["setting"].to_numpy() // self.rate_count
@@ -155,12 +161,18 @@ class Tables:
 
     def first_places(self, settings: pd.DataFrame, field: np.ndarray) -> np.ndarray:
         """See `ranking.leaders`."""
+        return ranking.leaders(settings, *self._values_and_edges(settings), field)
+
+    def by_merit(self, settings: pd.DataFrame) -> pd.DataFrame:
+        return settings.iloc[ranking.order(settings, *self._values_and_edges(settings))]
+
+    def _values_and_edges(self, settings: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         columns = np.array([Criterion.of(cell, self.plan.outline(cell)).column for cell in self.plan.cells])
         values, cells = np.empty(len(settings)), self.cell_numbers(settings["setting"])
         for column in set(columns):
             np.copyto(values, settings[column].to_numpy(float), where=(columns == column)[cells])
         rates = self.plan.spec.axes["lr"]
-        return ranking.leaders(settings, values, np.isin(settings["lr"], (min(rates), max(rates))), field)
+        return values, np.isin(settings["lr"], (min(rates), max(rates)))
 
     @cached_property
     def contests(self) -> pd.Series:
@@ -212,6 +224,30 @@ class Tables:
         """The results of each setting's first seeds in all folds, one setting after another. The sweep is finished."""
         return self.result_rows(self.plan.rows_of(settings, seeds).ravel(), columns)
 
+    def finished_batches(self) -> Iterable[Batch]:
+        """In the order of the results."""
+        return self.plan.batches()
+
+    def locate(self, row: int) -> Batch:
+        """A row of `results`, as a batch of its own."""
+        remaining = row
+        for batch in self.finished_batches():
+            if 0 <= remaining < len(batch.rows):
+                return replace(batch, rows=batch.rows[remaining : remaining + 1])
+            remaining -= len(batch.rows)
+        raise InputError(f"There is no row {row}: the results have rows 0 to {self.finished_runs - 1:,}.")
+
+    def runs_with(self, setting: int, columns: list[str]) -> pd.DataFrame:
+        """All finished runs of a setting, with their seeds and any folds, by their rows in the results."""
+        rows, first = [], 0
+        for batch in self.finished_batches():
+            place, width = setting - batch.slab.first_setting, len(batch.slab.settings)
+            if 0 <= place < width:
+                rows.append(np.arange(first + (place - batch.rows.start) % width, first + len(batch.rows), width))
+            first += len(batch.rows)
+        keys = ["seed", *[FOLD] * (self.plan.outline(self.cell_of(setting)).folds > 1)]
+        return self.result_rows(own := np.concatenate(rows), [*dict.fromkeys([*keys, *columns])]).set_index(own)
+
     def result_rows(self, rows: np.ndarray, columns: list[str] | None = None) -> pd.DataFrame:
         """Only the stretches of the file that hold them are read."""
         order = np.argsort(rows, kind="stable")
@@ -225,7 +261,7 @@ class Tables:
             ]
         return pd.concat(parts, ignore_index=True).take(np.argsort(order))
 
-    def label(self, row: pd.Series, keys: Sequence[str]) -> str:
+    def label(self, row: pd.Series | Mapping[str, Any], keys: Sequence[str]) -> str:
         """Such as `perceptron, normal, init.scale=0.1`. An option's name needs no key to be understood."""
         named = {key: shown(np.asarray(row[key]).item()) for key in keys if pd.notna(row[key])}
         bare = ("dataset", "rule", "init", "schedule")
@@ -252,27 +288,16 @@ class Tables:
         """How many runs of these settings converged at each epoch."""
         return self._rows_of("epochs.parquet", ["setting", "epochs", "count"], setting=settings)
 
+    def history_rows(self, settings: Sequence[int], seeds: Sequence[int]) -> pd.DataFrame:
+        """With every column."""
+        with open_table(self._table("history.parquet")) as file:
+            columns = file.schema_arrow.names
+        return self._rows_of("history.parquet", columns, setting=settings, seed=seeds)
+
     def histories(self, settings: Sequence[int], columns: list[str]) -> pd.DataFrame:
         """Of the first seeds: run after run, each by rising epoch."""
         seeds = self.plan.spec.axes["seed"][:CURVE_SEEDS]
         return self._rows_of("history.parquet", ["setting", "epoch", *columns], setting=settings, seed=seeds)
-
-    def curves(self, settings: Sequence[int]) -> dict[int, pd.DataFrame]:
-        """Each setting's mean history, by epoch. A run that has stopped stays in the mean as it ended."""
-        run_keys = ["seed", *(["dataset.fold"] if any(o.folds > 1 for o in self.plan.outlines.values()) else [])]
-        history = self.histories(settings, [*run_keys, "updates", *MEASURES])
-        curves = {}
-        for setting, rows in history.groupby("setting"):
-            epochs, total = np.unique(rows["epoch"]), 0.0
-            runs = [
-                run.to_numpy(float) for _, run in rows.groupby(run_keys, dropna=False)[["epoch", "updates", *MEASURES]]
-            ]
-            for run in runs:
-                held = run[np.searchsorted(run[:, 0], epochs, side="right") - 1, 1:]
-                held[epochs > run[-1, 0], 0] = 0
-                total = total + held
-            curves[setting] = pd.DataFrame(total / len(runs), epochs, ["updates", *MEASURES])
-        return curves
 
     def curve_rates(self, group: Group, count: int) -> pd.DataFrame:
         """A few of the group's rates, among those that have a history. The leader is one."""

@@ -31,5 +31,10 @@ def measure_text(measure: str, value: float, cap: int) -> str:
     return f"{value:.4g}"
 
 
+def measure_name(measure: str) -> str:
+    """Of a column of the results, such as `held-out error` for test_error."""
+    return measure.replace("train_", "training ").replace("test_", "held-out ").replace("_", " ")
+
+
 def span(low: str, high: str) -> str:
     return low if low == high else f"{low} to {high}"

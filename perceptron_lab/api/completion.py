@@ -2,29 +2,26 @@
 
 import json
 import logging
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from perceptron_lab.analysis import evidence
-from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.summary import write_summary, write_summary_csv
 from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
+from perceptron_lab.api.reusing import NotReusable, reuse_rows
 from perceptron_lab.errors import InputError
-from perceptron_lab.report import board, views
+from perceptron_lab.report import renderer, views
 from perceptron_lab.sweeps.files import write_whole
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.merge import merge_history, merge_results
 from perceptron_lab.sweeps.runner import Trainer, train_missing
 from perceptron_lab.sweeps.store import EVIDENCE, Store, read_evidence
 
-LIVE_SECONDS = 10.0  # the least time between updates of TensorBoard
-LIVE_SHARE = 0.03  # the most of a sweep's time that they may take
+WATCHING_SHARE = 0.03  # the most of a sweep's time that looking at its progress may take
 
 
 def shard_locks(shards: Sequence[int]) -> list[str]:
@@ -64,25 +61,44 @@ def complete(
     machine: Machine,
     show_progress: Callable[[float], None] = lambda done: None,
     launch: Callable[[list[int]], None] | None = None,
-    figures: Collection[str] | None = views.FIGURES,
+    figures: Collection[str] | None = (),
+    announce: Callable[[Sweep], None] = lambda sweep: None,
+    earlier: Sweep | None = None,
 ) -> Sweep:
-    """`launch` has other processes train some shards. With `figures=None`, no views are written."""
+    """`launch` has other processes train some shards. With `figures=None`, no views are written.
+
+    `announce` gets the tables before any view is made. The rows of an `earlier` sweep are not trained again.
+    """
+    if figures is not None:
+        renderer.start_early()
     began = trained = time.monotonic()
     materials.folder = store.path
     with store.locked(["the whole"]):
         if store.missing_tables(reads_all=True):
-            _train(store, materials, machine, show_progress, launch, is_live=figures is not None)
+            if earlier:
+                _reuse(earlier, store, machine.trainer(store, materials), show_progress)
+            _train(store, materials, machine, show_progress, launch)
             trained, batches = time.monotonic(), store.parts.finished()
             write_summary(store, batches, store.path)
             merge_history(store, batches, store.path / "history.parquet")
             merge_results(store, batches, store.path / "results.parquet")
         restore_commentary(store, materials)
         sweep = Sweep(store, materials)
+        sweep.seconds = {"training": trained - began, "tables": time.monotonic() - trained}
+        announce(sweep)
         if figures is not None:
-            views.write_views(sweep, store.path, figures)
+            views.write_views(sweep.views(), figures)
     store.discard_work()
-    sweep.seconds = {"training": trained - began, "tables and views": time.monotonic() - trained}
     return sweep
+
+
+def _reuse(earlier: Sweep, store: Store, trainer: Trainer, show_progress: Callable[[float], None]) -> None:
+    try:
+        reused = reuse_rows(earlier, store, trainer, show_progress)
+        notice = f"{reused:,} of {store.manifest.plan.runs:,} rows are taken from {earlier.path}."
+    except NotReusable as reason:
+        notice = f"No rows are taken from {earlier.path}, as {reason}."
+    logging.getLogger(__name__).warning(notice)
 
 
 def _train(
@@ -91,7 +107,6 @@ def _train(
     machine: Machine,
     show_progress: Callable[[float], None],
     launch: Callable[[list[int]], None] | None,
-    is_live: bool,
 ) -> None:
     plan, done = store.manifest.plan, 0.0
 
@@ -106,23 +121,15 @@ def _train(
         return sum(len(batch.rows) for batch in store.parts.finished())
 
     advance(rows_on_disk())
-    with _repeating(lambda: _update_board(store) if is_live else None, LIVE_SECONDS):
-        if not launch:
-            train_shards(store, machine.trainer(store, materials), range(plan.shards), advance)
-        elif shards := unfinished_shards():
-            with store.locked(shard_locks(shards)):
-                _open_all_data(store, materials)
-            with _repeating(lambda: show_progress(rows_on_disk()), 1.0):
-                launch(shards)
-            if lost := unfinished_shards():
-                raise ChildProcessError(f"Shards {lost} did not finish. Their logs are under {store.path / 'launcher'}")
-
-
-def _update_board(store: Store) -> None:
-    # A full disk is for the training to report, when it next writes.
-    with suppress(OSError), tempfile.TemporaryDirectory(dir=store.work) as folder:
-        write_summary(store, store.parts.finished(), Path(folder))
-        board.write_board(Outcome(store.manifest, Path(folder)), store.path / "tensorboard", {})
+    if not launch:
+        train_shards(store, machine.trainer(store, materials), range(plan.shards), advance)
+    elif shards := unfinished_shards():
+        with store.locked(shard_locks(shards)):
+            _open_all_data(store, materials)
+        with _repeating(lambda: show_progress(rows_on_disk()), 1.0):
+            launch(shards)
+        if lost := unfinished_shards():
+            raise ChildProcessError(f"Shards {lost} did not finish. Their logs are under {store.path / 'launcher'}")
 
 
 @contextmanager
@@ -134,7 +141,7 @@ def _repeating(action: Callable[[], None], seconds: float) -> Iterator[None]:
         while not stopped.wait(pause):
             began = time.monotonic()
             action()
-            pause = max(seconds, (time.monotonic() - began) / LIVE_SHARE)
+            pause = max(seconds, (time.monotonic() - began) / WATCHING_SHARE)
 
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()

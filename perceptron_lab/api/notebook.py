@@ -14,7 +14,6 @@ from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
-from perceptron_lab.report.views import FIGURES
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.text import printable
@@ -73,7 +72,7 @@ def sweep(
         logging.getLogger(__name__).warning(
             printable(line)
         )  # the least level that is shown: it tells of anything left out
-    return completion.complete(store, materials, Machine(), figures=FIGURES if views else None)
+    return completion.complete(store, materials, Machine(), figures=() if views else None)
 
 
 def resume(

@@ -1,7 +1,7 @@
 """A sweep's folder, opened."""
 
 import tempfile
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,10 +11,12 @@ import pandas as pd
 
 from perceptron_lab.analysis.best import Best
 from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.analysis.retraining import Replayed, as_run_results, replayed
 from perceptron_lab.analysis.summary import write_summary
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
-from perceptron_lab.stopping import STATUS_NAMES
+from perceptron_lab.report.charts.catalogue import Charts
+from perceptron_lab.report.page.sweep import SweepViews
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.merge import FOLD, merge_history, merge_results
 from perceptron_lab.sweeps.plan import Batch
@@ -22,6 +24,8 @@ from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.store import Store, open_table
 
 if TYPE_CHECKING:
+    import altair
+
     from perceptron_lab.model import PerceptronBatch
 
 
@@ -67,14 +71,22 @@ class Sweep(Outcome):
         """One row for each setting. A quantile that falls among the unfinished runs is infinite."""
         return self.settings.set_axis(pd.Index(map(Setting, range(len(self.settings))), dtype=object))
 
-    def locate(self, row: int) -> Batch:
-        """A row of `results`, as a batch of its own."""
-        remaining = row
-        for batch in self.plan.batches() if self._batches is None else self._batches:
-            if 0 <= remaining < len(batch.rows):
-                return replace(batch, rows=batch.rows[remaining : remaining + 1])
-            remaining -= len(batch.rows)
-        raise InputError(f"There is no row {row}: the results have rows 0 to {self.finished_runs - 1:,}.")
+    def finished_batches(self) -> Iterable[Batch]:
+        return self.plan.batches() if self._batches is None else self._batches
+
+    def replay(self, row: int) -> Replayed:
+        """Train a row of `results` again on the CPU, for its learning curve and its boundary."""
+        return replayed(Trainer(self.plan, self._materials, threads=1), self.locate(row))
+
+    def chart(self, name: str) -> "altair.TopLevelMixin":
+        """One of the page's charts, such as `epochs_against_rate`, as an Altair chart to restyle and save."""
+        import altair
+
+        return altair.ConcatChart.from_dict(Charts(self).named(name).spec())
+
+    def views(self, name: str = "0") -> SweepViews:
+        """The page's, under the name that this sweep has in addresses."""
+        return SweepViews(name, self, self.path, self.replay)
 
     def _index_of(self, row: "int | pd.Series | pd.DataFrame | Best") -> int:
         """A row of a table goes by its keys, since a sorted or merged table has another index."""
@@ -106,7 +118,7 @@ class Sweep(Outcome):
         batch = self.locate(index)
         cell, outline = batch.slab.cell, batch.slab.outline
         if self.plan.spec.value("save_weights"):
-            results = _as_run_results(self.result_rows(np.array([index])).iloc[0], outline.heads)
+            results = as_run_results(self.result_rows(np.array([index])), batch)
         else:  # training the row again gives the same bits
             results = Machine().trainer(self._store, self._materials).start(batch).finish().results()
         _, rows = Trainer(self.plan, self._materials).prepare(batch)
@@ -118,10 +130,3 @@ class Sweep(Outcome):
         else:
             module.labels = [int(name) for name in dataset.outline.classes]
         return module
-
-
-def _as_run_results(row: pd.Series, heads: int) -> dict[str, np.ndarray]:
-    biases = np.array(row["biases" if heads > 1 else "bias"], dtype=float)
-    weights = np.column_stack([row["weights"].reshape(heads, -1), np.broadcast_to(np.nan_to_num(biases), heads)])
-    counts = {"epochs": row["epochs"], "updates": row["updates"], "status": STATUS_NAMES.index(row["status"])}
-    return {name: np.array([value]) for name, value in {**counts, "weights": weights}.items()}

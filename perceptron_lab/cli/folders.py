@@ -1,6 +1,7 @@
 """The commands that work on an existing folder: `resume` and `report`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from perceptron_lab.api.completion import complete, restore_commentary
@@ -13,7 +14,12 @@ from perceptron_lab.config.composer import Composer
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import PATH_KEYS
-from perceptron_lab.report import overview, terminal, views
+from perceptron_lab.report import overview, renderer, terminal, views
+from perceptron_lab.report.charts.catalogue import CHARTS
+from perceptron_lab.report.page import side_by_side
+from perceptron_lab.report.page.standalone import standalone
+from perceptron_lab.report.page.sweep import SweepViews
+from perceptron_lab.sweeps.files import dated_folder, write_whole
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.store import Store
 
@@ -37,19 +43,42 @@ def resume(arguments: Sequence[str]) -> None:
 
 
 def report(arguments: Sequence[str]) -> None:
-    parser = Parser("report", "Rebuild a sweep's figures, page and TensorBoard logs from its tables.")
-    parser.add_argument("folder", type=Path, metavar="DIR")
-    store, materials = Store(parser.parse_args(arguments).folder), Materials()
+    parser = Parser("report", "Rebuild a sweep's page and TensorBoard logs, and draw every figure that suits it.")
+    parser.add_argument(
+        "folders", type=Path, nargs="+", metavar="DIR", help="several are set side by side, in one page"
+    )
+    folders = parser.parse_args(arguments).folders
+    renderer.start_early()
+    if folders[1:]:
+        _compare([Sweep(Store(folder), Materials()).views(str(place)) for place, folder in enumerate(folders)])
+        return
+    store, materials = Store(folders[0]), Materials()
     opened = Sweep(store, materials)
     if not store.missing_tables():
         restore_commentary(store, materials)
-    views.write_views(opened, opened.path)
-    terminal.print_outcome(opened, opened.path)
+    terminal.print_outcome(opened)
+    views.write_views(opened.views(), CHARTS)
+    terminal.print_views(opened.path)
     if opened.partial:
         terminal.say(f"To finish it: {overview.command_for('resume', opened.path)}")
 
 
-def finish(store: Store, materials: Materials, composer: Composer | None, machine: Machine | None = None) -> None:
+def _compare(sweeps: Sequence[SweepViews]) -> None:
+    for rows in filter(None, (side_by_side.differences(sweeps), side_by_side.paired_rows(sweeps))):
+        terminal.print_table(rows, left=2)
+        terminal.say()
+    page = standalone(sweeps)
+    write_whole(path := dated_folder("comparison") / "report.html", page)
+    terminal.say(f"Report: {path}")
+
+
+def finish(
+    store: Store,
+    materials: Materials,
+    composer: Composer | None,
+    machine: Machine | None = None,
+    earlier: Sweep | None = None,
+) -> None:
     """Train what is missing in front of the user. The composer may name a launcher."""
     plan, machine = store.manifest.plan, machine or Machine()
     try:
@@ -59,12 +88,17 @@ def finish(store: Store, materials: Materials, composer: Composer | None, machin
             trainer, widths = (machine.trainer(store, materials), {each.features for each in plan.outlines.values()})
             where = " and ".join({open_backend(trainer.device, n, trainer.threads).description for n in widths})
         terminal.print_plan(plan, where, store.path)
-        with terminal.progress_bar(plan.runs) as show_progress:
-            finished = complete(store, materials, machine, show_progress, launch or None)
-        terminal.say(
-            ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in finished.seconds.items()).capitalize() + "."
-        )
+        with ExitStack() as bar:
+
+            def announce(done: Sweep) -> None:
+                bar.close()
+                stages = (f"{stage} {seconds:.1f} s" for stage, seconds in done.seconds.items())
+                terminal.say(f"{', '.join(stages).capitalize()}.")
+                terminal.print_outcome(done)
+
+            show_progress = bar.enter_context(terminal.progress_bar(plan.runs))
+            complete(store, materials, machine, show_progress, launch or None, announce=announce, earlier=earlier)
     except (KeyboardInterrupt, OSError, MemoryError) as error:
         error.add_note(f"Finished work is kept. To go on: {overview.command_for('resume', store.path)}")
         raise
-    terminal.print_outcome(finished, store.path)
+    terminal.print_views(store.path)

@@ -14,7 +14,7 @@ from perceptron_lab.cli.arguments import Parser, request_from
 from perceptron_lab.config.composer import Composer, as_dict
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.report import terminal
-from perceptron_lab.report.views import FIGURES
+from perceptron_lab.report.charts.catalogue import CHARTS
 from perceptron_lab.sweeps.files import dated_folder
 from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.text import pasteable
@@ -40,8 +40,8 @@ def reproduce(arguments: Sequence[str]) -> int:
         planning.plan_for(requests[name].resolve()[0], Materials())
         checks[name] = [Check.from_config(each) for each in study.get("checks") or ()]
         for figure in study.get("figures") or ():
-            if figure not in FIGURES:
-                raise InputError(f"The {name} study names no figure of ours: {figure}. {suggest(figure, FIGURES)}")
+            if figure not in CHARTS:
+                raise InputError(f"The {name} study names no figure of ours: {figure}. {suggest(figure, CHARTS)}")
 
     folder = Path(base.folder) if base.folder else dated_folder("studies")
     verdicts = []
@@ -61,7 +61,7 @@ def reproduce(arguments: Sequence[str]) -> int:
         terminal.say(f"{name}: {study.get('title', '')}", "bold")
         terminal.say(f"Source: {study.get('source', 'not given')}")
         with terminal.progress_bar(store.manifest.plan.runs) as show_progress:
-            sweep = complete(store, materials, Machine(), show_progress, figures=study.get("figures") or FIGURES)
+            sweep = complete(store, materials, Machine(), show_progress, figures=study.get("figures") or ())
         own = [judge(sweep, check) for check in checks[name]]
         if own:
             terminal.print_table([_row(verdict) for verdict in own])

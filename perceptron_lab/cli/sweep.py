@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
 
@@ -10,13 +11,19 @@ from perceptron_lab.cli import hydra_app
 from perceptron_lab.cli.arguments import Parser, request_from
 from perceptron_lab.config.composer import Composer, clear_errors, quoted
 from perceptron_lab.config.grammar import axis
+from perceptron_lab.config.repeating import Repeat
 from perceptron_lab.config.request import Request
+from perceptron_lab.errors import InputError
 from perceptron_lab.keys import as_text
 from perceptron_lab.text import pasteable
+
+if TYPE_CHECKING:
+    from perceptron_lab.api.results import Sweep
 
 
 def sweep(arguments: Sequence[str]) -> None:
     parser = Parser("sweep", None, add_help=False).with_configs("KEY=VALUES", "")
+    parser.add_argument("--from", dest="earlier", type=Path, metavar="DIR")
     parser.add_argument("--multirun", "-m", action="store_true")
     for flags in (("--help", "-h"), ("--hydra-help",), ("--resolve",), ("--version",)):
         parser.add_argument(*flags, dest="for_hydra", action="append_const", const=flags[0])
@@ -27,7 +34,13 @@ def sweep(arguments: Sequence[str]) -> None:
     request = request_from(options, options.words)
 
     printing = [f"--{name}={value}" for name in ("cfg", "package", "info") if (value := getattr(options, name))]
-    if "--hydra-help" in (options.for_hydra or ()):  # it composes no config, so no experiment can be chosen
+    if options.earlier and (printing or options.for_hydra or options.multirun):
+        raise InputError(
+            "--from goes with keys alone, not with Hydra's flags. The folder's manifest.json has its config."
+        )
+    if options.earlier:
+        _repeat(options.earlier, request, arguments)
+    elif "--hydra-help" in (options.for_hydra or ()):  # it composes no config, so no experiment can be chosen
         hydra_app.run_hydra(Composer(overrides=("experiment=null",)), ["--hydra-help"])
     elif printing or options.for_hydra:
         if printing or options.words:
@@ -41,7 +54,16 @@ def sweep(arguments: Sequence[str]) -> None:
         _run(request, arguments)
 
 
-def _run(request: Request, arguments: Sequence[str], may_launch: bool = True) -> None:
+def _repeat(folder: Path, changes: Request, arguments: Sequence[str]) -> None:
+    from perceptron_lab.api.results import Sweep
+    from perceptron_lab.sweeps.materials import Materials
+    from perceptron_lab.sweeps.store import Store
+
+    earlier = Sweep(Store(folder), Materials())
+    _run(Repeat.of(earlier.plan.spec, changes), arguments, earlier=earlier)
+
+
+def _run(request: Request, arguments: Sequence[str], may_launch: bool = True, earlier: "Sweep | None" = None) -> None:
     from perceptron_lab.api.planning import begin
     from perceptron_lab.sweeps.materials import Materials
 
@@ -51,7 +73,7 @@ def _run(request: Request, arguments: Sequence[str], may_launch: bool = True) ->
 
     from perceptron_lab.cli.folders import finish
 
-    finish(store, materials, request.composer if may_launch else None)
+    finish(store, materials, request.composer if may_launch else None, earlier=earlier)
 
 
 def _multirun(request: Request, flags: list[str]) -> None:

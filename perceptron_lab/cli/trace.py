@@ -1,22 +1,24 @@
 """The `trace` command."""
 
 import argparse
+import functools
 import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from perceptron_lab.analysis import retraining
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.planning import plan_for
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.cli.arguments import Parser, moved_files, request_from
-from perceptron_lab.datasets.record import Samples
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.report import steps as step_views
 from perceptron_lab.report import terminal
+from perceptron_lab.report.charts.planes import Plane
 from perceptron_lab.stopping import STATUS_NAMES
 from perceptron_lab.sweeps.files import dated_folder
 from perceptron_lab.sweeps.materials import Materials
@@ -41,13 +43,13 @@ def trace(arguments: Sequence[str]) -> None:
         raise InputError(f"{named_folder} already holds a trace, which is never overwritten. Name another folder.")
 
     outline, finished, fresh = batch.slab.outline, trainer.start(batch).finish(), trainer.start(batch)
-    on_host, train = fresh.backend.to_host, fresh.problem.train
+    on_host, loss = fresh.backend.to_host, functools.partial(retraining.step_losses, fresh)
     most = max(1, options.steps // outline.heads // fresh.job.batch_size)
     by_head = [
         list(itertools.islice(replay(fresh, head, epochs), most))
         for head, epochs in enumerate(on_host(finished.state.epochs))
     ]
-    rows = [row for head, steps in enumerate(by_head) for row in step_views.step_rows(steps, outline, head)]
+    rows = [row for head, steps in enumerate(by_head) for row in step_views.step_rows(steps, outline, head, loss)]
 
     folder = Path(named_folder or dated_folder("trace"))
     folder.mkdir(parents=True, exist_ok=True)
@@ -71,9 +73,8 @@ def trace(arguments: Sequence[str]) -> None:
         terminal.say(f"{kept} weights: {step_views.vector_text(weights, outline.features, digits=10)}")
     terminal.say(f"Table: {folder / 'trace.csv'}")
     if outline.features == 2 and len(outline.classes) == 2:
-        step_views.write_animation(
-            by_head[0], Samples(on_host(train.x), on_host(train.y)), outline, folder / "boundary.gif"
-        )
+        plane = Plane(*retraining.shown_samples(fresh), outline, fresh.recipe.rule.tie)
+        step_views.write_animation(by_head[0], plane, folder / "boundary.gif")
         terminal.say(f"Animation: {folder / 'boundary.gif'}")
 
 

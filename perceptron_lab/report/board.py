@@ -1,32 +1,32 @@
-"""TensorBoard's logs: a run for each group, and one for each of a few rates, so that they open selected."""
+"""Logs for TensorBoard's built-in tabs. Their steps are whole numbers, so a step is always an epoch, never a rate."""
 
-import math
+import io
 import re
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
 from tensorboard.plugins.text.metadata import create_summary_metadata as text_metadata
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
+from perceptron_lab.analysis import curves, pairing
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.tables import Group, spread_over
+from perceptron_lab.analysis.wording import epochs_text, measure_name, percent, shown
 from perceptron_lab.report import overview
+from perceptron_lab.report.charts.arranging import drawn_rates
 from perceptron_lab.text import printable
 
-RATE_AXIS = "step = 100 log10 lr"
-CURVE_RATES = 5
-CURVE_GROUPS = 12
-TABLE_SETTINGS = 12  # of more, the table has only each group's leader
-TABLE_METRICS = ["epochs_median", "share_converged", "share_diverged", "mean_train_error", "mean_test_error"]
+EVERY_SETTING_UP_TO = 12  # of more, only each group's leader is logged
 MOST_POINTS = 1000  # TensorBoard samples a longer series, and may drop any point of it
 
 
@@ -45,9 +45,9 @@ class Logs:
         for step, value in spread_over(points, MOST_POINTS):
             self.add(run, step, tag=tag, simple_value=value)
 
-    def text(self, run: str, tag: str, paragraphs: list[str]) -> None:
-        """TensorBoard reads Markdown, so every sign goes as its character's number."""
-        plain = "\n\n".join(re.sub(r"[^\w ]|_", lambda sign: f"&#{ord(sign[0])};", each) for each in paragraphs)
+    def text(self, run: str, tag: str, lines: Sequence[str] | Sequence[Sequence[str]]) -> None:
+        """A list, or a table. TensorBoard reads Markdown, so every sign goes as its character's number."""
+        plain = np.vectorize(lambda text: re.sub(r"[^\w ]|_", lambda sign: f"&#{ord(sign[0])};", text), [object])(lines)
         self.add(run, 0, tag=tag, metadata=text_metadata(tag, None), tensor=make_tensor_proto(plain))
 
     def session(self, run: str, name: str, hparams: Mapping[str, object], metrics: Mapping[str, float]) -> None:
@@ -63,7 +63,7 @@ class Logs:
         ):
             self.add(run, 0, tag=tag, metadata=metadata.create_summary_metadata(record), tensor=metadata.NULL_TENSOR)
         for tag, number in metrics.items():
-            self.series(run, f"table/{tag}", [0], [number])
+            self.series(run, tag, [0], [number])
 
     def write(self, folder: Path) -> None:
         """New files replace the old, under new names so that a running TensorBoard reads them."""
@@ -73,58 +73,68 @@ class Logs:
             with (folder / run / f"events.out.tfevents.{now:.6f}").open("wb") as file:
                 records = RecordWriter(file)
                 records.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
+                restart = SessionLog(status=SessionLog.START)  # makes it forget what the old files said
+                records.write(Event(wall_time=now, step=0, session_log=restart).SerializeToString())
                 for step, values in sorted(by_step.items()):
                     records.write(Event(wall_time=now, step=step, summary=Summary(value=values)).SerializeToString())
         for path in stale:
             path.unlink()
+            with suppress(OSError):  # unless the run is still there
+                path.parent.rmdir()
 
 
-def write_board(outcome: Outcome, folder: Path, figures: Mapping[str, Path]) -> None:
-    logs, names = Logs(), _run_names(outcome.groups)
-    by_step = {group: _one_rate_a_step(group.drawn_rates) for group in outcome.groups}
-    tally = outcome.tally(
-        [setting for group, rates in by_step.items() for setting in (*rates["setting"], group.leader["setting"])]
-    )
-    tallies = dict(iter(tally.groupby("setting")))
-    for group, rates in by_step.items():
-        _log_rates(logs, _group_run(names[group]), rates, tallies)
-        _log_converged(
-            logs, _group_run(names[group]), "3 converged by epoch/at the leading rate", group.leader, tallies
-        )
-    _log_curves(logs, outcome, names)
-
-    _log_table(logs, outcome, names, printable(folder.absolute().parent.name))
+def write_board(outcome: Outcome, folder: Path, pictures: Mapping[str, bytes]) -> None:
+    logs, names, about = Logs(), _run_names(outcome.groups), "findings"
+    is_small, mark = len(outcome.settings) <= EVERY_SETTING_UP_TO, "unfinished, " * outcome.partial
+    logged = {
+        f"{mark}{names[group]}, lr={group.rate_text(row['lr'])}": (group, row)
+        for group in outcome.groups
+        for row in ([each for _, each in group.rates.iterrows()] if is_small else [group.leader])
+    }
+    _log_by_epoch(logs, outcome, {run: row for run, (_, row) in logged.items()})
+    for run, (group, row) in logged.items():
+        # HParams takes the last value of every tag as a metric, so a row needs a run with nothing else. It averages
+        # rows of one name, so the name has the whole path.
+        name = printable(f"{run} in {folder.resolve().parent}")
+        metrics = ["epochs_median", "share_converged", "share_diverged", *(f"mean_{m}" for m in outcome.measures)]
+        logs.session(f"table/{run}", name, _hparams(outcome, group, row), row[metrics].to_dict())
+    logs.text(about, "findings", _findings(outcome))
     if outcome.groups:
-        logs.text(_group_run(names[outcome.groups[0]]), "0 findings", _findings(outcome))
-    for name, path in figures.items():
-        with Image.open(path) as picture:
-            image = Summary.Image(width=picture.width, height=picture.height, encoded_image_string=path.read_bytes())
-        logs.add(_group_run(names[outcome.groups[0]]), 0, tag=f"figures/{name}", image=image)
+        logs.text(about, "median epochs at each rate", _epochs_by_rate(outcome))
+    for name, png in pictures.items():
+        width, height = Image.open(io.BytesIO(png)).size
+        logs.add(
+            about, 0, tag=f"figures/{name}", image=Summary.Image(width=width, height=height, encoded_image_string=png)
+        )
     logs.write(folder)
 
 
 def _findings(outcome: Outcome) -> list[str]:
-    best_rates = (
-        f"{group.label}: best lr {overview.best_rate_text(best)}." for group, best in outcome.best_rates.items()
-    )
     return [
+        f"{overview.title(outcome.plan)}. The Perceptrons tab has its charts by rate.",
         *overview.caveats(outcome),
         *map(str, outcome.winners),
-        *(best_rates if outcome.rate_count > 1 else ()),
+        *overview.headlines(outcome),
         *(f"{groups}: {sentence}" for groups, sentence in overview.explanations(outcome)),
     ]
 
 
-def _log_table(logs: Logs, outcome: Outcome, names: dict[Group, str], sweep_name: str) -> None:
-    """HParams takes a run's last value of every tag as its metric, so each row needs a run with nothing else."""
-    is_small = len(outcome.settings) <= TABLE_SETTINGS
-    for group in outcome.groups:
-        for row in (each for _, each in group.rates.iterrows()) if is_small else [group.leader]:
-            run = f"table/{names[group]}, {_rate_run(row['lr']) if is_small else 'leading lr'}"
-            hparams = {key: np.asarray(row[key]).item() for key in outcome.plan.spec.axes if pd.notna(row.get(key))}
-            if outcome.rate_count > 1:
-                hparams["best lr"] = overview.best_rate_text(outcome.best_rates[group])
-            logs.session(run, f"{sweep_name}/{run}", hparams, row[TABLE_METRICS].to_dict())
+def _epochs_by_rate(outcome: Outcome) -> list[list[str]]:
+    rows = [
+        [group.label, group.rate_text(row.lr), epochs_text(row.epochs_median, group.cap), percent(row.share_converged)]
+        for group in outcome.groups
+        for row in drawn_rates(group).itertuples()
+    ]
+    return [["group", "lr", "median epochs", "converged"], *rows]
+
+
+def _hparams(outcome: Outcome, group: Group, row: pd.Series) -> dict[str, object]:
+    """Every key, swept or not, since other sweeps in the table may differ in it."""
+    own = {key: group.number_of(key) for key in group.cell.axes} | dict(group.cell.config) | {"lr": row["lr"]}
+    values = {key: own[key] for key in pairing.values_of(outcome.plan.spec) if own.get(key) is not None}
+    if outcome.rate_count > 1:
+        values["best lr"] = overview.best_rate_text(outcome.best_rates[group])
+    return {key: value if isinstance(value, bool | int | float) else shown(value) for key, value in values.items()}
 
 
 def _run_names(groups: list[Group]) -> dict[Group, str]:
@@ -135,75 +145,24 @@ def _run_names(groups: list[Group]) -> dict[Group, str]:
     return {group: f"{group.number} {name}" if clash else name for group, name in names.items()}
 
 
-def _group_run(name: str) -> str:
-    """TensorBoard hands out its few colours in the order of names, so runs that share a chart must be neighbours."""
-    return f"group/{name}"
-
-
-def _rate_run(lr: float) -> str:
-    return f"lr={lr:.6g}"
-
-
-def _one_rate_a_step(rates: pd.DataFrame) -> pd.DataFrame:
-    stepped = rates.assign(step=np.round(100 * np.log10(rates["lr"]))).drop_duplicates("step")
-    return stepped.iloc[spread_over(range(len(stepped)), MOST_POINTS)]
-
-
-def _log_rates(logs: Logs, run: str, rates: pd.DataFrame, tallies: dict[int, pd.DataFrame]) -> None:
-    def log(tag: str, values: pd.Series) -> None:
-        logs.series(run, tag, rates["step"], values)
-
-    charts = {
-        "log10 median": np.log10(rates["epochs_median"]),
-        "median": rates["epochs_median"],
-        "quartile, lower": rates["epochs_q25"],
-        "quartile, upper": rates["epochs_q75"],
-    }
-    for name, column in charts.items():
-        # A line must not bridge rates that did not converge, and NaN is how TensorBoard marks a gap.
-        epochs = column.to_numpy()
-        known = np.isfinite(epochs)
-        inside = np.maximum.accumulate(known) & np.maximum.accumulate(known[::-1])[::-1]
-        for step, value in zip(rates["step"][inside], np.where(known, epochs, math.nan)[inside], strict=True):
-            logs.add(run, step, tag=f"1 epochs by rate ({RATE_AXIS})/{name}", simple_value=value)
-    log(f"2 outcome by rate ({RATE_AXIS})/share converged", rates["share_converged"])
-    log(f"2 outcome by rate ({RATE_AXIS})/share diverged", rates["share_diverged"])
-    log(f"2 outcome by rate ({RATE_AXIS})/training error", rates["mean_train_error"])
-    log(f"2 outcome by rate ({RATE_AXIS})/held-out error", rates["mean_test_error"])
-    for rate in spread_over(list(rates.itertuples()), 40):
-        if (own := tallies.get(rate.setting)) is not None and rate.runs > 1:
-            tag = f"5 histograms ({RATE_AXIS})/log10 epochs of the converged runs only"
-            logs.add(
-                run, rate.step, tag=tag, histo=_histogram(np.log10(own["epochs"].to_numpy()), own["count"].to_numpy())
-            )
+def _log_by_epoch(logs: Logs, outcome: Outcome, rows: Mapping[str, pd.Series]) -> None:
+    settings = [row["setting"] for row in rows.values()]
+    tallies, histories = curves.converged_by_epoch(outcome, settings), curves.curves(outcome, settings)
+    for run, row in rows.items():
+        epochs, counts = tallies[row["setting"]]
+        if len(epochs):
+            # With a point at every epoch, and some after the last rise, smoothing can only delay the line a little.
+            steps = np.unique(np.linspace(0, min(row["max_epochs"], epochs[-1] + 10), MOST_POINTS).round())
+            shares = np.r_[0, counts][np.searchsorted(epochs, steps, side="right")] / row["runs"]
+            logs.series(run, "convergence/share converged by each epoch", steps, shares)
+            histogram = _histogram(epochs, np.diff(counts, prepend=0))
+            logs.add(run, 0, tag="convergence/epochs of the converged runs only", histo=histogram)
+        for measure in outcome.measures if (curve := histories.get(row["setting"])) else ():
+            assert curve
+            logs.series(run, f"mean of the first seeds/{measure_name(measure)}", curve.epochs, curve.mean(measure))
 
 
 def _histogram(values: np.ndarray, counts: np.ndarray) -> HistogramProto:
-    heights, edges = np.histogram(values, 20, (values.min() - 0.05, values.max() + 0.05), weights=counts)
-    moments = {"num": counts.sum(), "sum": values @ counts, "sum_squares": values**2 @ counts}
+    heights, edges = np.histogram(values, 20, (values.min() - 0.5, values.max() + 0.5), weights=counts)
+    moments = {"num": counts.sum(), "sum": values @ counts, "sum_squares": values**2.0 @ counts}
     return HistogramProto(min=edges[0], max=edges[-1], bucket_limit=edges[1:], bucket=heights, **moments)
-
-
-def _log_converged(logs: Logs, run: str, tag: str, row: pd.Series, tallies: dict[int, pd.DataFrame]) -> None:
-    own = tallies.get(row["setting"], pd.DataFrame({"epochs": [row["max_epochs"]], "count": [0]}))
-    # A point just before each rise makes the joined line a staircase.
-    epochs = np.union1d(own["epochs"], own["epochs"] - 1)
-    converged = np.r_[0, own["count"].cumsum()][np.searchsorted(own["epochs"], epochs, side="right")]
-    logs.series(run, tag, epochs, converged / row["runs"])
-
-
-def _log_curves(logs: Logs, outcome: Outcome, names: dict[Group, str]) -> None:
-    chosen = {group: outcome.curve_rates(group, CURVE_RATES) for group in spread_over(outcome.groups, CURVE_GROUPS)}
-    curves = outcome.curves([setting for rates in chosen.values() for setting in rates["setting"]])
-    for group, rates in chosen.items():
-        measures = ["train_error", "test_error"] * bool(group.outline.classes)
-        measures += ["train_loss", "test_loss"] * (group.loss != "zero_one")
-        for rate in rates[rates["setting"].isin(curves)].itertuples():
-            curve, is_extra = (
-                curves[rate.setting],
-                rate.setting == group.leader["setting"] and len(group.rates) > len(rates),
-            )
-            run = "leading lr" if is_extra else _rate_run(rate.lr)
-            for measure in measures:
-                tag = f"4 learning curves/{names[group]}/{measure}"
-                logs.series(run, tag, curve.index, curve[measure])

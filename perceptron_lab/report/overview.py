@@ -9,28 +9,33 @@ from perceptron_lab.analysis import findings
 from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.tables import Group
-from perceptron_lab.analysis.wording import measure_text, percent, shown
+from perceptron_lab.analysis.wording import measure_name, measure_text, percent, shown
+from perceptron_lab.sweeps.merge import MEASURES
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import Block, length
 from perceptron_lab.text import pasteable
 
-MEASURE_NAMES = {
-    "epochs": "median epochs",
-    "train_error": "training error",
-    "train_loss": "training loss",
-    "test_error": "held-out error",
-    "test_loss": "held-out loss",
-}
+MEASURE_NAMES = {"epochs": "median epochs"} | {name: measure_name(name) for name in MEASURES}
+MOST_HEADLINES = 6
+
+
+def title(plan: Plan) -> str:
+    """Such as `perceptron, delta on iris`."""
+    blocks = plan.spec.blocks
+    data = [Path(str(path)).name if path else b["dataset"][0] for b in blocks for path in b.get("dataset.path", [None])]
+    study = f"{plan.spec.experiment}: " if plan.spec.experiment else ""
+    return f"{study}{values_text(plan.spec.axes['rule'])} on {values_text([*dict.fromkeys(data)])}"
+
+
+def values_text(values: Sequence[Any], most: int = 6) -> str:
+    if length(values) <= most:
+        return ", ".join(map(shown, values))
+    return f"{shown(values[0])}, {shown(values[1])}, ... {shown(values[-1])} ({length(values):,} values)"
 
 
 def plan_lines(plan: Plan) -> list[tuple[str, str]]:
     """Every key that shapes the result: the options with their own keys, the axes, and the rest."""
     axes, blocks = plan.spec.axes, plan.spec.blocks
-
-    def listed(values: Sequence[Any]) -> str:
-        if length(values) <= 6:
-            return ", ".join(map(shown, values))
-        return f"{shown(values[0])}, {shown(values[1])}, ... {shown(values[-1])} ({length(values):,} values)"
 
     def fixed(block: Block, group: str) -> str:
         idle = {"name", "loss", "stop"} if group else {*keys.GROUPS, *keys.MACHINE_KEYS}
@@ -45,8 +50,8 @@ def plan_lines(plan: Plan) -> list[tuple[str, str]]:
 
     folds = max(outline.folds for outline in plan.outlines.values())
     lines = [(group, options(group)) for group in keys.GROUPS]
-    lines += [(key, listed(values)) for key, values in axes.items() if key not in keys.GROUPS]
-    return [*lines, *[("dataset.fold", listed(range(folds)))] * (folds > 1), ("and", fixed(blocks[0], ""))]
+    lines += [(key, values_text(values)) for key, values in axes.items() if key not in keys.GROUPS]
+    return [*lines, *[("dataset.fold", values_text(range(folds)))] * (folds > 1), ("and", fixed(blocks[0], ""))]
 
 
 def best_rate_table(outcome: Outcome) -> list[dict[str, str]]:
@@ -105,6 +110,15 @@ def table_notes(outcome: Outcome) -> str:
     if len(outcome.settings) > 1 and outcome.settings["runs"].max() < 6 and not outcome.partial:
         notes.append(f"Under six runs a setting say little about chance; {pasteable(['seed=range(20)'])} says more.")
     return " ".join(notes)
+
+
+def headlines(outcome: Outcome) -> list[str]:
+    """The best rates in sentences, if they are few and no winner is announced."""
+    named = [best for best in outcome.best_rates.values() if best.verdict is Verdict.BEST and best.rivals]
+    return [
+        f"{best.group.label}: best lr {best_rate_text(best)}, with {best.criterion} {best.value_text('95% interval ')}."
+        for best in (named if len(named) <= MOST_HEADLINES and not outcome.winners else ())
+    ]
 
 
 def explanations(outcome: Outcome) -> list[tuple[str, str]]:

@@ -1,33 +1,38 @@
 """A replayed perceptron as a table of steps, and as an animation."""
 
 import csv
-from collections.abc import Sequence
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
+from perceptron_lab.analysis.retraining import Frame, update_frames
 from perceptron_lab.analysis.summary import spreadsheet_text
 from perceptron_lab.analysis.tables import spread_over
-from perceptron_lab.datasets.record import Outline, Samples
-from perceptron_lab.report import drawing
-from perceptron_lab.report.learning_figures import boundary, draw_points
+from perceptron_lab.datasets.record import Outline
+from perceptron_lab.report.charts.planes import Plane
+from perceptron_lab.report.renderer import render
 from perceptron_lab.training.replay import Step
 
-MOST_FRAMES = 60
-MOST_POINTS = 400
+MOST_FRAMES = 40
 
 
-def step_rows(steps: Sequence[Step], outline: Outline, head: int) -> list[dict[str, Any]]:
-    """A row for each sample. In a batch, only the last has the change and the new weights."""
+def step_rows(
+    steps: Sequence[Step], outline: Outline, head: int, loss: Callable[[Step], np.ndarray]
+) -> list[dict[str, Any]]:
+    """A row for each sample, with its loss before the change. In a batch, only the last has the change."""
     rows = []
     for step in steps:
+        losses = loss(step)
         for place, sample in enumerate(step.samples):
             row: dict[str, Any] = {"class": outline.classes[head]} if outline.heads > 1 else {}
             row |= {"epoch": step.epoch, "sample": sample, "x": step.x[place], "t": step.target[place]}
             row |= {"score": step.score[place]} | ({"output": step.output[place]} if outline.classes else {})
+            row["loss"] = losses[place]
             is_last = place == len(step.samples) - 1
             rows.append(
                 row | {"change": step.change if is_last else None, "weights": step.weights if is_last else None}
@@ -70,20 +75,11 @@ def write_csv(rows: Sequence[dict[str, Any]], path: Path, features: int, fit_bia
             writer.writerow(cells)
 
 
-def write_animation(steps: Sequence[Step], train: Samples, outline: Outline, path: Path) -> None:
+def write_animation(steps: Sequence[Step], plane: Plane, path: Path) -> None:
     """The boundary after each update, with a ring around the samples that moved it."""
-    panels = drawing.Panels("", [""], height=2.6)
-    axes, points = panels.axes[0], spread_over(range(train.y.shape[1]), MOST_POINTS)
-    draw_points(axes, train.x[0, points], train.y[0, points], outline)
-    (line,), (ring,) = (axes.plot([], [], "k"), axes.plot([], [], "o", markersize=14, fillstyle="none", color="k"))
-    canvas, frames = FigureCanvasAgg(panels.with_legend()), []
-    updates = [step for step in steps if step.change.any()] or steps[-1:]
-    for number in spread_over(range(len(updates)), MOST_FRAMES):
-        step = updates[number]
-        line.set_data(*boundary(axes, [*step.weights, 0.0]))
-        ring.set_data(*(step.x.T if len(step.x) < 10 else ([], [])))
-        axes.set_title(f"epoch {step.epoch}, update {number + 1}: weights {vector_text(step.weights, 2, 3)}", y=1.0)
-        canvas.draw()
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+    updates, frames = update_frames(steps) or [Frame("no update", steps[-1].weights[None], np.empty((0, 2)))], []
+    for frame in spread_over(updates, MOST_FRAMES):
+        chart = plane.still(replace(frame, caption=f"weights {vector_text(frame.weights[0], 2, 3)}"), frame.caption)
+        frames.append(Image.open(io.BytesIO(*render(chart, ["png"], scale=1.3))).convert("RGB"))
     durations = [int(np.clip(9000 / len(frames), 150, 700))] * (len(frames) - 1) + [2500]
     frames[0].save(path, save_all=True, append_images=frames[1:], duration=durations, loop=0)

@@ -59,6 +59,7 @@ def print_plan(plan: Plan, device: str, folder: Path) -> None:
     size = f"{plan.disk_bytes / 1e9:,.1f} GB" if plan.disk_bytes >= 1e9 else f"{plan.disk_bytes / 1e6:.0f} MB"
     say(f"Training on {device}.", wrap=True)
     say(f"Writing to {folder}, which needs at most {size} of disk.")
+    _say_where_to_watch(folder)
 
 
 @contextmanager
@@ -72,7 +73,7 @@ def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
         yield lambda done: bar.update(task, completed=done)
 
 
-def print_outcome(outcome: Outcome, folder: Path) -> None:
+def print_outcome(outcome: Outcome) -> None:
     say()
     if outcome.groups:
         print_table(overview.best_rate_table(outcome), left=2)
@@ -84,10 +85,17 @@ def print_outcome(outcome: Outcome, folder: Path) -> None:
     _say_some([*map(str, outcome.winners)], "report.html", "bold")
     for sentence in overview.caveats(outcome):
         say(sentence, "bold", wrap=True)
+
+
+def print_views(folder: Path) -> None:
     say()
     say(f"Report:       {folder / 'report.html'}")
+    _say_where_to_watch(folder)
+
+
+def _say_where_to_watch(folder: Path) -> None:
     say(f"TensorBoard:  {_tensorboard_program()} --logdir {pasteable([str(folder)])}")
-    say("              then open http://localhost:6006/?smoothing=0#timeseries")
+    say("              then open http://localhost:6006/#perceptrons")
 
 
 def _say_some(sentences: Sequence[str], rest_is_in: str, style: str = "") -> None:

@@ -1,0 +1,99 @@
+"""Trains rows again, which gives the same bits. All that the views and `sweep --from` need of the engine is here."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import pandas as pd
+
+from perceptron_lab.analysis.evidence import MOST_POINTS
+from perceptron_lab.analysis.tables import spread_over
+from perceptron_lab.formulas import apply
+from perceptron_lab.stopping import STATUS_NAMES
+from perceptron_lab.sweeps.plan import Batch
+from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.text import counted
+from perceptron_lab.training.replay import Step, replay
+from perceptron_lab.training.run import Columns, Run
+
+EARLY_STEPS = 120  # are replayed one by one, which is slow; after them, a boundary is shown at some epochs' ends
+LATER_FRAMES = 12
+
+
+@dataclass(frozen=True)
+class Frame:
+    caption: str
+    weights: np.ndarray  # [head, weight], with any bias last
+    moved_by: np.ndarray  # [sample, feature]
+
+
+@dataclass(frozen=True)
+class Replayed:
+    results: Columns
+    history: pd.DataFrame
+    x: np.ndarray  # some of the training samples, if there are frames
+    y: np.ndarray
+    frames: list[Frame]  # for classes in the plane
+
+
+def start_rows(
+    trainer: Trainer, batch: Batch, places: np.ndarray, watches_all: bool = False, epochs: int | None = None
+) -> Run:
+    """Some rows of a batch, perhaps with a history for each, or with fewer epochs."""
+    problem, rows = trainer.prepare(batch)
+    own = {each.name: getattr(rows, each.name)[places] for each in fields(rows) if each.name != "options"}
+    own["options"] = {name: values[places] for name, values in rows.options.items()}
+    own["watched"] |= watches_all
+    recipe = trainer.materials.recipe(batch.slab.cell, batch.slab.outline)
+    return Run(problem, replace(recipe, max_epochs=epochs or recipe.max_epochs), replace(rows, **own))
+
+
+def replayed(trainer: Trainer, batch: Batch) -> Replayed:
+    """A batch of one row."""
+    outline, only = batch.slab.outline, np.array([0])
+    run = start_rows(trainer, batch, only, watches_all=True).finish()
+    results, history = run.results(), pd.DataFrame(run.history()).drop(columns="row")
+    if outline.features != 2 or not outline.classes:
+        return Replayed(results, history, np.empty((0, 2)), np.empty(0), [])
+    last = int(results["epochs"][0])
+    steps = list(itertools.islice(replay(trainer.start(batch), 0, last), EARLY_STEPS)) if outline.heads == 1 else []
+    frames = update_frames(steps)
+    for epoch in np.unique(np.geomspace(steps[-1].epoch if steps else 1, last, LATER_FRAMES).round().astype(int)):
+        ended = results if epoch == last else start_rows(trainer, batch, only, epochs=int(epoch)).finish().results()
+        frames.append(Frame(f"after {counted(int(epoch), 'epoch')}", ended["weights"][0], np.empty((0, 2))))
+    return Replayed(results, history, *shown_samples(run), frames)
+
+
+def shown_samples(run: Run) -> tuple[np.ndarray, np.ndarray]:
+    x, y = (run.backend.to_host(each)[0] for each in (run.problem.train.x, run.problem.train.y))
+    points = spread_over(range(len(y)), MOST_POINTS)
+    return x[points], y[points]
+
+
+def step_losses(run: Run, step: Step) -> np.ndarray:
+    """Each sample's, by the rule's own loss."""
+    scoring = run.job.method.scoring
+    numbers = dict(zip(scoring.options, run.backend.to_host(run.job.models.options)[0], strict=True))
+    with np.errstate(all="ignore"):
+        return apply(scoring.loss, np, numbers | {"score": step.score, "target": step.target, "output": step.output})
+
+
+def update_frames(steps: Sequence[Step]) -> list[Frame]:
+    updates = [step for step in steps if step.change.any()]
+    return [
+        Frame(f"epoch {step.epoch}, update {number}", step.weights[None], step.x if len(step.x) < 10 else step.x[:0])
+        for number, step in enumerate(updates, 1)
+    ]
+
+
+def as_run_results(rows: pd.DataFrame, batch: Batch) -> Columns:
+    """Rows of results.parquet from this batch's cell, as `Run.results` gave them."""
+    outline, own = batch.slab.outline, rows.loc[:, "status":].dropna(axis=1, how="all")
+    results = {name: own[name].to_numpy() for name in own if name not in ("weights", "bias", "biases")}
+    results["status"] = pd.Index(STATUS_NAMES).get_indexer(own["status"])
+    if "weights" in own:
+        names = ["weights", *["biases" if outline.heads > 1 else "bias"] * batch.slab.cell.config["fit_bias"]]
+        parts = [np.array(rows[name].tolist(), float).reshape(len(rows), outline.heads, -1) for name in names]
+        results["weights"] = np.concatenate(parts, axis=2)
+    return results

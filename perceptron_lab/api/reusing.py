@@ -1,0 +1,133 @@
+"""Gives a new sweep the rows that an earlier one already has. A row depends on its own settings alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from perceptron_lab import keys
+from perceptron_lab.analysis.retraining import as_run_results, start_rows
+from perceptron_lab.api.results import Sweep
+from perceptron_lab.errors import InputError
+from perceptron_lab.sweeps.cells import Cell
+from perceptron_lab.sweeps.merge import FOLD
+from perceptron_lab.sweeps.plan import Batch, Plan
+from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.store import Store
+from perceptron_lab.training.run import Columns, joined
+
+
+class NotReusable(InputError):
+    """The message is a clause that says why."""
+
+
+def reuse_rows(earlier: Sweep, store: Store, trainer: Trainer, show_progress: Callable[[float], None]) -> int:
+    """Finishes each batch of which some rows are known, and returns how many were. The caller holds the locks."""
+    plan, reused, done = store.manifest.plan, 0, 0
+    if earlier.partial:
+        raise NotReusable("it is unfinished")
+    if earlier.manifest.device != store.manifest.device:
+        raise NotReusable(f"it ran on {earlier.manifest.device}, where rounding differs")
+    if plan.spec.value("save_weights") and not earlier.plan.spec.value("save_weights"):
+        raise NotReusable("it saved no weights")
+    cells, first = {}, 0
+    for cell in earlier.plan.cells:
+        cells[_identity(earlier.plan, cell)], first = (cell, first), first + cell.settings
+    for batch in store.parts.missing(range(plan.shards)):
+        if not (twin := cells.get(_identity(plan, batch.slab.cell))):
+            continue
+        if len((known := _Known(earlier, *twin, plan, batch)).places):
+            results, history = known.results(), known.history()
+            if not reused:
+                _check_arithmetic(trainer, batch, known.places, results)
+            store.parts.write(batch, *_completed(trainer, batch, known.places, results, history), np.empty(0))
+            reused += len(known.places)
+            show_progress(done := done + len(batch.rows))
+    return reused
+
+
+def _identity(plan: Plan, cell: Cell) -> str:
+    outline, config = (
+        plan.outline(cell),
+        sorted(item for item in cell.config.items() if item[0] not in keys.MACHINE_KEYS),
+    )
+    data = [outline.samples, outline.features, outline.classes, sorted(outline.file_hashes.values())]
+    return repr([config, sorted(cell.axes), cell.has_own_rule, data])
+
+
+def _is_watched(plan: Plan, settings: np.ndarray, seed_places: np.ndarray) -> np.ndarray:
+    return (seed_places < plan.spec.value("history_seeds")) & (settings % plan.history_stride == 0)
+
+
+@dataclass
+class _Known:
+    """The rows of a batch that a cell of the earlier sweep has, with their history if they need one."""
+
+    earlier: Sweep
+    cell: Cell
+    first_setting: int  # of that cell
+    plan: Plan
+    batch: Batch
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        """By their places in the batch: their setting and their seed's place in the earlier sweep."""
+        slab, (seed_places, settings) = self.batch.slab, self.batch.places()
+        numbers, seeds = slab.cell.numbers(settings + slab.settings.start), slab.cell.seeds_at(seed_places)
+        places = [pd.Index(values).get_indexer(numbers[key]) for key, values in self.cell.axes.items()]
+        own = self.first_setting + np.ravel_multi_index(places, [*map(len, self.cell.axes.values())], mode="clip")
+        own_seeds = pd.Index(self.cell.seeds).get_indexer(seeds)
+        watched = _is_watched(self.plan, settings + slab.first_setting, seed_places)
+        has_all = (np.min([*places, own_seeds], axis=0) >= 0) & (
+            ~watched | _is_watched(self.earlier.plan, own, own_seeds)
+        )
+        return pd.DataFrame({"setting": own, "seed": seeds, "seed_place": own_seeds, "watched": watched})[has_all]
+
+    @property
+    def places(self) -> np.ndarray:
+        return self._rows.index.to_numpy()
+
+    def results(self) -> Columns:
+        settings, seed_places = self._rows["setting"].to_numpy(), self._rows["seed_place"].to_numpy()
+        slabs = [slab for slab in self.earlier.plan.slabs() if slab.cell is self.cell]
+        slab_of = np.searchsorted([slab.first_setting for slab in slabs], settings, side="right") - 1
+        width, per_fold = np.array([(len(slab.settings), slab.runs_per_fold) for slab in slabs])[slab_of].T
+        rows = self.earlier.plan.rows_of(settings, 1)[:, 0] + self.batch.fold * per_fold + seed_places * width
+        results = as_run_results(self.earlier.result_rows(rows), self.batch)
+        return {
+            name: each for name, each in results.items() if name != "weights" or self.plan.spec.value("save_weights")
+        }
+
+    def history(self) -> Columns:
+        watched = self._rows.loc[self._rows["watched"], ["setting", "seed"]].reset_index(names="row")
+        if watched.empty:
+            return {}
+        rows = self.earlier.history_rows(watched["setting"].unique(), watched["seed"].unique())
+        rows = rows[rows[FOLD] == self.batch.fold] if self.batch.slab.outline.folds > 1 else rows
+        own = rows[["seed", *rows.loc[:, "setting":]]].merge(watched).drop(columns=["seed", "setting"])
+        return {name: values.to_numpy() for name, values in own.dropna(axis=1, how="all").items()}
+
+
+def _check_arithmetic(trainer: Trainer, batch: Batch, places: np.ndarray, results: Columns) -> None:
+    """Train the shortest row again. Another release's streams, data or rounding would show in its bits."""
+    shortest = int(results["epochs"].argmin())
+    again = trainer.start(replace(batch, rows=batch.rows[places[shortest] :][:1])).finish().results()
+    is_whole = again.keys() - {"weights"} == results.keys() - {"weights"}
+    if not is_whole or not all(np.array_equal(again[k][0], results[k][shortest], equal_nan=True) for k in results):
+        raise NotReusable("a row that was trained again as a check came out otherwise")
+
+
+def _completed(
+    trainer: Trainer, batch: Batch, known: np.ndarray, results: Columns, history: Columns
+) -> tuple[Columns, Columns]:
+    """With the batch's other rows, newly trained, in their places."""
+    others = np.setdiff1d(np.arange(len(batch.rows)), known)
+    if len(others):
+        run = start_rows(trainer, batch, others).finish()
+        order, more = np.argsort(np.concatenate([known, others])), run.history()
+        results = {name: values[order] for name, values in joined([results, run.results()]).items()}
+        history = joined([each for each in (history, more and more | {"row": others[more["row"]]}) if each])
+    by_row = np.argsort(history["row"], kind="stable") if history else None
+    return results, {name: values[by_row] for name, values in history.items()}

@@ -1,0 +1,1 @@
+"""Each chart, defined once as Vega-Lite in plain dicts. `catalogue` names them; `vega` has their parts."""

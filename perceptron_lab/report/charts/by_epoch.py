@@ -1,0 +1,129 @@
+"""Charts along the epochs: learning curves, and the share of runs that has converged."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perceptron_lab.analysis import curves
+from perceptron_lab.analysis.best import Verdict
+from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.analysis.tables import Group
+from perceptron_lab.report.charts import vega
+from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
+from perceptron_lab.report.charts.measures import CONVERGED, Measure, training_twin
+from perceptron_lab.report.charts.vega import Chart, Overlay, Spec, layer
+
+RATES_A_PANEL = 5
+CURVE_POINTS = 70
+
+
+def epoch_axis(last: int) -> Spec:
+    return vega.axis("x", "epoch", [1, max(2, last)], log=last > 60, whole=True)
+
+
+@dataclass
+class ByEpoch:
+    outcome: Outcome
+
+    @cached_property
+    def _rates(self) -> dict[Group, dict[str, Any]]:
+        """For each panel, a few of its settings by their labels. The leader is one."""
+        found = {}
+        for group in pictured_groups(self.outcome):
+            is_best = self.outcome.best_rates[group].verdict is Verdict.BEST and self.outcome.rate_count > 1
+            found[group] = {
+                group.rate_text(rate.lr) + " (best)" * bool(is_best and rate.setting == group.leader["setting"]): rate
+                for rate in self.outcome.curve_rates(group, RATES_A_PANEL).itertuples()
+            }
+        return found
+
+    @property
+    def _settings(self) -> list[int]:
+        return [rate.setting for rates in self._rates.values() for rate in rates.values()]
+
+    @cached_property
+    def _curves(self) -> dict[int, curves.Curve]:
+        return curves.curves(self.outcome, self._settings)
+
+    def learning_curves(
+        self, measure: str | None = None, theory: Callable[[Group], Sequence[Overlay]] = lambda group: ()
+    ) -> Chart:
+        """Without a measure, each panel has the one by which its fit is judged."""
+        measures = {group: measure or group.fit.measure for group in self._rates}
+        panels = [self._learning_panel(group, Measure.mean_of(name), theory(group)) for group, name in measures.items()]
+        note = "Lines are means over the first seeds, and bands span those runs. A stopped run counts as it ended."
+        note += " Dashed lines are on the training data." * any(
+            training_twin(name, self.outcome.measures) for name in measures.values()
+        )
+        return Chart("Learning curves", panels, note + groups_left_out(self.outcome, [*measures]), shares_legend=False)
+
+    def _learning_panel(self, group: Group, measure: Measure, overlays: Sequence[Overlay]) -> Spec:
+        rates = {name: rate for name, rate in self._rates[group].items() if rate.setting in self._curves}
+        twin, rows, ends, in_view = training_twin(measure.name, self.outcome.measures), [], [], []
+        for name, rate in rates.items():
+            curve = self._curves[rate.setting]
+            columns = {"x": curve.epochs, "y": curve.mean(measure.name)} | ({"twin": curve.mean(twin)} if twin else {})
+            columns["low"], columns["high"] = curve.band(measure.name)
+            kept = [each[vega.thinned(len(curve.epochs), CURVE_POINTS)].tolist() for each in columns.values()]
+            own: list[Spec] = [
+                dict(zip(columns, map(vega.number, each), strict=True), line=name) for each in zip(*kept, strict=True)
+            ]
+            rows += own
+            last = f"{measure.title} after epoch {curve.epochs[-1]:,}: {measure.text(columns['y'][-1], group.cap)}"
+            ends.append(own[-1] | {"tip": f"lr={name}\n{last}", "opens": f"setting={rate.setting}"})
+            if not rate.share_diverged or measure.name.endswith("error"):  # or it would flatten the other curves
+                in_view += [value for each in kept[1:] for value in each]
+        labels = {name: name + " (diverges)" * (rate.share_diverged > 0.5) for name, rate in rates.items()}
+        for row in (*rows, *ends):
+            row["line"] = labels[row["line"]]
+        colour, clipped = vega.category("line", [*labels.values()], title="lr"), {"clip": True}
+        low, dashed = vega.amount("low"), vega.amount("twin")
+        layers = [
+            layer(rows, "area", clipped | {"opacity": 0.15}, color=colour, y=low, y2={"field": "high"}),
+            layer(
+                rows * bool(twin), "line", clipped | {"strokeDash": [4, 3], "strokeWidth": 1}, color=colour, y=dashed
+            ),
+            layer(rows, "line", clipped, color=colour),
+            layer(ends, "circle", clipped | {"size": 50, "opacity": 1}, color=colour),
+            vega.overlaid(overlays),
+        ]
+        y = measure.axis(in_view or [row["y"] for row in rows])
+        return vega.panel(group.label, layers, epoch_axis(max((row["x"] for row in ends), default=1)), y)
+
+    def converged_by_epoch(self) -> Chart:
+        tallies, panels = curves.converged_by_epoch(self.outcome, self._settings), []
+        for group, rates in self._rates.items():
+            rows = []
+            for name, rate in rates.items():
+                epochs, counts = tallies[rate.setting]
+                kept = vega.thinned(len(epochs))
+                shares = [0, *counts[kept] / rate.runs, rate.share_converged]
+                rows += vega.points([0.9, *epochs[kept], group.cap], shares, line=name)
+            steps = layer(
+                rows, "line", {"interpolate": "step-after"}, color=vega.category("line", [*rates], title="lr")
+            )
+            x = vega.axis("x", "epoch", [1, max(2, group.cap)], log=True)
+            panels.append(vega.panel(group.label, [steps], x, CONVERGED.axis([])))
+        note = groups_left_out(self.outcome, [*self._rates]).strip()
+        return Chart("Share of runs converged, by epoch", panels, note, shares_legend=False)
+
+
+def run_curves(history: pd.DataFrame) -> Chart:
+    """One run's own."""
+    kept, panels = history.iloc[vega.thinned(len(history))], []
+    for name in kept.columns.drop("epoch"):
+        measure = Measure.mean_of(name)
+        rows = vega.points(kept["epoch"], kept[name])
+        for row, value in zip(rows, kept[name], strict=True):
+            text = f"{value:,}" if isinstance(value, int) else measure.text(value, 0)
+            row["tip"] = f"epoch {row['x']:,.0f}\n{measure.title}: {text}"
+        line = layer(
+            rows, "line", {"color": vega.BLUE, "point": {"size": 30 if len(rows) < 40 else 6, "color": vega.BLUE}}
+        )
+        y = measure.axis(np.asarray(kept[name], float))
+        panels.append(vega.panel("", [line], epoch_axis(int(kept["epoch"].max())), y) | {"height": 170})
+    return Chart("This run, epoch by epoch", panels)

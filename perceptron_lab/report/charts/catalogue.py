@@ -1,0 +1,143 @@
+"""The charts by name, and which of them suit a sweep."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from perceptron_lab.analysis import theory
+from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.errors import InputError, suggest
+from perceptron_lab.report.charts import classroom, maps, planes, vega
+from perceptron_lab.report.charts.against import Against
+from perceptron_lab.report.charts.arranging import Row, arrange
+from perceptron_lab.report.charts.by_epoch import ByEpoch
+from perceptron_lab.report.charts.measures import BEST_RATE, CONVERGED, EPOCHS
+from perceptron_lab.report.charts.vega import Chart, Overlay
+
+OPENING_CHARTS = 2
+PLAIN_PANELS = 6  # of more groups, one key goes into colour
+
+
+class Charts:
+    """Those of one sweep. What several of them need is worked out once."""
+
+    def __init__(self, outcome: Outcome):
+        self.outcome, self.by_epoch = outcome, ByEpoch(outcome)
+        self._arranged: dict[tuple[str, str | None], Against] = {}
+        self._drawn: dict[str, Chart] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Those that suit the sweep, with the answer first."""
+        names = [name for name, entry in CHARTS.items() if self.outcome.groups and entry.suits(self)]
+        is_about_fit = not (self.is_race and self.outcome.settings["share_converged"].any())
+        return sorted(names, key=lambda name: not (is_about_fit and name in ("fit_against_data", "fit_against_rate")))
+
+    @property
+    def opening(self) -> list[str]:
+        return self.names[:OPENING_CHARTS]
+
+    def named(self, name: str) -> Chart:
+        if name not in self.names:
+            raise InputError(f"This sweep has no chart called {name}. {suggest(name, self.names)}")
+        if name not in self._drawn:
+            self._drawn[name] = CHARTS[name].draw(self)
+        return self._drawn[name]
+
+    def against(self, x: str, colour: str | None) -> Against:
+        if (x, colour) not in self._arranged:
+            self._arranged[x, colour] = Against(self.outcome, arrange(self.outcome, x, colour))
+        return self._arranged[x, colour]
+
+    def by_rate(self) -> Against:
+        return self.against("lr", self._colour_beside("lr") if len(self.outcome.groups) > PLAIN_PANELS else None)
+
+    def by_number(self) -> Against:
+        return self.against(self.number, self._colour_beside(self.number))
+
+    def _colour_beside(self, x: str) -> str | None:
+        """The key with the most values that colours can tell apart. A panel keeps to one measure of fit."""
+        outcome = self.outcome
+        sizes = {key: len(outcome.plan.spec.axes[key]) for key in outcome.varying_keys if key != x}
+        mixed = ("dataset", "rule") if len({group.fit.measure for group in outcome.groups}) > 1 else ()
+        fitting = [key for key, size in sizes.items() if size <= len(vega.COLOURS) and key not in mixed]
+        return max(fitting, key=sizes.__getitem__, default=None)
+
+    @cached_property
+    def number(self) -> str:
+        """The main swept number beside the rate, if one has three values or more."""
+        keys = (key for key in self.outcome.numeric_keys if key != "lr" and len(self.outcome.plan.spec.axes[key]) > 2)
+        return next(keys, "")
+
+    @property
+    def has_rates(self) -> bool:
+        return self.outcome.rate_count > 1
+
+    @property
+    def stops(self) -> bool:
+        return any(group.stop != "never" for group in self.outcome.groups)
+
+    @property
+    def is_race(self) -> bool:
+        return any(group.criterion.measure == "epochs" for group in self.outcome.groups)
+
+    @property
+    def fit_matters(self) -> bool:
+        return any(g.criterion == g.fit or not g.rates["share_converged"].any() for g in self.outcome.groups)
+
+    @property
+    def is_about_the_data(self) -> bool:
+        """As in a study of the error against the number of samples."""
+        return self.number.startswith("dataset.") and not self.is_race
+
+    def cover(self, rows: list[Row]) -> Sequence[Overlay]:
+        if self.number not in ("dataset.samples", "dataset.features") or any(
+            r["dataset"] != "random_labels" for r in rows
+        ):
+            return ()
+        configs = [self.outcome.cell_of(row["setting"]).config for row in rows]
+        sizes = {(c[self.number], c["dataset.samples"], c["dataset.features"] + c["fit_bias"]) for c in configs}
+        x, shares = zip(*((x, theory.cover_share(*size)) for x, *size in sorted(sizes)), strict=True)
+        return [Overlay("separable (Cover's theorem)", x, shares)] if len(set(x)) == len(x) else ()
+
+
+class Entry(NamedTuple):
+    suits: Callable[[Charts], object]
+    draw: Callable[[Charts], Chart]
+
+
+def _has(kind: str) -> Callable[[Charts], object]:
+    return lambda c: any(str(group.number) in c.outcome.evidence.get(kind, {}) for group in c.outcome.groups)
+
+
+def _is_by_scale(c: Charts) -> bool:
+    return c.has_rates and "init.scale" in c.outcome.numeric_keys
+
+
+# In the order of the page.
+CHARTS = {
+    "fit_against_data": Entry(lambda c: c.is_about_the_data, lambda c: c.by_number().chart(None)),
+    "rate_by_scale": Entry(_is_by_scale, lambda c: maps.outcome_map(c.outcome, "lr", "init.scale")),
+    "epochs_against_rate": Entry(lambda c: c.has_rates and c.stops, lambda c: c.by_rate().chart(EPOCHS)),
+    "fit_against_rate": Entry(lambda c: c.has_rates and c.fit_matters, lambda c: c.by_rate().chart(None)),
+    "fit_against_numbers": Entry(
+        lambda c: c.number and not c.is_race and not c.is_about_the_data, lambda c: c.by_number().chart(None)
+    ),
+    "converged_against_numbers": Entry(
+        lambda c: c.number and c.outcome.leaders["share_converged"].nunique() > 1,
+        lambda c: c.by_number().chart(CONVERGED, c.cover),
+    ),
+    "epochs_against_numbers": Entry(lambda c: c.number and c.is_race, lambda c: c.by_number().chart(EPOCHS)),
+    "best_rate_against_numbers": Entry(lambda c: c.number and c.has_rates, lambda c: c.by_number().chart(BEST_RATE)),
+    "decision_boundaries": Entry(_has("planes"), lambda c: planes.decision_boundaries(c.outcome)),
+    "fitted_lines": Entry(_has("fits"), lambda c: classroom.fitted_lines(c.outcome)),
+    "confusion_matrices": Entry(_has("confusion"), lambda c: classroom.confusion_matrices(c.outcome)),
+    "learning_curves": Entry(
+        lambda c: c.outcome.plan.spec.value("history_seeds"), lambda c: c.by_epoch.learning_curves()
+    ),
+    "converged_by_epoch": Entry(
+        lambda c: c.outcome.settings["runs"].max() > 1 and c.outcome.settings["share_converged"].any(),
+        lambda c: c.by_epoch.converged_by_epoch(),
+    ),
+    "loss_functions": Entry(lambda c: True, lambda c: classroom.loss_functions()),
+}

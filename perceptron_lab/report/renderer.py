@@ -1,0 +1,87 @@
+"""Charts as PNG and PDF, and the script that draws them in a browser.
+
+vl-convert needs most of a second to start and holds the GIL, so it has a process of its own, which can start early.
+"""
+
+import atexit
+import functools
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from perceptron_lab.report.charts import vega
+from perceptron_lab.sweeps.files import write_whole
+
+
+class _Worker:
+    def __init__(self) -> None:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("render_worker.py"))]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        self._turn = threading.Lock()
+        atexit.register(self._process.kill)
+
+    def ask(self, job: str, *arguments: Any) -> Any:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests
+        assert answers
+        with self._turn:
+            try:
+                pickle.dump((job, arguments), requests)
+                requests.flush()
+                answer = pickle.load(answers)
+            except BaseException as error:  # after Ctrl-C too, or the next request would get this one's answer
+                self._process.kill()
+                _worker_of.cache_clear()
+                if isinstance(error, OSError | EOFError):
+                    raise ChildProcessError("The process that draws charts, with vl-convert, has stopped.") from None
+                raise
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+@functools.cache
+def _worker_of(process: int) -> _Worker:
+    """A forked child must not share its parent's."""
+    return _Worker()
+
+
+def render(chart: vega.Chart, kinds: Sequence[str] = ("png", "pdf"), scale: float = 1.5) -> list[bytes]:
+    return _worker_of(os.getpid()).ask("files", chart.spec(), kinds, scale)
+
+
+def start_early() -> None:
+    worker, axis = _worker_of(os.getpid()), {"field": "x", "type": "quantitative"}
+
+    def warm_up() -> None:
+        with suppress(ChildProcessError):  # it is reported when a real chart is asked for
+            worker.ask("files", {"data": {"values": [{"x": 1}]}, "mark": "point", "encoding": {"x": axis}}, ["png"], 1)
+            script_bundle()
+
+    threading.Thread(target=warm_up, daemon=True).start()
+
+
+@functools.cache
+def script_bundle() -> str:
+    """Vega, Vega-Lite and Vega-Embed. It takes seconds to build, so it is kept in the user's cache folder."""
+    cache = Path(os.environ.get("PERCEPTRON_LAB_CACHE") or platformdirs.user_cache_dir("perceptron_lab"))
+    path, ending = cache / f"vega-{metadata.version('vl-convert-python')}.js", "\n// whole\n"
+    with suppress(OSError, ValueError):
+        if (kept := path.read_text(encoding="utf-8")).endswith(ending):
+            return kept
+    bundle = _worker_of(os.getpid()).ask("bundle") + ending
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+        write_whole(path, bundle)
+    return bundle

@@ -1,0 +1,1 @@
+"""The Perceptrons tab of TensorBoard."""
