@@ -39,12 +39,15 @@ def chromium():
 def tensorboard(logdir, *flags):
     """Gives its address."""
     command = [sys.executable, "-m", "tensorboard.main", f"--logdir={logdir}", "--host=127.0.0.1", "--port=0", *flags]
-    with tempfile.TemporaryDirectory() as scratch, (log := Path(scratch, "log")).open("w") as file:
-        with subprocess.Popen(command, stderr=file) as server:
-            try:
-                yield until(lambda: re.search(r"http://127\S+/", log.read_text()))[0]
-            finally:
-                server.terminate()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        (log := Path(scratch, "log")).open("w") as file,
+        subprocess.Popen(command, stderr=file) as server,
+    ):
+        try:
+            yield until(lambda: re.search(r"http://127\S+/", log.read_text()))[0]
+        finally:
+            server.terminate()
 
 
 def until(condition):

@@ -176,7 +176,7 @@ def test_help_and_errors_need_no_heavy_import(line):
     script = f"import sys; from perceptron_lab.cli.main import run; run({line.split()}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert "hydra" in loaded
-    assert not {"torch", "llvmlite", "pandas", "matplotlib", "scipy"} & set(loaded)
+    assert not {"torch", "llvmlite", "pandas", "altair", "scipy"} & set(loaded)
 
 
 def test_results_are_never_overwritten(lab):

@@ -182,11 +182,11 @@ def test_bad_input_is_named(action, message):
 
 def test_importing_and_training_change_no_global_setting():
     script = """
-import logging, os, signal, warnings, numpy, torch, matplotlib
+import logging, os, signal, warnings, numpy, torch
 def settings():
     return (torch.get_num_threads(), torch.get_default_dtype(), torch.is_grad_enabled(), numpy.geterr(),
             torch.random.get_rng_state().tolist(), numpy.random.get_state()[2], logging.root.handlers[:],
-            logging.root.level, os.getcwd(), signal.getsignal(signal.SIGTERM), matplotlib.rcParams["font.size"])
+            logging.root.level, os.getcwd(), signal.getsignal(signal.SIGTERM))
 before = settings()
 import perceptron_lab
 perceptron_lab.PerceptronBatch(1).fit([[0], [1]], [0, 1])

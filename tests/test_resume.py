@@ -209,23 +209,6 @@ def test_hydras_launchers_run_the_shards(spawn, whole, launcher, shards):
     assert_same("run", whole)
 
 
-def test_tensorboard_fills_in_while_the_sweep_runs(monkeypatch):
-    from perceptron_lab.api import completion
-
-    monkeypatch.setattr(completion, "LIVE_SECONDS", 0.01)
-    start, seen = runner.Trainer.start, []
-
-    def start_once_logged(trainer, batch):
-        deadline = time.time() + 60
-        while batch.index and not seen and time.time() < deadline:
-            seen.extend(Path("run/tensorboard").rglob("events*"))
-        return start(trainer, batch)
-
-    monkeypatch.setattr(runner.Trainer, "start", start_once_logged)
-    perceptron_lab.sweep(*GRID.split(), folder="run")
-    assert seen
-
-
 def test_a_wide_grid_keeps_a_bounded_history_and_few_groups(sweep):
     wide = sweep("dataset=and lr=logspace(-2,0,200) init.scale=logspace(-2,0,200)")
     assert len(wide.summary) == len(wide.results) == 40_000

@@ -35,7 +35,7 @@ def test_the_trace_is_the_hand_worked_table(lab):
 
     lab("trace dataset=and init=zeros order=fixed lr=0.5 hydra.run.dir=and")
     step = pd.read_csv("and/trace.csv").iloc[5].to_dict()
-    assert step == {"epoch": 2, "sample": 1, "x1": 0, "x2": 1, "t": -1, "score": 1, "output": 1} | {
+    assert step == {"epoch": 2, "sample": 1, "x1": 0, "x2": 1, "t": -1, "score": 1, "output": 1, "loss": 1} | {
         "change_w1": 0, "change_w2": -1, "change_b": -1, "w1": 1, "w2": 0, "b": -1,
     }  # fmt: skip
     with Image.open("and/boundary.gif") as animation:

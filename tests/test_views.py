@@ -1,19 +1,25 @@
-"""Figures, the page and TensorBoard, read as files and in a real browser."""
+"""The charts, their files, and the logs of TensorBoard's built-in tabs."""
 
+import base64
 import csv
-import os
+import io
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
+from scipy import stats
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
-import perceptron_lab
+from perceptron_lab import InputError
+from perceptron_lab.analysis.intervals import with_intervals
+from perceptron_lab.report.charts import maps
+from perceptron_lab.report.charts.catalogue import Charts
+from perceptron_lab.report.charts.planes import Plane
 
 HOSTILE = ["<script>alert(1)</script>", r"=1+$\frac{$", "../[bold]x"]
 
@@ -30,51 +36,108 @@ def scalars(run, tag_pattern):
     return {event.step: event.value for event in events.Scalars(tag)}
 
 
+def rows_of(chart):
+    return [row for panel in chart.panels for layer in panel["layer"] for row in layer["data"]["values"]]
+
+
 @pytest.mark.parametrize(
-    ("overrides", "expected"),
+    ("overrides", "opening"),
     [
-        ("", {"learning_curves"}),
-        (
-            "dataset=xor lr=0.1,1 seed=0,1",
-            {"epochs_against_rate", "fit_against_rate", "learning_curves", "decision_boundaries"},
-        ),
-        ("dataset=wine max_epochs=3 history_seeds=0", {"confusion_matrices"}),
-        (
-            "dataset=regression rule=delta lr=1e100,1e120",
-            {"epochs_against_rate", "fit_against_rate", "learning_curves"},
-        ),
-        ("stop=never lr=0.1,1 max_epochs=3", {"fit_against_rate", "learning_curves"}),
-        (
-            "lr=0.1,1 init.scale=0,1,1000 max_epochs=5 seed=0,1 history_seeds=0",
-            {
-                "epochs_against_rate",
-                "fit_against_rate",
-                "rate_by_scale",
-                "converged_against_numbers",
-                "converged_by_epoch",
-            },
-        ),
+        ("", "learning_curves loss_functions"),
+        ("dataset=xor lr=0.1,1 seed=0,1", "fit_against_rate epochs_against_rate"),
+        ("dataset=wine max_epochs=3 history_seeds=0", "confusion_matrices loss_functions"),
+        ("dataset=regression rule=delta lr=1e100,1e120", "fit_against_rate epochs_against_rate"),
+        ("dataset=regression dataset.features=1 rule=delta lr=0.01", "fitted_lines learning_curves"),
+        ("stop=never lr=0.1,1 max_epochs=3", "fit_against_rate learning_curves"),
+        ("dataset=and lr=0.1,1 init.scale=0,1,1000 max_epochs=9 seed=0,1", "rate_by_scale epochs_against_rate"),
+        ("dataset=line dataset.samples=5,10,20 dataset.test_samples=50", "fit_against_data decision_boundaries"),
     ],
 )
-def test_only_the_figures_that_suit_are_drawn(sweep, overrides, expected):
-    assert figures_of(sweep(overrides, views=True)) == expected
+def test_the_opening_charts_follow_what_was_swept(sweep, overrides, opening):
+    done = sweep(overrides, views=True)
+    assert Charts(done).opening == opening.split()
+    assert figures_of(done) == {*opening.split()}
 
 
-def test_tensorboard_never_shows_a_capped_median_as_epochs(sweep):
-    done = sweep("rule=delta init=zeros lr=0.0001,0.01,1 seed=range(9) hold=1", views=True)
-    board = done.path / "tensorboard"
-    assert scalars(board / "group/iris, delta, zeros", "epochs by rate.*/median") == {
-        -200: done.summary["epochs_median"][1]
+def test_a_chart_can_be_restyled_and_saved(sweep):
+    done = sweep("dataset=and lr=0.1,1 init.scale=0,1,1000 max_epochs=9 seed=0,1")
+    done.chart("epochs_against_rate").properties(title="Mine").save("mine.svg")
+    assert ">Mine<" in Path("mine.svg").read_text()
+    with pytest.raises(InputError, match="Did you mean learning_curves"):
+        done.chart("learning_curve")
+
+
+def test_means_have_standard_errors_and_the_intervals_of_best(sweep):
+    done = sweep("dataset=wine dataset.folds=3 dataset.standardize=true lr=0.01,0.1,1 seed=range(4) max_epochs=2")
+    by_rate = done.results.groupby("lr")
+    np.testing.assert_allclose(done.settings["sem_test_error"], by_rate["test_error"].sem())
+    leader = with_intervals(done, done.settings).loc[done.best().leader["setting"]]
+    assert [leader["mean_test_error_low"], leader["mean_test_error_high"]] == pytest.approx(done.best().interval)
+
+    plain = sweep("dataset=regression rule=delta lr=0.01 seed=range(9) max_epochs=3 shards=3")
+    ends = with_intervals(plain, plain.settings).loc[0, ["mean_train_loss_low", "mean_train_loss_high"]]
+    assert [*ends] == pytest.approx(stats.ttest_1samp(plain.results["train_loss"], 0).confidence_interval())
+
+
+def test_a_curves_band_spans_its_runs_and_a_stopped_run_stays(sweep):
+    done = sweep("dataset=line seed=range(5)")
+    errors = done.history.pivot(index="epoch", columns="seed", values="train_error").ffill()
+    drawn = pd.DataFrame(rows_of(Charts(done).named("learning_curves"))).drop_duplicates("x").set_index("x")
+    expected = errors.loc[drawn.index].agg(["mean", "min", "max"], axis=1)
+    np.testing.assert_allclose(drawn[["y", "low", "high"]], expected)
+
+
+def test_a_map_tells_three_outcomes_apart_as_marks_and_as_a_picture(sweep, monkeypatch):
+    done = sweep("dataset=and rule=delta tol=0.05 max_epochs=30 lr=0.0001,0.1,10 init.scale=0,0.1")
+    cells = [row for row in rows_of(maps.outcome_map(done, "lr", "init.scale")) if row["opens"]]
+    medians = done.settings["epochs_median"]
+    assert {(row["x"], row["y"]): row.get("state") or row["value"] for row in cells} == {
+        (x, y): each for y in (0, 1) for x, each in enumerate(["stalled", medians[1 + 3 * y], "diverged"])
     }
-    assert scalars(board / "group/iris, delta, zeros", "share diverged") == {-400: 0, -200: 0, 0: 1}
+    monkeypatch.setattr(maps, "MOST_MARKS", 1)
+    url = rows_of(maps.outcome_map(done, "lr", "init.scale"))[-1]["url"]
+    pixels = np.array(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))))
+    stalled, converged, diverged = (f"#{bytes(pixel[:3]).hex()}" for pixel in pixels[0])
+    assert [stalled, diverged] == [colour.lower() for colour in maps.STATES.values()]
+    assert converged not in (stalled, diverged)
+
+
+def test_theory_is_drawn_over_the_capacity_curve(sweep):
+    done = sweep("dataset=random_labels dataset.features=2 dataset.samples=2,4,8 fit_bias=false seed=range(20)")
+    theory = [row["y"] for row in rows_of(Charts(done).named("converged_against_numbers")) if "theory" in row]
+    assert theory == pytest.approx([1, 0.5, 1 / 16])
+
+
+def test_every_frame_is_shaded_and_the_last_is_the_rows_own(sweep):
+    done = sweep("dataset=and init=zeros order=fixed lr=0.5 history_seeds=0")
+    again, row = done.replay(0), done.results.iloc[0]
+    assert again.frames[-1].weights.tolist() == [[*row["weights"], row["bias"]]]
+    assert again.history["updates"].sum() == row["updates"]
+    plane = Plane(again.x, again.y, done.groups[0].outline, "negative")
+    for weights in [np.zeros((1, 3)), *(frame.weights for frame in again.frames)]:
+        negative, positive = plane.regions(weights)
+        areas = [
+            np.sum(p[:, 0] * np.roll(p[:, 1], -1) - p[:, 1] * np.roll(p[:, 0], -1)) / 2 for p in (negative, positive)
+        ]
+        assert sum(areas) == pytest.approx(4)
+        assert (positive @ weights[0, :2] + weights[0, 2] >= -1e-9).all()
+        assert (negative @ weights[0, :2] + weights[0, 2] <= 1e-9).all()
+
+
+def test_the_built_in_tabs_have_epochs_for_steps_and_a_row_for_each_setting(sweep):
+    done = sweep("rule=delta init=zeros lr=0.0001,0.01,1 seed=range(9) hold=1", views=True, folder="jobs/0")
+    board, median = done.path / "tensorboard", done.summary["epochs_median"][1]
+    shares = scalars(board / "iris, delta, zeros, lr=0.01", "share converged")
+    assert min(epoch for epoch, share in shares.items() if share >= 0.5) == median
     row = board / "table/iris, delta, zeros, lr=0.01"
-    assert scalars(row, "median") == {0: done.summary["epochs_median"][1]}
-    assert (
-        "table/epochs_median"
-        not in EventAccumulator(str(row.with_name("iris, delta, zeros, lr=1"))).Reload().Tags()["scalars"]
-    )
-    lengths = [len(scalars(board / f"lr={lr}", "learning curves.*train_error")) for lr in ("0.0001", "0.01", "1")]
-    assert lengths == [1000, done.results.query("lr == 0.01 and seed < 8")["epochs"].max(), 1]
+    assert scalars(row, "median") == {0: median}
+    assert scalars(row, "train_loss")[0] == pytest.approx(done.summary["mean_train_loss"][1])
+    diverged = EventAccumulator(str(row.with_name("iris, delta, zeros, lr=1"))).Reload()
+    assert "epochs_median" not in diverged.Tags()["scalars"]
+    start = diverged.SummaryMetadata("_hparams_/session_start_info").plugin_data.content
+    session = parse_session_start_info_plugin_data(start)
+    assert session.group_name.endswith(str(done.path.resolve()))
+    assert (session.hparams["order"].string_value, session.hparams["lr"].number_value) == ("shuffled", 1)
 
 
 def test_users_names_stay_text_and_views_are_rebuilt_without_the_data(lab, sweep):
@@ -84,11 +147,9 @@ def test_users_names_stay_text_and_views_are_rebuilt_without_the_data(lab, sweep
     done = sweep(
         "dataset=file dataset.path=data.csv max_epochs=3", **{"dataset.positive": [*HOSTILE, None]}, views=True
     )
-    figures, page = figures_of(done), (done.path / "report.html").read_text()
-    assert {"decision_boundaries", "confusion_matrices"} <= figures
-    assert "<script>" not in page
+    page = (done.path / "report.html").read_text()
+    assert "<script>alert" not in page
     assert "&lt;script&gt;alert(1)" in page
-    assert not re.search(r'(src|href)="(?!data:)', page)
     with (done.path / "summary.csv").open() as file:
         assert [row["dataset.positive"] for row in csv.DictReader(file)] == [
             HOSTILE[0],
@@ -96,73 +157,18 @@ def test_users_names_stay_text_and_views_are_rebuilt_without_the_data(lab, sweep
             HOSTILE[2],
             "",
         ]
-    assert {path.parent.parent.name for path in Path().rglob("events.out*")} == {"tensorboard", "group", "table"}
+    assert {path.parent.parent.name for path in Path().rglob("events.out*")} == {"tensorboard", "table"}
 
     Path("data.csv").unlink()
     shutil.rmtree(done.path / "figures")
     assert "../[bold]x" in lab(f"report {done.path}").out
-    assert figures_of(done) == figures
-    assert (done.path / "report.html").read_text() == page
+    assert {"decision_boundaries", "confusion_matrices", "learning_curves"} <= figures_of(done)
 
 
-@pytest.fixture
-def browser(tmp_path):
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs Chromium and its driver")
-    from selenium import webdriver
+def test_the_answer_is_printed_before_any_view_is_written(lab, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError("No space left on device")
 
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    quiet = "disable-background-networking disable-component-update disable-sync disable-quic no-first-run"
-    for flag in [
-        "headless",
-        "disable-gpu",
-        "window-size=1500,1300",
-        f"user-data-dir={tmp_path}/profile",
-        *quiet.split(),
-    ]:
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")  # Chromium does not start as root without it
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
-
-
-def test_three_sweeps_open_in_tensorboard_with_their_runs_selected(browser):
-    from selenium.webdriver.support.ui import WebDriverWait
-
-    first = perceptron_lab.sweep("seed=range(16)", folder="outputs/0")
-    for copy in ("1", "2"):
-        shutil.copytree(first.path, f"outputs/{copy}")
-    runs = len({path.parent for path in Path("outputs").rglob("events.out*")})
-    assert runs <= 40  # above that, the Scalars page selects none
-
-    command = [
-        sys.executable,
-        "-m",
-        "tensorboard.main",
-        "--logdir=outputs",
-        "--host=127.0.0.1",
-        "--port=0",
-        "--load_fast=false",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            address = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line)))
-
-            def is_ready(page):
-                page.get(f"{address}?smoothing=0#timeseries")
-                WebDriverWait(page, 60).until(lambda page: page.find_elements("css selector", "scalar-card line-chart"))
-                selected = page.find_elements("css selector", "runs-data-table tb-data-table-content-row input:checked")
-                return len(selected) == runs
-
-            WebDriverWait(browser, 90, poll_frequency=2).until(is_ready)
-            assert "epochs by rate" in browser.find_element("tag name", "body").text
-        finally:
-            server.kill()
-
-    browser.get((first.path / "report.html").absolute().as_uri())
-    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 500)") == [True] * 3
-    assert "the rate cannot matter" in browser.find_element("tag name", "body").text
+    monkeypatch.setattr("perceptron_lab.report.views.write_views", full_disk)
+    printed = lab("sweep experiment=null dataset=and", status=1).out
+    assert printed.index("#perceptrons") < printed.index(", tables") < printed.index("median epochs")

@@ -23,14 +23,17 @@ def title(plan: Plan) -> str:
     """Such as `perceptron, delta on iris`."""
     blocks = plan.spec.blocks
     data = [Path(str(path)).name if path else b["dataset"][0] for b in blocks for path in b.get("dataset.path", [None])]
-    study = f"{plan.spec.experiment}: " if plan.spec.experiment else ""
-    return f"{study}{values_text(plan.spec.axes['rule'])} on {values_text([*dict.fromkeys(data)])}"
+    return f"{values_text(plan.spec.axes['rule'])} on {values_text([*dict.fromkeys(data)])}"
 
 
-def values_text(values: Sequence[Any], most: int = 6) -> str:
-    if length(values) <= most:
+def values_text(values: Sequence[Any]) -> str:
+    if length(values) <= 6:
         return ", ".join(map(shown, values))
     return f"{shown(values[0])}, {shown(values[1])}, ... {shown(values[-1])} ({length(values):,} values)"
+
+
+def brief_text(values: Sequence[Any]) -> str:
+    return values_text(values) if not values[3:] else f"{shown(values[0])}..{shown(values[-1])} ({length(values):,})"
 
 
 def plan_lines(plan: Plan) -> list[tuple[str, str]]:

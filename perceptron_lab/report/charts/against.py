@@ -133,7 +133,7 @@ class Against:
         if not self._is_numeric:
             look = {"axis": {"labelAngle": 0 if len("".join(set(values))) < 36 else -35}, "sort": None}
             return {"field": "x", "type": "nominal", "title": self._x_title, "scale": {"type": "point"}} | look
-        return vega.axis("x", self._x_title, values, log=self.arranged.x == "lr" or max(values) > 30 * min(values))
+        return vega.axis("x", self._x_title, values, log=self.arranged.x == "lr" or max(values) > 20 * min(values))
 
     def _y_axis(self, measure: Measure, points: list[Spec]) -> Spec:
         if measure is not EPOCHS:

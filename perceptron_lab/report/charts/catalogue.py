@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from perceptron_lab.analysis import theory
+from perceptron_lab.analysis.best import Verdict
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.report.charts import classroom, maps, planes, vega
@@ -30,7 +31,7 @@ class Charts:
     def names(self) -> list[str]:
         """Those that suit the sweep, with the answer first."""
         names = [name for name, entry in CHARTS.items() if self.outcome.groups and entry.suits(self)]
-        is_about_fit = not (self.is_race and self.outcome.settings["share_converged"].any())
+        is_about_fit = not (self.is_race and self.converges)
         return sorted(names, key=lambda name: not (is_about_fit and name in ("fit_against_data", "fit_against_rate")))
 
     @property
@@ -78,6 +79,14 @@ class Charts:
         return any(group.stop != "never" for group in self.outcome.groups)
 
     @property
+    def names_a_best_rate(self) -> bool:
+        return self.has_rates and any(best.verdict is Verdict.BEST for best in self.outcome.best_rates.values())
+
+    @property
+    def converges(self) -> bool:
+        return bool(self.outcome.settings["share_converged"].any())
+
+    @property
     def is_race(self) -> bool:
         return any(group.criterion.measure == "epochs" for group in self.outcome.groups)
 
@@ -111,7 +120,7 @@ def _has(kind: str) -> Callable[[Charts], object]:
 
 
 def _is_by_scale(c: Charts) -> bool:
-    return c.has_rates and "init.scale" in c.outcome.numeric_keys
+    return c.has_rates and "init.scale" in c.outcome.numeric_keys and (c.converges or not c.stops)
 
 
 # In the order of the page.
@@ -127,8 +136,12 @@ CHARTS = {
         lambda c: c.number and c.outcome.leaders["share_converged"].nunique() > 1,
         lambda c: c.by_number().chart(CONVERGED, c.cover),
     ),
-    "epochs_against_numbers": Entry(lambda c: c.number and c.is_race, lambda c: c.by_number().chart(EPOCHS)),
-    "best_rate_against_numbers": Entry(lambda c: c.number and c.has_rates, lambda c: c.by_number().chart(BEST_RATE)),
+    "epochs_against_numbers": Entry(
+        lambda c: c.number and c.is_race and c.converges, lambda c: c.by_number().chart(EPOCHS)
+    ),
+    "best_rate_against_numbers": Entry(
+        lambda c: c.number and c.names_a_best_rate, lambda c: c.by_number().chart(BEST_RATE)
+    ),
     "decision_boundaries": Entry(_has("planes"), lambda c: planes.decision_boundaries(c.outcome)),
     "fitted_lines": Entry(_has("fits"), lambda c: classroom.fitted_lines(c.outcome)),
     "confusion_matrices": Entry(_has("confusion"), lambda c: classroom.confusion_matrices(c.outcome)),
@@ -136,7 +149,7 @@ CHARTS = {
         lambda c: c.outcome.plan.spec.value("history_seeds"), lambda c: c.by_epoch.learning_curves()
     ),
     "converged_by_epoch": Entry(
-        lambda c: c.outcome.settings["runs"].max() > 1 and c.outcome.settings["share_converged"].any(),
+        lambda c: c.outcome.settings["runs"].max() > 1 and c.converges,
         lambda c: c.by_epoch.converged_by_epoch(),
     ),
     "loss_functions": Entry(lambda c: True, lambda c: classroom.loss_functions()),

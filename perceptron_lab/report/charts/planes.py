@@ -67,14 +67,18 @@ class Plane:
 
     def _shading(self, weights: Sequence[np.ndarray]) -> Spec | None:
         rows = [
-            {"x": x, "y": y, "class": name, "corner": corner, "frame": frame}
+            {"x": x, "y": y, "region": place, "corner": corner, "frame": frame}
             for frame, own in enumerate(weights, 1)
-            for name, polygon in zip(self._names, self.regions(own), strict=False)
+            for place, polygon in enumerate(self.regions(own))
             for corner, (x, y) in enumerate(polygon.tolist())
         ]
         look = {"interpolate": "linear-closed", "fillOpacity": 0.2, "stroke": vega.GREY, "strokeWidth": 1}
         return layer(
-            rows, "line", look, fill=vega.category("class", self._names) | {"legend": None}, order={"field": "corner"}
+            rows,
+            "line",
+            look,
+            fill=vega.category("region", range(len(self._names))) | {"legend": None},
+            order={"field": "corner"},
         )
 
     def _panel(self, title: str, under: Spec | None, over: Sequence[Spec | None]) -> Spec:
@@ -124,7 +128,7 @@ class Plane:
             rows,
             "line",
             {"color": vega.INK, "strokeWidth": 1.3},
-            strokeDash=dashes | {"legend": {"symbolStrokeColor": vega.INK}},
+            strokeDash=dashes | vega.DASH_LEGEND,
         )
         return self._panel(f"{title}; shaded for lr={shaded}", self._shading([by_rate[shaded]]), [lines])
 

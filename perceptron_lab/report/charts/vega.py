@@ -19,6 +19,7 @@ COLOURS = BLUE, ORANGE, GREEN, PURPLE, SKY, RED, OLIVE, GREY = (
 INK = "currentColor"  # the page's text colour, and black in a file
 SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-left", "triangle-right")
 CROSS = "M-1,-1L1,1M-1,1L1,-1"
+DASH_LEGEND = {"legend": {"symbolStrokeColor": INK, "symbolSize": 600}}
 MOST_PANELS = 12
 MOST_POINTS = 200  # of a line
 
@@ -84,21 +85,22 @@ def layer(rows: list[Spec], kind: str, look: Spec | None = None, **encoding: Spe
 
 
 def axis(name: str, title: str, values: Any, log: bool = False, percent: bool = False, whole: bool = False) -> Spec:
-    """A scale that holds all the values. It is logarithmic only if they allow it."""
+    """A scale that holds all the values. It is logarithmic only if they allow it and, for y, if they differ enough."""
     known = np.asarray(values, float)
     known = known[np.isfinite(known)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
-    look: Spec = {"format": "~%" if percent else ",~g", "labelOverlap": "greedy", "labelSeparation": 6}
-    if log and low > 0:
+    digits = "abs(datum.value) >= 1e6 || (datum.value && abs(datum.value) < 1e-4) ? '~e' : ',~r'"
+    labels = "format(datum.value, '~%')" if percent else f"format(datum.value, {digits})"
+    look: Spec = {"labelExpr": labels, "labelOverlap": "greedy", "labelSeparation": 6}
+    if log and low > 0 and (name == "x" or high > 3 * low):
         room = 1.15 * 10 ** (0.02 * (math.log10(high) - math.log10(low)))
         scale: Spec = {"type": "log", "domain": [low / room, high * room], "nice": False}
         look["values"] = log_ticks(*scale["domain"])
-        look["labelExpr"] = "format(datum.value, datum.value < 1e-4 || datum.value >= 1e6 ? '~e' : ',~g')"
     else:
-        low = 0 if percent else low
+        low, high = (0, high or 0.01) if percent else (low, high)
         room = 0.04 * (high - low) or 0.04 * abs(high) or 0.01
         scale = {"domain": [low - room, high + room], "nice": False, "zero": False}
-        look |= {"tickCount": 6} | ({"tickMinStep": 1} if whole else {})
+        look["tickCount"] = min(6, high - low) if whole else 6
     return {"field": name, "type": "quantitative", "title": printable(title), "scale": scale, "axis": look}
 
 
@@ -115,7 +117,7 @@ def amount(name: str) -> Spec:
     return {"field": name, "type": "quantitative"}
 
 
-def category(name: str, labels: Sequence[str], looks: Sequence[Any] = COLOURS, title: str | None = None) -> Spec:
+def category(name: str, labels: Sequence[Any], looks: Sequence[Any] = COLOURS, title: str | None = None) -> Spec:
     """A channel that gives each label one of the looks."""
     scale = {"domain": list(labels), "range": [looks[place % len(looks)] for place in range(len(labels))]}
     return {"field": name, "type": "nominal", "scale": scale, "title": title}
@@ -133,8 +135,7 @@ def points(x: Iterable[Any], y: Iterable[Any], **shared: Any) -> list[Spec]:
 def overlaid(overlays: Sequence[Overlay]) -> Spec | None:
     rows = [row for each in overlays for row in points(each.x, each.y, theory=each.label)]
     dashes = category("theory", [*dict.fromkeys(each.label for each in overlays)], ([6, 3], [2, 2], [8, 3, 2, 3]))
-    legend = {"legend": {"symbolStrokeColor": INK}}
-    return layer(rows, "line", {"color": INK, "strokeWidth": 1.2, "clip": True}, strokeDash=dashes | legend)
+    return layer(rows, "line", {"color": INK, "strokeWidth": 1.2, "clip": True}, strokeDash=dashes | DASH_LEGEND)
 
 
 def thinned(count: int, most: int = MOST_POINTS) -> np.ndarray:

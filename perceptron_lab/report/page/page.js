@@ -1,8 +1,9 @@
 // Places the views that Python makes: from the server in TensorBoard, or from those built into report.html.
 
 const POLL_MS = 2000;
-const PANEL_PX = 400;
+const PANEL_PX = 370;
 const AXIS_PX = 88; // beside each panel
+const EMBEDDING = { mode: "vega-lite", renderer: "svg", actions: false };
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -50,11 +51,11 @@ async function draw(figure) {
   spec.columns = Math.ceil(spec.concat.length / rows);
   const width = Math.min(680, room / spec.columns - AXIS_PX);
   Object.assign(spec.config.view, { continuousWidth: width, discreteWidth: width });
-  spec.config.view.continuousHeight = Math.max(200, Math.min(0.55 * width, rows > 1 ? 260 : 380));
+  spec.config.view.continuousHeight = Math.max(230, Math.min(0.55 * width, rows > 1 ? 260 : 380));
   const isShared = spec.resolve.scale.color === "shared";
   spec.config.legend.columns = Math.max(1, Math.floor(isShared ? room / 190 : width / 105));
   chart.drawn?.finalize();
-  chart.drawn = await window.vegaEmbed(chart, { ...spec, background: null }, { actions: false, renderer: "svg" });
+  chart.drawn = await window.vegaEmbed(chart, { ...spec, background: null }, EMBEDDING);
   chart.drawn.view.addEventListener("click", (_, item) => item?.datum?.opens && open(figure, item.datum.opens));
 }
 

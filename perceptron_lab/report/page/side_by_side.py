@@ -25,7 +25,7 @@ def differences(sweeps: Sequence[SweepViews]) -> list[dict[str, str]]:
     keys, rows = pairing.differing_keys([each.outcome.plan.spec for each in sweeps]), []
     for letter, each in lettered(sweeps).items():
         values = pairing.values_of(each.outcome.plan.spec)
-        own = {key: overview.values_text(values.get(key, []), most=3) for key in keys}
+        own = {key: overview.brief_text(values.get(key, [])) for key in keys}
         rows.append({"sweep": letter, **own, "folder": str(each.folder)})
     return rows
 

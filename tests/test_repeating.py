@@ -1,0 +1,75 @@
+"""`sweep --from`, and sweeps side by side."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import perceptron_lab
+from perceptron_lab import rules
+from perceptron_lab.analysis import pairing
+from perceptron_lab.training.run import Run
+
+FOLDS = "dataset=iris dataset.classes=all dataset.folds=3 max_epochs=4 history_seeds=2"
+
+
+@pytest.fixture(autouse=True)
+def no_views(monkeypatch):
+    monkeypatch.setattr("perceptron_lab.report.views.write_views", lambda *arguments: None)
+
+
+@pytest.mark.parametrize(
+    ("shared", "before", "changes", "taken"),
+    [
+        ("dataset=line init.scale=0.1,2", "lr=0.1,1 seed=range(3)", "lr=0.01,1,0.1 seed=range(5)", "12 of 30"),
+        (f"{FOLDS} lr=0.1,1", "rule=hinge seed=0,1,2", "rule=perceptron,hinge seed=2,0,1", "12 of 36"),
+        ("dataset=regression rule=delta fit_bias=false seed=0,1", "lr=0.01,1e9", "lr=0.01,1e9", "4 of 4"),
+        ("dataset=line lr=0.1 save_weights=false init.scale=3", "init=normal", "init=uniform,normal", "1 of 2"),
+        ("dataset=iris max_epochs=2", "dataset.folds=2", "dataset.test_fraction=0.5", "0 of 1"),
+    ],
+)
+def test_an_extended_sweep_equals_one_run_afresh(lab, sweep, monkeypatch, shared, before, changes, taken, caplog):
+    sweep(f"{shared} {before}", folder="old")
+    afresh, trained, results = sweep(f"{shared} {changes}"), [], Run.results
+    monkeypatch.setattr(Run, "results", lambda run: trained.append(len((own := results(run))["status"])) or own)
+    lab(f"sweep --from old {changes} hydra.run.dir=new")
+    assert f"{taken} rows are taken from old" in caplog.text
+    known, total = map(int, taken.split(" of "))
+    assert sum(trained) == total - known + bool(known)  # one is trained again, as a check
+    for table in ("results", "history", "settings"):
+        pd.testing.assert_frame_equal(getattr(perceptron_lab.load("new"), table), getattr(afresh, table))
+
+
+def test_rows_of_other_arithmetic_are_not_mixed_in(lab, sweep, monkeypatch, caplog):
+    sweep("dataset=line lr=0.1,1", folder="old")
+    monkeypatch.setattr(rules, "perceptron", lambda xp, target, output: (target - output) / 2)
+    lab("sweep --from old hydra.run.dir=new")
+    assert "No rows are taken" in caplog.text
+    pd.testing.assert_frame_equal(perceptron_lab.load("new").results, sweep("dataset=line lr=0.1,1").results)
+
+
+def test_what_cannot_be_repeated_gets_one_error(lab, sweep):
+    sweep(data=([[0.0], [1.0]], [0, 1]), folder="arrays")
+    for words, error in {
+        "nowhere": "not a sweep's folder",
+        "arrays": "came from Python",
+        "arrays experiment=gates": "takes the place of an experiment",
+        "arrays --multirun": "keys alone",
+        "arrays dataset=and rate=1": "Did you mean lr?",
+    }.items():
+        assert error in lab(f"sweep --from {words}", status=2).err
+
+
+def test_paired_differences_use_the_shared_seeds(lab, sweep):
+    first = sweep("dataset=line seed=range(12)", folder="a")
+    second = sweep("dataset=line seed=range(4,20) order=fixed", folder="b")
+    gaps = np.log(second.results["epochs"][:8].to_numpy() / first.results["epochs"][4:].to_numpy())
+    low, high = np.exp(stats.ttest_1samp(gaps, 0).confidence_interval())
+    expected = f"{np.exp(gaps.mean()):.3g} times the epochs ({low:.3g} to {high:.3g})"
+    assert re.search(rf"{re.escape(expected)} +8\b", lab("report a b").out)
+    assert expected in next(Path("outputs").glob("*comparison/report.html")).read_text()
+    assert pairing.pairs(first, sweep("dataset=line seed=99"))[0].difference == "no shared seed"
+    assert pairing.pairs(first, sweep("dataset=line stop=never max_epochs=2"))[0].difference == "judged differently"
