@@ -23,9 +23,17 @@ STUDY += ["seed=range(9)", "max_epochs=100"]
 
 
 @pytest.fixture(scope="module")
-def browser():
+def shared_browser():
     with chromium() as opened:
         yield opened
+
+
+@pytest.fixture
+def browser(shared_browser):
+    """With no page, and nothing in its log."""
+    shared_browser.get("about:blank")
+    shared_browser.get_log("browser")
+    return shared_browser
 
 
 def find(browser, selector):

@@ -27,6 +27,7 @@ from perceptron_lab.sweeps.store import open_table, read_evidence
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
 CURVE_SEEDS = 32
+MOST_RUNS = 10**6
 
 Item = TypeVar("Item")
 
@@ -238,28 +239,33 @@ class Tables:
         raise InputError(f"There is no row {row}: the results have rows 0 to {self.finished_runs - 1:,}.")
 
     def runs_with(self, setting: int, columns: list[str]) -> pd.DataFrame:
-        """All finished runs of a setting, with their seeds and any folds, by their rows in the results."""
-        rows, first = [], 0
+        """Up to `MOST_RUNS` of a setting's runs, with their seeds and any folds, by their rows in the results."""
+        rows, first, found = [], 0, 0
         for batch in self.finished_batches():
             place, width = setting - batch.slab.first_setting, len(batch.slab.settings)
-            if 0 <= place < width:
+            if 0 <= place < width and found < MOST_RUNS:
                 rows.append(np.arange(first + (place - batch.rows.start) % width, first + len(batch.rows), width))
+                found += len(rows[-1])
             first += len(batch.rows)
         keys = ["seed", *[FOLD] * (self.plan.outline(self.cell_of(setting)).folds > 1)]
-        return self.result_rows(own := np.concatenate(rows), [*dict.fromkeys([*keys, *columns])]).set_index(own)
+        return self.result_rows(own := np.concatenate(rows)[:MOST_RUNS], [*dict.fromkeys([*keys, *columns])]).set_index(
+            own
+        )
 
     def result_rows(self, rows: np.ndarray, columns: list[str] | None = None) -> pd.DataFrame:
         """Only the stretches of the file that hold them are read."""
-        order = np.argsort(rows, kind="stable")
         with open_table(self._table("results.parquet")) as file:
-            sizes = [file.metadata.row_group(index).num_rows for index in range(file.num_row_groups)]
-            starts = np.cumsum([0, *sizes])
+            starts = np.cumsum([0, *(file.metadata.row_group(index).num_rows for index in range(file.num_row_groups))])
+            stretches = (np.searchsorted(starts, rows, side="right") - 1).astype(np.min_scalar_type(len(starts)))
+            order = np.argsort(stretches, kind="stable")  # in linear time, as the type is small
             parts = [
-                file.read_row_group(index, columns).take(own - starts[index]).to_pandas()
-                for index, own in enumerate(np.split(rows[order], np.searchsorted(rows[order], starts[1:-1])))
+                file.read_row_group(index, columns).take(own - starts[index])
+                for index, own in enumerate(np.split(rows[order], np.cumsum(np.bincount(stretches))))
                 if len(own)
             ]
-        return pd.concat(parts, ignore_index=True).take(np.argsort(order))
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return pa.concat_tables(parts).take(places).to_pandas()
 
     def label(self, row: pd.Series | Mapping[str, Any], keys: Sequence[str]) -> str:
         """Such as `perceptron, normal, init.scale=0.1`. An option's name needs no key to be understood."""

@@ -155,11 +155,12 @@ def _log_by_epoch(logs: Logs, outcome: Outcome, rows: Mapping[str, pd.Series]) -
             steps = np.unique(np.linspace(0, min(row["max_epochs"], epochs[-1] + 10), MOST_POINTS).round())
             shares = np.r_[0, counts][np.searchsorted(epochs, steps, side="right")] / row["runs"]
             logs.series(run, "convergence/share converged by each epoch", steps, shares)
+        if len(epochs) > 1:
             histogram = _histogram(epochs, np.diff(counts, prepend=0))
-            logs.add(run, 0, tag="convergence/epochs of the converged runs only", histo=histogram)
-        for measure in outcome.measures if (curve := histories.get(row["setting"])) else ():
-            assert curve
-            logs.series(run, f"mean of the first seeds/{measure_name(measure)}", curve.epochs, curve.mean(measure))
+            logs.add(run, 0, tag="spread/epochs of converged runs", histo=histogram)
+        if curve := histories.get(row["setting"]):
+            for measure in outcome.measures:
+                logs.series(run, f"mean of the first seeds/{measure_name(measure)}", curve.epochs, curve.mean(measure))
 
 
 def _histogram(values: np.ndarray, counts: np.ndarray) -> HistogramProto:

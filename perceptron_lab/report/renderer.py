@@ -3,7 +3,6 @@
 vl-convert needs most of a second to start and holds the GIL, so it has a process of its own, which can start early.
 """
 
-import atexit
 import functools
 import os
 import pickle
@@ -26,10 +25,9 @@ class _Worker:
     def __init__(self) -> None:
         command = [sys.executable, "-P", str(Path(__file__).with_name("render_worker.py"))]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=Path(__file__).parent
         )
         self._turn = threading.Lock()
-        atexit.register(self._process.kill)
 
     def ask(self, job: str, *arguments: Any) -> Any:
         requests, answers = self._process.stdin, self._process.stdout

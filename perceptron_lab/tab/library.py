@@ -40,6 +40,7 @@ class Library:
             with self._turn:
                 # Only a sweep's opening view reads it anew, so that the views under it agree with it.
                 sweeps = [self._open(name, is_fresh=len(address) == 1) for name in names]
+                sweeps.sort(key=lambda each: each.outcome.manifest.created)  # the oldest is the baseline
                 return side_by_side(sweeps) if sweeps[1:] else sweeps[0].view(address)
         except InputError as error:
             return markup.html("notice", text=str(error))

@@ -191,7 +191,7 @@ class Against:
         for place, (rate, (text, colour)) in enumerate(sorted(limits.items())):
             at, foot = [{"x": rate, "text": text}], {"value": "height"}
             yield layer(at, "rule", {"color": colour, "strokeDash": [3, 3]}, y={"value": 0}, y2=foot)
-            look = {"color": colour, "angle": 270, "align": "left", "dx": 4, "dy": 9 if place else -8}
+            look = {"angle": 270, "align": "left", "dx": 4, "dy": 9 if place else -8}
             yield layer(at, "text", look, y=foot, text={"field": "text"})
 
     def _note(self, measures: list[Measure], drawn: list[list[Spec]]) -> str:

@@ -62,37 +62,35 @@ class ByEpoch:
         return Chart("Learning curves", panels, note + groups_left_out(self.outcome, [*measures]), shares_legend=False)
 
     def _learning_panel(self, group: Group, measure: Measure, overlays: Sequence[Overlay]) -> Spec:
-        rates = {name: rate for name, rate in self._rates[group].items() if rate.setting in self._curves}
-        twin, rows, ends, in_view = training_twin(measure.name, self.outcome.measures), [], [], []
-        for name, rate in rates.items():
-            curve = self._curves[rate.setting]
-            columns = {"x": curve.epochs, "y": curve.mean(measure.name)} | ({"twin": curve.mean(twin)} if twin else {})
-            columns["low"], columns["high"] = curve.band(measure.name)
-            kept = [each[vega.thinned(len(curve.epochs), CURVE_POINTS)].tolist() for each in columns.values()]
-            own: list[Spec] = [
-                dict(zip(columns, map(vega.number, each), strict=True), line=name) for each in zip(*kept, strict=True)
-            ]
-            rows += own
-            last = f"{measure.title} after epoch {curve.epochs[-1]:,}: {measure.text(columns['y'][-1], group.cap)}"
-            ends.append(own[-1] | {"tip": f"lr={name}\n{last}", "opens": f"setting={rate.setting}"})
-            if not rate.share_diverged or measure.name.endswith("error"):  # or it would flatten the other curves
-                in_view += [value for each in kept[1:] for value in each]
-        labels = {name: name + " (diverges)" * (rate.share_diverged > 0.5) for name, rate in rates.items()}
-        for row in (*rows, *ends):
-            row["line"] = labels[row["line"]]
-        colour, clipped = vega.category("line", [*labels.values()], title="lr"), {"clip": True}
-        low, dashed = vega.amount("low"), vega.amount("twin")
+        steady: list[Spec] = []
+        soaring: list[Spec] = []  # they leave the chart, or they would flatten the others
+        ends = []
+        for name, rate in self._rates[group].items():
+            if curve := self._curves.get(rate.setting):
+                rows = self._curve_rows(curve, measure.name, name + " (diverges)" * (rate.share_diverged > 0.5))
+                (soaring if rate.share_diverged and not measure.name.endswith("error") else steady).extend(rows)
+                last = measure.text(curve.mean(measure.name)[-1], group.cap)
+                tip = f"lr={name}\n{measure.title} after epoch {curve.epochs[-1]:,}: {last}"
+                ends.append(rows[-1] | {"tip": tip, "opens": f"setting={rate.setting}"})
+        colour, dashed = vega.category("line", [end["line"] for end in ends], title="lr"), {"strokeDash": [4, 3]}
         layers = [
-            layer(rows, "area", clipped | {"opacity": 0.15}, color=colour, y=low, y2={"field": "high"}),
-            layer(
-                rows * bool(twin), "line", clipped | {"strokeDash": [4, 3], "strokeWidth": 1}, color=colour, y=dashed
-            ),
-            layer(rows, "line", clipped, color=colour),
-            layer(ends, "circle", clipped | {"size": 50, "opacity": 1}, color=colour),
+            layer(steady, "area", {"opacity": 0.15}, color=colour, y=vega.amount("low"), y2={"field": "high"}),
+            layer([row for row in steady if "twin" in row], "line", dashed, color=colour, y=vega.amount("twin")),
+            layer(steady, "line", color=colour),
+            layer(soaring, "line", {"clip": True}, color=colour),
+            layer(ends, "circle", {"size": 50, "opacity": 1, "clip": bool(soaring)}, color=colour),
             vega.overlaid(overlays),
         ]
-        y = measure.axis(in_view or [row["y"] for row in rows])
-        return vega.panel(group.label, layers, epoch_axis(max((row["x"] for row in ends), default=1)), y)
+        y = measure.axis([row.get(name) for row in steady or soaring for name in ("y", "low", "high", "twin")])
+        return vega.panel(group.label, layers, epoch_axis(max((end["x"] for end in ends), default=1)), y)
+
+    def _curve_rows(self, curve: curves.Curve, measure: str, line: str) -> list[Spec]:
+        columns = {"x": curve.epochs, "y": curve.mean(measure)}
+        columns["low"], columns["high"] = curve.band(measure)
+        if twin := training_twin(measure, self.outcome.measures):
+            columns["twin"] = curve.mean(twin)
+        kept = np.column_stack([*columns.values()])[vega.thinned(len(curve.epochs), CURVE_POINTS)]
+        return [dict(zip(columns, map(vega.number, row), strict=True), line=line) for row in kept.tolist()]
 
     def converged_by_epoch(self) -> Chart:
         tallies, panels = curves.converged_by_epoch(self.outcome, self._settings), []

@@ -16,7 +16,7 @@ from perceptron_lab.report.charts.arranging import label, numbered
 from perceptron_lab.report.charts.measures import EPOCHS, Measure
 from perceptron_lab.report.charts.vega import Chart, Spec, layer
 
-SHADES = ("#fde725", "#5ec962", "#21918c", "#3b528b", "#440154")  # viridis, from the least to the most
+SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"]  # viridis, from the least to the most
 STATES = {"stalled": "#b4b4b4", "diverged": vega.RED}
 MOST_MAPS = 6
 MOST_MARKS = 2500  # a larger map is one picture

@@ -32,10 +32,11 @@ def together(sweeps: Mapping[str, Outcome]) -> Chart:
             layer([row for row in rows if row["is_best"]], "point", {"size": 170, "opacity": 1}, color=colour),
         ]
         x = vega.axis("x", "learning rate", [row["x"] for row in rows], log=True)
-        y = measure.axis([row[end] for row in rows for end in ("y", "low", "high")])
+        whole_range = [1, max(group.cap for _, group in members)] * (measure is EPOCHS)
+        y = measure.axis([row[end] for row in rows for end in ("y", "low", "high")] + whole_range)
         panels.append(vega.panel(members[0][1].label, layers, x, y))
     note = "Bands span 95% intervals, and a ring marks a best rate."
-    note += " There is no point where the measure is unknown, as when runs diverged."
+    note += " A median beyond max_epochs has no point, nor has a mean over runs that diverged."
     return Chart("By learning rate", panels, note + vega.left_out(len(panels), len(by_panel), "panels"))
 
 

@@ -97,7 +97,7 @@ def axis(name: str, title: str, values: Any, log: bool = False, percent: bool = 
         scale: Spec = {"type": "log", "domain": [low / room, high * room], "nice": False}
         look["values"] = log_ticks(*scale["domain"])
     else:
-        low, high = (0, high or 0.01) if percent else (low, high)
+        low, high = (0, high or 0.01) if percent or low == high == 0 else (low, high)
         room = 0.04 * (high - low) or 0.04 * abs(high) or 0.01
         scale = {"domain": [low - room, high + room], "nice": False, "zero": False}
         look["tickCount"] = min(6, high - low) if whole else 6

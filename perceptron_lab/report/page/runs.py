@@ -58,10 +58,11 @@ class Runs:
             (int(runs.index[p]), run) for p, run in zip(places, runs.iloc[places].to_dict("records"), strict=True)
         ]
         note = vega.left_out(len(listed), len(runs), "runs, evenly spread from the first to the last")
+        note += f" Only its first {len(runs):,} runs are looked at." * (len(runs) < row["runs"])
         return html(
             "setting",
             title=f"{group.label}, lr={group.rate_text(row['lr'])}",
-            facts={"runs": f"{len(runs):,}"} | {name: text for name, (text, _) in cells.items() if text},
+            facts={"runs": f"{row['runs']:,}"} | {name: text for name, (text, _) in cells.items() if text},
             featured=self.featured(group, runs),
             chart=_spread_chart(group, listed, [(place + 1) / len(runs) for place in places]),
             rows=[(f"row={number}", f"row {number}", self._cells(run)) for number, run in listed],

@@ -80,7 +80,6 @@ class SweepViews:
     def _opening(self) -> str:
         outcome = self.outcome
         measures = {name: each.title for name, each in self._measures.items()} | self._curves
-        first = next((name for name in ("train_loss", "train_error") if name in measures), None)
         words: dict[str, Any] = {
             "caveats": overview.caveats(outcome),
             "winners": [*map(str, outcome.winners), *overview.headlines(outcome)],
@@ -97,7 +96,8 @@ class SweepViews:
             place=str(self.folder),
             manifest=outcome.manifest,
             charts=self.charts.names,
-            measures=({first: measures[first]} if first else {}) | measures,  # the opening charts seldom show it
+            measures=measures,
+            explored="share_converged" if self.charts.converges else "train_loss",  # which the main chart is not
             keys={key: key for key in self._keys},
             numbers={key: key for key in outcome.numeric_keys},
             **words,
