@@ -119,7 +119,7 @@ def test_every_frame_is_shaded_and_the_last_is_the_rows_own(sweep):
         areas = [
             np.sum(p[:, 0] * np.roll(p[:, 1], -1) - p[:, 1] * np.roll(p[:, 0], -1)) / 2 for p in (negative, positive)
         ]
-        assert sum(areas) == pytest.approx(4)
+        assert sum(areas) == pytest.approx(2.5**2)
         assert (positive @ weights[0, :2] + weights[0, 2] >= -1e-9).all()
         assert (negative @ weights[0, :2] + weights[0, 2] <= 1e-9).all()
 

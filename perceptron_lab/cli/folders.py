@@ -64,9 +64,12 @@ def report(arguments: Sequence[str]) -> None:
 
 
 def _compare(sweeps: Sequence[SweepViews]) -> None:
-    for rows in filter(None, (side_by_side.differences(sweeps), side_by_side.paired_rows(sweeps))):
-        terminal.print_table(rows, left=2)
-        terminal.say()
+    for row in side_by_side.differences(sweeps):
+        terminal.say(f"{row['sweep']}: {row['folder']}", "bold")
+        terminal.say(f"   {'; '.join(side_by_side.telling_keys(row))}".rstrip(), wrap=True)
+    if pairs := side_by_side.paired_rows(sweeps):
+        terminal.print_table(pairs, left=2)
+        terminal.say(side_by_side.ON_PAIRS, "dim", wrap=True)
     page = standalone(sweeps)
     write_whole(path := dated_folder("comparison") / "report.html", page)
     terminal.say(f"Report: {path}")

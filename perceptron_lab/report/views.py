@@ -11,13 +11,17 @@ from perceptron_lab.sweeps.store import VIEWS
 
 
 def write_views(sweep: SweepViews, figures: Iterable[str] = ()) -> None:
-    """Of the `figures`, those that suit the sweep become files. If none is named, the opening charts do."""
+    """Of the `figures`, those that suit the sweep become files. If none is named, the opening charts do.
+
+    Those that are already there are drawn again, since they may be of a sweep that was then unfinished.
+    """
     from perceptron_lab.report.board import write_board  # TensorBoard's writer is slow to import
 
     folder, charts = sweep.folder, sweep.charts
     refuse_links(folder / name for name in VIEWS)
     (folder / "figures").mkdir(exist_ok=True)
     names = [name for name in figures if name in charts.names] or charts.opening
+    names += [name for name in charts.names if name not in names and (folder / "figures" / f"{name}.png").exists()]
     with ThreadPoolExecutor(1) as waiter:  # the renderer's process draws while this one makes the page
         drawn = {name: waiter.submit(render, charts.named(name)) for name in names}
         write_whole(folder / "report.html", standalone([sweep]))

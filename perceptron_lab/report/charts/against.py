@@ -184,7 +184,8 @@ class Against:
             if first := next((row["lr"] for row in rows if row["share_diverged"] > 0.5), None):
                 limits[first] = f"diverges at {group.rate_text(first)}", vega.RED
             if is_alone and (limit := findings.stability_limit(group)) and rows[0]["lr"] < limit.low < rows[-1]["lr"]:
-                limits.setdefault(limit.low, (f"theory: stable below {limit.low:.3g}", vega.GREY))
+                source = "first draws" if group.outline.per_seed else "theory"
+                limits.setdefault(limit.low, (f"{source}: stable below {limit.low:.4g}", vega.GREY))
         yield layer(stars, "point", {"size": 150, "color": vega.INK, "opacity": 1, "fill": None})
         texts = {star["x"]: star for star in sorted(stars, key=lambda star: -(star["y"] or 0))}
         yield layer([*texts.values()], "text", {"dy": 18, "fontWeight": "bold"}, text={"field": "text"})

@@ -64,7 +64,7 @@ class ByEpoch:
     def _learning_panel(self, group: Group, measure: Measure, overlays: Sequence[Overlay]) -> Spec:
         steady: list[Spec] = []
         soaring: list[Spec] = []  # they leave the chart, or they would flatten the others
-        ends = []
+        ends: list[Spec] = []
         for name, rate in self._rates[group].items():
             if curve := self._curves.get(rate.setting):
                 rows = self._curve_rows(curve, measure.name, name + " (diverges)" * (rate.share_diverged > 0.5))

@@ -19,7 +19,8 @@ def loss_functions() -> Chart:
     given = {"score": score, "target": 1.0, "margin": 1.0, "output": rules.tie_negative(np, score)}
     losses = {name.removesuffix("_loss"): each for name, each in vars(rules).items() if name.endswith("_loss")}
     rows = [row for name, loss in losses.items() for row in vega.points(score, apply(loss, np, given), loss=name)]
-    lines = layer(rows, "line", {"clip": True}, color=vega.category("loss", [*losses]))
+    dashes = vega.category("loss", [*losses], ([1, 0], [1, 0], [1, 0], [6, 6]))  # hinge lies on two of the others
+    lines = layer(rows, "line", {"clip": True}, color=vega.category("loss", [*losses]), strokeDash=dashes)
     axes = vega.axis("x", "score z", score), vega.axis("y", "loss", [0, 4])
     return Chart("The loss functions", [vega.panel("", [lines], *axes)], "For a target of +1, and a margin of 1.")
 

@@ -40,7 +40,7 @@ class Plane:
     @cached_property
     def _box(self) -> np.ndarray:
         low, high = self.x.min(axis=0), self.x.max(axis=0)
-        room = np.where(high > low, high - low, 1) * (0.08 if len(self.x) > 20 else 0.5)
+        room = np.where(high > low, high - low, 1) * (0.08 if len(self.x) > 20 else 0.75)
         (left, bottom), (right, top) = low - room, high + room
         return np.array([[left, bottom], [right, bottom], [right, top], [left, top]])
 

@@ -13,6 +13,11 @@ from perceptron_lab.report.charts.together import together
 from perceptron_lab.report.page.markup import html
 from perceptron_lab.report.page.sweep import SweepViews
 
+ON_PAIRS = (
+    "Each group is at its own leading rate, on the seeds and folds that both have. Brackets hold 95% intervals. The "
+    "ratio of epochs is a geometric mean, in which a run that did not converge counts as twice max_epochs."
+)
+
 
 def lettered(sweeps: Sequence[SweepViews]) -> dict[str, SweepViews]:
     if len(sweeps) > len(vega.COLOURS):
@@ -28,6 +33,11 @@ def differences(sweeps: Sequence[SweepViews]) -> list[dict[str, str]]:
         own = {key: overview.brief_text(values.get(key, [])) for key in keys}
         rows.append({"sweep": letter, **own, "folder": str(each.folder)})
     return rows
+
+
+def telling_keys(row: dict[str, str], but: Sequence[str] = ()) -> list[str]:
+    """Of a row of the `differences`."""
+    return [f"{key}={text}" for key, text in row.items() if text and key not in ("sweep", "folder", *but)]
 
 
 def paired_rows(sweeps: Sequence[SweepViews]) -> list[dict[str, str]]:
@@ -54,10 +64,8 @@ def paired_rows(sweeps: Sequence[SweepViews]) -> list[dict[str, str]]:
 def side_by_side(sweeps: Sequence[SweepViews]) -> str:
     rows, outcomes = differences(sweeps), {}
     for row, each in zip(rows, sweeps, strict=True):
-        told_by = [
-            f"{key}={text}" for key, text in row.items() if text and key not in ("sweep", "folder", "lr", "seed")
-        ]
+        told_by = telling_keys(row, but=("lr", "seed"))
         outcomes[f"{row['sweep']}: {'; '.join(told_by[:2]) or each.folder.name}"] = each.outcome
     caveats = [f"{name[0]}: {note}" for name, outcome in outcomes.items() for note in overview.caveats(outcome)]
     charts = [together(outcomes)] if any(outcome.groups for outcome in outcomes.values()) else []
-    return html("side_by_side", sweeps=rows, charts=charts, pairs=paired_rows(sweeps), caveats=caveats)
+    return html("side_by_side", sweeps=rows, charts=charts, pairs=paired_rows(sweeps), note=ON_PAIRS, caveats=caveats)
