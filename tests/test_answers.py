@@ -132,7 +132,8 @@ def test_paired_ties_keep_an_equal_setting_and_drop_a_worse_one():
         kept.append(ties(values, values.mean(axis=1).argmin(), Sampling()))
     assert np.mean(kept, axis=0)[0] >= 0.95
     assert np.mean(kept, axis=0)[4] < 0.01  # unpaired, the noise that they share would hide it
-    assert mean_interval(np.array([1.0, 2, 3]), 2, Sampling()) == pytest.approx((0, 4.4841), abs=1e-4)
+    ends = mean_interval(np.array([2.0]), np.array([3**-0.5]), np.array([3]), Sampling())
+    assert ends.ravel() == pytest.approx((-0.4841, 4.4841), abs=1e-4)
 
 
 def test_held_out_winners_are_compared_like_with_like(sweep):

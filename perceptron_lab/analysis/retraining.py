@@ -17,8 +17,8 @@ from perceptron_lab.text import counted
 from perceptron_lab.training.replay import Step, replay
 from perceptron_lab.training.run import Columns, Run
 
-EARLY_STEPS = 120  # are replayed one by one, which is slow; after them, a boundary is shown at some epochs' ends
-LATER_FRAMES = 12
+EARLY_STEPS = 200  # are replayed one by one, which is slow
+LATER_FRAMES = 10
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,15 @@ def start_rows(
     return Run(problem, replace(recipe, max_epochs=epochs or recipe.max_epochs), replace(rows, **own))
 
 
-def replayed(trainer: Trainer, batch: Batch) -> Replayed:
-    """A batch of one row."""
+def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
+    """A batch of one row. Its boundary is given at each update of the early steps, and then after some epochs."""
     outline, only = batch.slab.outline, np.array([0])
     run = start_rows(trainer, batch, only, watches_all=True).finish()
     results, history = run.results(), pd.DataFrame(run.history()).drop(columns="row")
     if outline.features != 2 or not outline.classes:
         return Replayed(results, history, np.empty((0, 2)), np.empty(0), [])
     last = int(results["epochs"][0])
-    steps = list(itertools.islice(replay(trainer.start(batch), 0, last), EARLY_STEPS)) if outline.heads == 1 else []
+    steps = list(itertools.islice(replay(trainer.start(batch), 0, last), early_steps)) if outline.heads == 1 else []
     frames = update_frames(steps)
     for epoch in np.unique(np.geomspace(steps[-1].epoch if steps else 1, last, LATER_FRAMES).round().astype(int)):
         ended = results if epoch == last else start_rows(trainer, batch, only, epochs=int(epoch)).finish().results()
@@ -90,7 +90,7 @@ def update_frames(steps: Sequence[Step]) -> list[Frame]:
 def as_run_results(rows: pd.DataFrame, batch: Batch) -> Columns:
     """Rows of results.parquet from this batch's cell, as `Run.results` gave them."""
     outline, own = batch.slab.outline, rows.loc[:, "status":].dropna(axis=1, how="all")
-    results = {name: own[name].to_numpy() for name in own if name not in ("weights", "bias", "biases")}
+    results = {name: own[name].to_numpy(copy=True) for name in own if name not in ("weights", "bias", "biases")}
     results["status"] = pd.Index(STATUS_NAMES).get_indexer(own["status"])
     if "weights" in own:
         names = ["weights", *["biases" if outline.heads > 1 else "bias"] * batch.slab.cell.config["fit_bias"]]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from perceptron_lab.analysis.best import Best
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.retraining import Replayed, as_run_results, replayed
+from perceptron_lab.analysis.retraining import EARLY_STEPS, Replayed, as_run_results, replayed
 from perceptron_lab.analysis.summary import write_summary
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
@@ -74,9 +74,9 @@ class Sweep(Outcome):
     def finished_batches(self) -> Iterable[Batch]:
         return self.plan.batches() if self._batches is None else self._batches
 
-    def replay(self, row: int) -> Replayed:
+    def replay(self, row: int, early_steps: int = EARLY_STEPS) -> Replayed:
         """Train a row of `results` again on the CPU, for its learning curve and its boundary."""
-        return replayed(Trainer(self.plan, self._materials, threads=1), self.locate(row))
+        return replayed(Trainer(self.plan, self._materials, threads=1), self.locate(row), early_steps)
 
     def chart(self, name: str) -> "altair.TopLevelMixin":
         """One of the page's charts, such as `epochs_against_rate`, as an Altair chart to restyle and save."""

@@ -117,7 +117,7 @@ class Plane:
         """One rate's regions, and with two classes, the lines of the others."""
         rows = []
         for name, weights in by_rate.items():
-            for polygon in self.regions(weights)[1:] if len(by_rate) > 1 else ():
+            for polygon in self.regions(weights)[1:] if len(by_rate) > 1 and weights.any() else ():
                 scaled = weights[0] / abs(weights).max()
                 on_line = abs(polygon @ scaled[:2] + scaled[2]) <= 1e-9 * (
                     abs(polygon) @ abs(scaled[:2]) + abs(scaled[2])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from perceptron_lab.analysis.intervals import with_intervals
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.retraining import Replayed
+from perceptron_lab.analysis.retraining import EARLY_STEPS, Replayed
 from perceptron_lab.analysis.tables import Group, spread_over
 from perceptron_lab.analysis.wording import measure_name, measure_text
 from perceptron_lab.errors import InputError
@@ -29,7 +29,7 @@ LISTED_RUNS = 60
 class Runs:
     outcome: Outcome
     folder: Path
-    replay: Callable[[int], Replayed]
+    replay: Callable[[int, int], Replayed]  # from a row, and its steps to take one by one
 
     def ordered(self, setting: int) -> tuple[Group, pd.DataFrame]:
         """A setting's runs, from the first to the last by what it is judged on. Those that failed come last."""
@@ -77,13 +77,13 @@ class Runs:
         known = (name for name in self.outcome.measures if pd.notna(run[name]))
         return cells | {measure_name(name): numeric(measure_text(name, run[name], 0), run[name]) for name in known}
 
-    def run(self, row: int, replays: bool = True) -> str:
+    def run(self, row: int, replays: bool = True, early_steps: int = EARLY_STEPS) -> str:
         outcome, batch, charts, notices = self.outcome, self.outcome.locate(row), [], []
         (run,) = outcome.result_rows(np.array([row])).to_dict("records")
         try:
             if not replays:
                 raise InputError("It is too long for this file; the Perceptrons tab of TensorBoard replays any run.")
-            again = self.replay(row)
+            again = self.replay(row, early_steps)
         except InputError as error:
             notices.append(f"This run is not replayed here. {error}")
         else:

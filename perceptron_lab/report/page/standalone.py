@@ -19,6 +19,7 @@ from perceptron_lab.report.renderer import script_bundle
 CHOICE_BYTES = 4 * 10**6  # of the views that the forms choose, before compression
 FEATURED_GROUPS = 4
 REPLAY_WORK = 5e7  # multiply-adds for one run
+EARLY_STEPS = 12  # fewer than in the tab, as every sweep waits for them
 MISSING = "This view is not built into the file. The Perceptrons tab of TensorBoard has it."
 
 
@@ -68,4 +69,4 @@ def _featured_runs(sweep: SweepViews) -> Iterator[tuple[Address, str]]:
         group, runs = sweep.runs.ordered(setting)
         work = group.outline.heads * (group.outline.samples + group.outline.test_samples) * (group.outline.features + 1)
         for row in set(sweep.runs.featured(group, runs).values()):
-            yield {"row": str(row)}, sweep.runs.run(row, replays=runs["epochs"][row] * work <= REPLAY_WORK)
+            yield {"row": str(row)}, sweep.runs.run(row, runs["epochs"][row] * work <= REPLAY_WORK, EARLY_STEPS)

@@ -25,7 +25,7 @@ CURVE = "curve."  # before a measure's name
 
 
 class SweepViews:
-    def __init__(self, name: str, outcome: Outcome, folder: Path, replay: Callable[[int], Replayed]):
+    def __init__(self, name: str, outcome: Outcome, folder: Path, replay: Callable[[int, int], Replayed]):
         self.name, self.outcome, self.folder = name, outcome, folder
         self.charts, self.runs = Charts(outcome), Runs(outcome, folder, replay)
 
