@@ -9,6 +9,7 @@ from sklearn.datasets import load_iris
 
 import perceptron_lab
 from perceptron_lab import InputError, catalog
+from perceptron_lab.analysis.curves import curves
 from perceptron_lab.api import planning
 from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets import open_dataset
@@ -127,7 +128,7 @@ def test_folds_are_rows_that_the_summary_pools(sweep):
 
 
 def test_data_with_and_without_folds_has_curves(sweep):
-    assert list(sweep("dataset.folds=null,3").curves([0, 1])) == [0, 1]
+    assert list(curves(sweep("dataset.folds=null,3"), [0, 1])) == [0, 1]
 
 
 def test_very_wide_data_is_the_same_alone():

@@ -79,6 +79,10 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
         places = {tick.text: tick.rect["x"] + tick.rect["width"] / 2 for tick in ticks[4::-1]}
         assert places["1"] - places["0.1"] == pytest.approx(places["0.1"] - places["0.01"], abs=1.5)
 
+        find(browser, ".answer .mark-symbol.role-mark path").click()
+        wait_for(browser, "dialog h2", f"zeros, lr={summary['lr'][np.isfinite(summary['epochs_median'])].iloc[0]:.3g}")
+        browser.switch_to.active_element.send_keys(Keys.ESCAPE)
+
         # From here on, with the keyboard alone.
         find(browser, "select[name=measure]").send_keys("best rate")
         wait_for(browser, "#explore .notice", "other keys than lr")

@@ -12,11 +12,13 @@ import pandas as pd
 import pytest
 from PIL import Image
 from scipy import stats
+from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from perceptron_lab import InputError
 from perceptron_lab.analysis.intervals import with_intervals
+from perceptron_lab.report.board import write_board
 from perceptron_lab.report.charts import maps
 from perceptron_lab.report.charts.catalogue import Charts
 from perceptron_lab.report.charts.planes import Plane
@@ -138,6 +140,15 @@ def test_the_built_in_tabs_have_epochs_for_steps_and_a_row_for_each_setting(swee
     session = parse_session_start_info_plugin_data(start)
     assert session.group_name.endswith(str(done.path.resolve()))
     assert (session.hparams["order"].string_value, session.hparams["lr"].number_value) == ("shuffled", 1)
+
+
+def test_a_running_tensorboard_reads_logs_that_were_replaced(sweep):
+    write_board(sweep("dataset=and"), Path("board"), {})
+    loader = plugin_event_accumulator.EventAccumulator("board/findings").Reload()
+    write_board(sweep("dataset=xor"), Path("board"), {})
+    (findings,) = loader.Reload().Tensors("findings")
+    assert findings.tensor_proto.string_val[0].startswith(b"perceptron on xor")
+    assert not [*Path("board").rglob("and*")]
 
 
 def test_users_names_stay_text_and_views_are_rebuilt_without_the_data(lab, sweep):

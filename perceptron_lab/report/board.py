@@ -24,6 +24,7 @@ from perceptron_lab.analysis.tables import Group, spread_over
 from perceptron_lab.analysis.wording import epochs_text, measure_name, percent, shown
 from perceptron_lab.report import overview
 from perceptron_lab.report.charts.arranging import drawn_rates
+from perceptron_lab.sweeps.files import write_whole
 from perceptron_lab.text import printable
 
 EVERY_SETTING_UP_TO = 12  # of more, only each group's leader is logged
@@ -78,9 +79,12 @@ class Logs:
                 for step, values in sorted(by_step.items()):
                     records.write(Event(wall_time=now, step=step, summary=Summary(value=values)).SerializeToString())
         for path in stale:
-            path.unlink()
-            with suppress(OSError):  # unless the run is still there
-                path.parent.rmdir()
+            if path.parent in {folder / run for run in self._values} and path.stat().st_size:
+                write_whole(path, b"")  # TensorBoard's Python loader never gets past a file that is deleted under it
+            else:
+                path.unlink()
+                with suppress(OSError):  # unless the run is still there
+                    path.parent.rmdir()
 
 
 def write_board(outcome: Outcome, folder: Path, pictures: Mapping[str, bytes]) -> None:

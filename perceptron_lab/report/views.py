@@ -15,8 +15,6 @@ def write_views(sweep: SweepViews, figures: Iterable[str] = ()) -> None:
 
     Those that are already there are drawn again, since they may be of a sweep that was then unfinished.
     """
-    from perceptron_lab.report.board import write_board  # TensorBoard's writer is slow to import
-
     folder, charts = sweep.folder, sweep.charts
     refuse_links(folder / name for name in VIEWS)
     (folder / "figures").mkdir(exist_ok=True)
@@ -25,6 +23,7 @@ def write_views(sweep: SweepViews, figures: Iterable[str] = ()) -> None:
     with ThreadPoolExecutor(1) as waiter:  # the renderer's process draws while this one makes the page
         drawn = {name: waiter.submit(render, charts.named(name)) for name in names}
         write_whole(folder / "report.html", standalone([sweep]))
+        from perceptron_lab.report.board import write_board  # slow to import, so it is done meanwhile too
     for name, files in drawn.items():
         for kind, content in zip(("png", "pdf"), files.result(), strict=True):
             write_whole(folder / "figures" / f"{name}.{kind}", content)

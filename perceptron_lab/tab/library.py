@@ -29,6 +29,12 @@ class Library:
         self._opened: dict[str, tuple[str, SweepViews]] = {}  # with the version that was read
         self._turn = threading.Lock()
 
+    def prepare(self) -> None:
+        """Work out the first view, while the user is on the way to the browser."""
+        for newest in self._list()[:1]:
+            self.view([newest.name], {"sweep": newest.name})
+        script_bundle()
+
     def asset(self, name: str) -> str:
         return script_bundle() if name == "vega.js" else markup.asset(name)
 

@@ -25,7 +25,7 @@ class PerceptronsPlugin(TBPlugin):
 
     def _warm_up(self) -> None:
         if self.is_active():
-            self._library.asset("vega.js")
+            self._library.prepare()
 
     @cached_property
     def _library(self) -> "Library":
