@@ -60,9 +60,11 @@ hydra:
       Usage: python -m perceptron_lab COMMAND
 
         sweep [KEY=VALUES ...]   train a grid of perceptrons; with no keys, a learning-rate study on Iris
+        sweep --from DIR [...]   run a folder's sweep again, with changes
         resume DIR               finish a sweep that was interrupted
         report DIR               rebuild a sweep's figures, page and TensorBoard logs
         predict DIR FILE         write the best setting's predictions for a file's rows
+        report DIR DIR ...       set sweeps side by side
         reproduce [STUDY ...]    check the published results
         trace [KEY=VALUE ...]    show one perceptron's training, step by step
 

@@ -19,7 +19,7 @@ sweep:
 study:
   title: The best rate grows with the batch size B as B / (B + d + 1)
   source: after Ma, Bassily and Belkin
-  figures: [error_against_rate, best_rate]
+  figures: [best_rate_against_numbers, fit_against_rate]
   checks:
     - {what: "best rate at B = 1, 4, 11, 44", column: test_loss, take: best_rate, by: batch_size, relative: 0.04,
        formula: batch_size / (batch_size + dataset.features + 1)}

@@ -17,7 +17,7 @@ sweep:
 study:
   title: Momentum cuts the epochs ninefold, and widens the stable rates by 1 + beta
   source: Polyak's heavy ball on a quadratic
-  figures: [epochs_against_rate]
+  figures: [epochs_against_rate, rate_by_momentum]
   checks:
     - {what: "no momentum, 2 over the eigenvalues' sum: epochs", column: epochs,
        where: {lr: 0.652941, optimizer.beta: 0.0}, reference: 1048, within: 1}

@@ -15,7 +15,7 @@ sweep:
 study:
   title: On fresh samples, LMS settles above the noise by lr d / (2 - lr (d + 2))
   source: the steady state of the mean square, for Gaussian samples
-  figures: [error_against_rate, learning_curves]
+  figures: [fit_against_rate, learning_curves]
   checks:
     - {what: "excess over the noise at lr 0.01, 0.05, 0.1", column: test_loss / dataset.noise ** 2 - 1, take: mean,
        by: lr, where: {lr: [0.01, 0.05, 0.1]}, relative: 0.05,

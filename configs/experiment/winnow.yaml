@@ -24,7 +24,7 @@ sweep:
 study:
   title: Winnow's mistakes grow with the logarithm of the irrelevant bits, and the perceptron's with their number
   source: after Littlestone, in a set-up of our own
-  figures: [updates_against_key]
+  figures: [updates_against_numbers]
   checks:
     - {what: "Winnow: mistakes at n = 64, 256, 1024", column: updates, take: mean, by: dataset.features,
        where: {optimizer: exponentiated}, reference: [37.4, 58.3, 81.7], relative: 0.04}

@@ -2,8 +2,9 @@
 
 theory     by group: see `_theory_of`
 constants  by cell: how well the best constant answer fits, by `Criterion.of_fit`
-planes     by group, for 2-D data: the first seed's points, and its weights at a few rates
-confusion  by group, for several classes: the first seed's counts at the leading rate
+planes     by group, for 2-D data: the first seed's points, and its weights at a few rates or a picture of its classes
+fits       by group, for regression: the first seed's targets, and what its weights at the leading rate predict
+confusion  by group, for classes: the first seed's counts, worst mistakes and largest weights at the leading rate
 
 It is commentary. Each kind is bounded in time and memory, and one that fails is left out.
 """
@@ -17,11 +18,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perceptron_lab.analysis import theory
+from perceptron_lab.analysis import portraits, theory
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.tables import Group, Tables, spread_over
 from perceptron_lab.backends import open_backend
-from perceptron_lab.datasets.record import Outline, Samples, Streams
+from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
 from perceptron_lab.errors import first_line
 from perceptron_lab.learning import optimum
 from perceptron_lab.learning.losses import LOSSES
@@ -33,14 +34,12 @@ from perceptron_lab.sweeps.spec import length
 MOST_DRAWS = 20
 SOLVER_WORK = 3e8  # see `_solver_work`; over all datasets, it is about a second at most
 SECONDS = 2.0  # for each kind, after which no more of it is begun
-MOST_PICTURES = 16
-MOST_POINTS = 400
-MOST_CLASSES = 40
 
 
 def gather(tables: Tables, materials: Materials) -> dict[str, Any]:
     evidence: dict[str, Any] = {}
-    for kind, find in {"constants": _constants, "theory": _theory, "planes": _planes, "confusion": _confusion}.items():
+    for find in (_constants, _theory, portraits.planes, portraits.fits, portraits.confusion):
+        kind = find.__name__.lstrip("_")
         found = evidence[kind] = {}
         try:
             found.update((str(number), each) for number, each in find(tables, materials))
@@ -51,10 +50,10 @@ def gather(tables: Tables, materials: Materials) -> dict[str, Any]:
     return evidence
 
 
-def _draw(materials: Materials, cell: Cell, outline: Outline, seeds: range, fold: int = 0) -> tuple[Samples, Any]:
-    """The training and test samples of the seeds at these places."""
+def _draw(materials: Materials, cell: Cell, outline: Outline, seeds: range, fold: int = 0) -> Draw:
+    """Of the seeds at these places."""
     streams = Streams(open_backend("cpu", 1, threads=1), cell.seeds_at(np.array(seeds)))
-    return materials.dataset(cell, outline).draw(streams, fold)[:2]
+    return materials.dataset(cell, outline).draw(streams, fold)
 
 
 def _heads(y: np.ndarray, outline: Outline) -> Iterator[np.ndarray]:
@@ -68,20 +67,27 @@ def _constants(tables: Tables, materials: Materials) -> Iterator[tuple[int, floa
     for number in dict.fromkeys([*shown, *range(len(tables.plan.cells))]):
         outline = tables.plan.outline(cell := tables.plan.cells[number])
         fit, loss = Criterion.of_fit(cell, outline), cell.loss_and_stop(outline)[0]
+        if fit.measure == "teacher_error" or "balanced" in fit.measure:
+            yield number, 1 - 1 / len(outline.classes)
+            continue
+        if fit.measure == "train_loss" and cell.weighs_samples:
+            continue
         if (key := (cell.data_key, fit, cell.config["fit_bias"])) not in known and time.monotonic() < deadline:
-            affordable = HOST_BATCH_BYTES // len(tables.plan.outlines) // outline.folds // draw_bytes(outline)
+            affordable = (
+                HOST_BATCH_BYTES // len(tables.plan.outlines) // outline.folds // draw_bytes(outline, dense=False)
+            )
             seeds = range(min(length(cell.seeds), max(1, affordable)))
             folds = (_draw(materials, cell, outline, seeds, fold) for fold in spread_over(range(outline.folds), 100))
             known[key] = np.mean(
-                [_constant_fit(*each, outline, None if fit.is_error else loss, key[2]) for each in folds]
+                [_constant_fit(each, outline, None if fit.is_error else loss, key[2]) for each in folds]
             )
         if key in known:
             yield number, float(known[key])
 
 
-def _constant_fit(train: Samples, test: Samples | None, outline: Outline, loss: str | None, fit_bias: bool) -> float:
+def _constant_fit(draw: Draw, outline: Outline, loss: str | None, fit_bias: bool) -> float:
     """Its loss or, if none is named, its error. Without a bias, the only constant score is 0."""
-    judged = (test or train).y
+    train, judged = draw.train, (draw.validation or draw.test or draw.train).y
     if loss is None:
         commonest = [labels[counts.argmax()] for labels, counts in (np.unique(y, return_counts=True) for y in train.y)]
         return float(np.mean(judged != np.array(commonest)[:, None]))
@@ -94,14 +100,15 @@ def _theory(tables: Tables, materials: Materials) -> Iterator[tuple[int, dict[st
     def data_of(group: Group) -> tuple[str, bool]:
         return group.cell.data_key, group.cell.config["fit_bias"]
 
-    distinct, known = {data_of(group): group for group in tables.groups}, {}
+    groups = [each for each in tables.groups if not (each.cell.config.get("dataset.fresh") or each.outline.is_sparse)]
+    distinct, known = {data_of(group): group for group in groups}, {}
     for key, group in distinct.items():
         cell, outline = group.cell, group.outline
         count = min(MOST_DRAWS if outline.per_seed else 1, int(SOLVER_WORK / len(distinct) / _solver_work(outline)))
         places = itertools.islice(itertools.product(range(min(count, length(cell.seeds))), range(outline.folds)), count)
         draws = (_draw(materials, cell, outline, range(seed, seed + 1), fold)[0] for seed, fold in places)
         known[key] = _theory_of(draws, outline, key[1], time.monotonic() + SECONDS / len(distinct))
-    return ((group.number, known[data_of(group)]) for group in tables.groups)
+    return ((group.number, known[data_of(group)]) for group in groups)
 
 
 def _solver_work(outline: Outline) -> float:
@@ -142,39 +149,3 @@ def _least_margin(design: np.ndarray, targets: np.ndarray, deadline: float) -> f
         if solved < len(targets) and time.monotonic() > deadline:
             raise TimeoutError
     return least
-
-
-def _pictured(tables: Tables) -> list[Group]:
-    return spread_over(tables.groups, MOST_PICTURES) if tables.plan.spec.value("save_weights") else []
-
-
-def _first_weights(tables: Tables, group: Group, settings: Any) -> np.ndarray:
-    """[setting, head, feature + 1] of the first seed and fold; the bias is 0 if there is none."""
-    heads, bias = group.outline.heads, "biases" if group.outline.heads > 1 else "bias"
-    rows = tables.runs_of(np.asarray(settings), 1, ["weights", bias])[:: group.outline.folds]
-    biases = np.stack(rows[bias]) if group.cell.config["fit_bias"] else np.zeros((len(rows), heads))
-    weights = np.stack(rows["weights"]).reshape(len(rows), heads, -1)
-    return np.nan_to_num(np.concatenate([weights, biases.reshape(len(rows), heads, 1)], axis=2))
-
-
-def _planes(tables: Tables, materials: Materials) -> Iterator[tuple[int, dict[str, Any]]]:
-    for group in _pictured(tables):
-        if group.outline.classes and group.outline.features == 2:
-            train = _draw(materials, group.cell, group.outline, range(1))[0]
-            points = spread_over(range(train.y.shape[1]), MOST_POINTS)
-            rates = group.rates.loc[[group.leader["setting"]]] if group.outline.heads > 1 else group.some_rates(5)
-            weights = _first_weights(tables, group, rates["setting"]).tolist()
-            lines = [{"lr": lr, "weights": each} for lr, each in zip(rates["lr"], weights, strict=True)]
-            yield group.number, {"x": train.x[0, points].tolist(), "y": train.y[0, points].tolist(), "lines": lines}
-
-
-def _confusion(tables: Tables, materials: Materials) -> Iterator[tuple[int, dict[str, Any]]]:
-    for group in _pictured(tables):
-        if 2 < (classes := len(group.outline.classes)) <= MOST_CLASSES:
-            train, test = _draw(materials, group.cell, group.outline, range(1))
-            samples, (weights,) = test or train, _first_weights(tables, group, [group.leader["setting"]])
-            with np.errstate(all="ignore"):
-                predicted = (samples.x[0] @ weights[:, :-1].T + weights[:, -1]).argmax(axis=1)
-            counts = np.bincount(samples.y[0].astype(int) * classes + predicted, minlength=classes**2)
-            found = {"lr": group.leader["lr"], "held_out": bool(test), "counts": counts.reshape(classes, -1).tolist()}
-            yield group.number, found

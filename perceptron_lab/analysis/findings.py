@@ -36,7 +36,7 @@ def stability_limit(group: Group) -> StabilityLimit | None:
     config, samples = group.cell.config, group.outline.samples
     if group.cell.built_in_rule != "delta" or config["schedule.name"] != "constant":
         return None
-    batch = samples if config["batch_size"] == "full" else min(samples, config["batch_size"])
+    batch = group.cell.batch_of(group.outline)
     if (
         batch == samples
         and config["order"] != "random"

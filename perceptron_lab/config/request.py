@@ -27,6 +27,7 @@ class Request:
     folder: str | None = None
     extra_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by group: those that have no file
     has_test_data: bool = False  # from Python
+    lookups: Mapping[str, Any] = field(default_factory=dict)  # for `${vars...}`, beside the config's
 
     @classmethod
     def parse(cls, overrides: Sequence[str], **composer: Any) -> "Request":
@@ -95,7 +96,7 @@ class Request:
 
         parsed: dict[str, Sequence[Any]] = {}
         blocks: list[Block] = []
-        leading, following = set[str](), set[str]()
+        leading, following, lookups = set[str](), dict[str, str](), {**self.lookups, **_mapping(config, "vars")}
         for names in itertools.product(*(each.by_name for each in options.values())):
             values = {**dict(zip(keys.GROUPS, names, strict=True)), **base, **plain}
             for group, name in zip(keys.GROUPS, names, strict=True):
@@ -103,9 +104,9 @@ class Request:
             values |= {key: given[key] for key in values if key in given and key not in keys.GROUPS}
             links, plain_axes = {key: value for key, value in values.items() if is_link(value)}, _axes(values, parsed)
             with clear_errors():
-                linked = [*followed(plain_axes, links, _mapping(config, "vars"))] if links else [(plain_axes, [])]
+                linked = [*followed(plain_axes, links, lookups)] if links else [(plain_axes, [])]
             blocks += [{key: block[key] for key in values} for block, _ in linked]
-            leading, following = leading | {*linked[0][1]}, following | links.keys()
+            leading, following = leading | {*linked[0][1]}, following | links
         if {"dataset.load", "dataset.samples"} <= named:
             raise InputError("dataset.load and dataset.samples each set the number of samples. Keep one.")
         if len({len(block["lr"]) for block in blocks}) > 1:
@@ -113,9 +114,7 @@ class Request:
 
         own = [f"{group}={name}" for group, names in self.extra_options.items() for name in names if group != "dataset"]
         choices = config["hydra"]["runtime"]["choices"]
-        spec = Spec(
-            tuple(blocks), choices.get("experiment"), tuple(own), tuple(sorted(leading)), tuple(sorted(following))
-        )
+        spec = Spec(tuple(blocks), choices.get("experiment"), tuple(own), tuple(sorted(leading)), following, lookups)
         pattern = config["hydra"]["run"]["dir"]
         with clear_errors():
             folder = self.folder or composed.hydra.run.dir

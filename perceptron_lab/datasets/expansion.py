@@ -34,6 +34,11 @@ class Expansion:
             whitening = (axes[:, kept] / np.sqrt(sizes[kept])) @ axes[:, kept].T
         return replace(bare, whitening=np.pad(whitening, [(0, 0), (0, width - count)]))
 
+    def scores(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """`self(x) @ weights`, in little time and memory."""
+        by_landmark = self.whitening @ weights
+        return np.concatenate([self._similarities(part) @ by_landmark for part in np.array_split(x, 16) if len(part)])
+
     def __call__(self, x: np.ndarray) -> np.ndarray:
         require_memory("The expanded data", 2 * len(x), len(self.landmarks))
         with threadpool_limits(1):

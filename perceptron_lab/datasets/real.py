@@ -54,6 +54,7 @@ class RealData:
             reading=examples.reading if self.file_hashes else {"task": examples.reading["task"]},
             digest=_digest(examples, _margins),
             is_lopsided=bool(class_sizes.max() >= LOPSIDED * class_sizes.min()),
+            balance=float(len(class_sizes) ** 2 / (class_sizes.sum() / class_sizes).sum()),
             is_sparse=train.is_sparse,
             non_zeros=-(-len(train.x.values) // train.y.shape[1]) if train.is_sparse else 0,
             largest_values=(
@@ -74,6 +75,16 @@ class RealData:
     def encoder(self, seed: int = 0, fold: int = 0) -> Encoder:
         """Encodes new raw data as the training rows of this seed and fold were."""
         return Encoder(self.examples.schema, self._encoded(np.array([seed]), fold)[1])
+
+    def places(self, seeds: np.ndarray, part: str, samples: np.ndarray) -> list[str]:
+        """Where some samples of a seed's first fold stand in the user's table, with how any text of theirs begins."""
+        schema, rows = self.examples.schema, self.rows(seeds, 0).get(part)
+        table, columns = self.examples.origins[part if rows is None else "train"]
+        texts = [table.column(columns[schema.features.index(index)]) for index in schema.vocabulary]
+        return [
+            ", ".join([table.row_name(row), *(str(each.cell(row))[:80] for each in texts if not each.absent()[row])])
+            for row in (samples if rows is None else rows[0, samples])
+        ]
 
     def with_nothing_to_choose(self) -> "RealData":
         """All rows but the test rows are training rows."""

@@ -61,6 +61,7 @@ class Outline:
     digest: str = ""  # of real data's numbers, as they were read
     validation_samples: int = 0
     is_lopsided: bool = False  # whether the plain error would hide a rare class
+    balance: float = 1.0  # what a row is worth to a balanced error, against a row of even classes
     is_sparse: bool = False
     non_zeros: int = 0  # in a row of sparse data, on average
     largest_values: tuple[float, float] = (1.0, 1.0)  # the size of the features and of the targets, roughly

@@ -21,6 +21,7 @@ class Step:
     samples: np.ndarray  # their rows in the training data
     x: np.ndarray
     target: np.ndarray
+    weight: np.ndarray | float  # of each sample
     score: np.ndarray
     output: np.ndarray
     change: np.ndarray
@@ -92,4 +93,5 @@ def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
                 outputs = method.scoring.output(on_arrays(np), {"score": scores, "target": targets})
                 change, weights = (units() - before) * unit, units() * unit + 0.0
             x = samples.x.to_dense() if samples.is_sparse else backend.to_host(samples.x)
-            yield Step(epoch + 1, rows, x[0], targets, scores, outputs, change, weights)
+            weight = 1.0 if samples.weight is None else backend.to_host(samples.weight)[0]
+            yield Step(epoch + 1, rows, x[0], targets, weight, scores, outputs, change, weights)

@@ -9,33 +9,42 @@ from perceptron_lab.analysis import findings
 from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.tables import Group
-from perceptron_lab.analysis.wording import measure_text, percent, shown
+from perceptron_lab.analysis.wording import measure_name, measure_text, percent, shown
 from perceptron_lab.learning import stopping
+from perceptron_lab.sweeps.merge import ALL_MEASURES
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import Block, length
 from perceptron_lab.text import pasteable
 
-MEASURE_NAMES = {
-    "epochs": "median epochs",
-    "train_error": "training error",
-    "train_loss": "training loss",
-    "test_error": "held-out error",
-    "test_loss": "held-out loss",
-}
+MEASURE_NAMES = {"epochs": "median epochs"} | {name: measure_name(name) for name in ALL_MEASURES}
+MOST_HEADLINES = 6
+
+
+def title(plan: Plan) -> str:
+    """Such as `perceptron, delta on iris`."""
+    blocks = plan.spec.blocks
+    data = [Path(str(path)).name if path else b["dataset"][0] for b in blocks for path in b.get("dataset.path", [None])]
+    return f"{values_text(plan.spec.axes['rule'])} on {values_text([*dict.fromkeys(data)])}"
+
+
+def values_text(values: Sequence[Any]) -> str:
+    if length(values) <= 6:
+        return ", ".join(map(shown, values))
+    return f"{shown(values[0])}, {shown(values[1])}, ... {shown(values[-1])} ({length(values):,} values)"
+
+
+def brief_text(values: Sequence[Any]) -> str:
+    return values_text(values) if not values[3:] else f"{shown(values[0])}..{shown(values[-1])} ({length(values):,})"
 
 
 def plan_lines(plan: Plan) -> list[tuple[str, str]]:
     """Every key that shapes the result: the options with their own keys, the axes, and the rest."""
     axes, blocks = plan.spec.axes, plan.spec.blocks
 
-    def listed(values: Sequence[Any]) -> str:
-        if length(values) <= 6:
-            return ", ".join(map(shown, values))
-        return f"{shown(values[0])}, {shown(values[1])}, ... {shown(values[-1])} ({length(values):,} values)"
-
     def fixed(block: Block, group: str) -> str:
         idle = {"name", "loss", "stop"} if group else {*keys.GROUPS, *keys.MACHINE_KEYS}
         idle |= {"reduction", "last_batch"} if list(block["batch_size"]) == [1] else set()
+        idle |= _idle_keys(block)
         own = {key: key.rpartition(".")[2] for key in block if key.rpartition(".")[0] == group and key not in axes}
         values = {name: block[key][0] for key, name in own.items() if name not in idle}
         return ", ".join(f"{name}={shown(value)}" for name, value in values.items() if value is not None)
@@ -45,26 +54,42 @@ def plan_lines(plan: Plan) -> list[tuple[str, str]]:
         return ", ".join(f"{name} ({own})" if own else name for name, own in described.items())
 
     folds = max(outline.folds for outline in plan.outlines.values())
-    lines = [(group, options(group)) for group in keys.GROUPS]
-    lines += [(key, listed(values)) for key, values in axes.items() if key not in keys.GROUPS]
+    lines = [(group, text) for group in keys.GROUPS if (text := options(group)) not in ("sgd", "none")]
+    lines += [(key, values_text(values)) for key, values in axes.items() if key not in keys.GROUPS]
     return [
         *lines,
-        *[("dataset.fold", listed(range(folds)))] * (folds > 1),
+        *[("dataset.fold", values_text(range(folds)))] * (folds > 1),
         ("and", fixed(blocks[0], "")),
         *_changed_stops(plan),
     ]
 
 
+def _idle_keys(block: Block) -> set[str]:
+    """Without their group: the keys that do nothing here, or only what the others imply."""
+
+    def has(key: str, *values: Any) -> bool:
+        return any(each in values for each in block.get(key, ())) if values else any(block.get(key, ()))
+
+    needs = {
+        "patience": has("stop", "patience"),
+        "pocket_every": has("keep", "pocket"),
+        "history_every": not has("history_every", "epoch"),
+        "degree": has("dataset.expand", "polynomial"),
+        "samples": not has("dataset.load"),
+        **dict.fromkeys(("ngrams", "binary"), block.get("dataset.text", [None])[0] is not None),
+        **{name: has(f"dataset.{name}") for name in ("fresh", "validation_samples")},
+    }
+    return {name for name, is_needed in needs.items() if not is_needed}
+
+
 def _changed_stops(plan: Plan) -> list[tuple[str, str]]:
-    never = [
-        cell.config
-        for cell in plan.cells
-        if cell.config["stop"] == "auto"
-        and cell.config.get("rule.stop") != "never" == cell.loss_and_stop(plan.outline(cell))[1]
-    ]
+    left_to_us = (c for c in plan.cells if c.config["stop"] == "auto" and c.config.get("rule.stop") != "never")
     where = dict.fromkeys(
-        "fresh samples" if each.get("dataset.fresh") else f"rule={each['rule']} with penalty={each['penalty']}"
-        for each in never
+        "fresh samples"
+        if c.config.get("dataset.fresh")
+        else f"rule={c.config['rule']} with penalty={c.config['penalty']}"
+        for c in left_to_us
+        if c.loss_and_stop(plan.outline(c))[1] == "never"
     )
     return [("note", f"stop=auto is never for {', '.join(where)}, as no least loss is known there")] * bool(where)
 
@@ -102,11 +127,14 @@ def _best_rate_row(best: Best, has_choice: bool) -> dict[str, str]:
     else:
         row["lr"] = group.rate_text(leader["lr"])
     kind = "error" if group.outline.classes else "loss"
-    present = {"epochs": stops, f"train_{kind}": True, f"test_{kind}": group.outline.test_samples}
+    present = {
+        "epochs": stops,
+        f"train_{kind}": not group.cell.config.get("dataset.fresh"),
+    }
     if best.verdict is Verdict.DIVERGED:  # such weights have no error worth the name
         present = {}
     for measure, name in MEASURE_NAMES.items():
-        value = leader["epochs_median" if measure == "epochs" else f"mean_{measure}"]
+        value = leader.get("epochs_median" if measure == "epochs" else f"mean_{measure}")
         row[name] = measure_text(measure, value, group.cap) if present.get(measure) else ""
         if measure == "epochs":
             row["converged"] = percent(leader["share_converged"]) if stops else ""
@@ -125,6 +153,15 @@ def table_notes(outcome: Outcome) -> str:
     if len(outcome.settings) > 1 and outcome.settings["runs"].max() < 6 and not outcome.partial:
         notes.append(f"Under six runs a setting say little about chance; {pasteable(['seed=range(20)'])} says more.")
     return " ".join(notes)
+
+
+def headlines(outcome: Outcome) -> list[str]:
+    """The best rates in sentences, if they are few and no winner is announced."""
+    named = [best for best in outcome.best_rates.values() if best.verdict is Verdict.BEST and best.rivals]
+    return [
+        f"{best.group.label}: best lr {best_rate_text(best)}, with {best.criterion} {best.value_text('95% interval ')}."
+        for best in (named if len(named) <= MOST_HEADLINES and not outcome.winners else ())
+    ]
 
 
 def explanations(outcome: Outcome) -> list[tuple[str, str]]:

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedCo
 from rich.table import Table
 from rich.text import Text
 
-from perceptron_lab.analysis import findings
+from perceptron_lab.analysis import findings, laws
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.report import overview
 from perceptron_lab.sweeps.plan import Plan
@@ -59,6 +59,7 @@ def print_plan(plan: Plan, device: str, folder: Path) -> None:
     size = f"{plan.disk_bytes / 1e9:,.1f} GB" if plan.disk_bytes >= 1e9 else f"{plan.disk_bytes / 1e6:.0f} MB"
     say(f"Training on {device}.", wrap=True)
     say(f"Writing to {folder}, which needs at most {size} of disk.")
+    _say_where_to_watch(folder)
 
 
 @contextmanager
@@ -72,7 +73,7 @@ def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
         yield lambda done: bar.update(task, completed=done)
 
 
-def print_outcome(outcome: Outcome, folder: Path) -> None:
+def print_outcome(outcome: Outcome) -> None:
     say()
     if outcome.groups:
         print_table(overview.best_rate_table(outcome), left=2)
@@ -81,13 +82,21 @@ def print_outcome(outcome: Outcome, folder: Path) -> None:
         say()
     _say_some(findings.data_findings(outcome), "report.html")
     _say_some([f"{groups}: {sentence}" for groups, sentence in overview.explanations(outcome)], "report.html")
+    _say_some(laws.scaling_laws(outcome), "report.html")
     _say_some([*map(str, outcome.winners)], "report.html", "bold")
     for sentence in overview.caveats(outcome):
         say(sentence, "bold", wrap=True)
+
+
+def print_views(folder: Path) -> None:
     say()
     say(f"Report:       {folder / 'report.html'}")
+    _say_where_to_watch(folder)
+
+
+def _say_where_to_watch(folder: Path) -> None:
     say(f"TensorBoard:  {_tensorboard_program()} --logdir {pasteable([str(folder)])}")
-    say("              then open http://localhost:6006/?smoothing=0#timeseries")
+    say("              then open http://localhost:6006/#perceptrons")
 
 
 def _say_some(sentences: Sequence[str], rest_is_in: str, style: str = "") -> None:

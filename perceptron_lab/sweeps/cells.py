@@ -55,13 +55,28 @@ class Cell:
     @property
     def built_in_rule(self) -> str | None:
         """Its name, if it is used as in the textbooks, so that their theory applies."""
-        plain = {"optimizer.name": "sgd", "penalty.name": "none", "class_weight": None, "dataset.weight": None}
-        is_plain = not self.own_parts and all(self.config.get(key) == value for key, value in plain.items())
-        return self.config["rule.name"] if is_plain and not self.config.get("dataset.fresh") else None
+        differs = self.own_parts or self.moves_every_weight or self.weighs_samples or self.config.get("dataset.fresh")
+        return None if differs else self.config["rule.name"]
+
+    @property
+    def weighs_samples(self) -> bool:
+        return bool(self.config["class_weight"]) or self.config.get("dataset.weight") is not None
+
+    @property
+    def has_teacher(self) -> bool:
+        return self.config["dataset.name"] == "teacher" and not self.config.get("dataset.expand")
 
     @property
     def moves_every_weight(self) -> bool:
         return (self.config["optimizer.name"], self.config["penalty.name"]) != ("sgd", "none")
+
+    def batch_of(self, outline: Outline) -> int:
+        return (
+            outline.samples if self.config["batch_size"] == "full" else min(self.config["batch_size"], outline.samples)
+        )
+
+    def steps_per_epoch(self, outline: Outline) -> int:
+        return -(-outline.samples // self.batch_of(outline))
 
     def seeds_at(self, places: np.ndarray) -> np.ndarray:
         if isinstance(self.seeds, range):

@@ -1,6 +1,6 @@
 """Joins the parts into results.parquet and history.parquet, one part in memory at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,25 +9,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine.measures import Columns
 from perceptron_lab.keys import as_text
 from perceptron_lab.learning.stopping import STATUS_NAMES
+from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.files import written_whole
 from perceptron_lab.sweeps.plan import Batch, Plan, Slab
 from perceptron_lab.sweeps.store import Store
 
 MEASURES = ("train_error", "train_loss", "test_error", "test_loss")
-FURTHER_MEASURES = (
-    "test_balanced_error",
-    "validation_error",
-    "validation_balanced_error",
-    "validation_loss",
-    "weight_norm",
-    "margin",
-    "teacher_error",
-)
+FURTHER_MEASURES: dict[str, Callable[[Cell, Outline], object]] = {  # and where each applies
+    "test_balanced_error": lambda cell, data: data.test_samples and data.classes,
+    "validation_error": lambda cell, data: data.validation_samples and data.classes,
+    "validation_balanced_error": lambda cell, data: data.validation_samples and data.classes,
+    "validation_loss": lambda cell, data: data.validation_samples,
+    "weight_norm": lambda cell, data: True,
+    "margin": lambda cell, data: data.classes,
+    "teacher_error": lambda cell, data: cell.has_teacher,
+}
+ALL_MEASURES = (*MEASURES, *FURTHER_MEASURES)
 FOLD = "dataset.fold"
 TEXT = pa.dictionary(pa.int32(), pa.string())  # repeats cost nothing; the file holds plain text
+
+
+def further_measures(plan: Plan) -> list[str]:
+    return [name for name, applies in FURTHER_MEASURES.items() if any(applies(c, plan.outline(c)) for c in plan.cells)]
 
 
 def _type_of(values: Sequence[Any]) -> pa.DataType:
@@ -107,7 +114,7 @@ def merge_results(store: Store, batches: Iterable[Batch], path: Path) -> None:
     key_columns, numbers = KeyColumns(plan), pa.list_(pa.float64())
     fields = [*key_columns.fields(runs=True), ("status", TEXT), ("epochs", pa.int64()), ("updates", pa.int64())]
     fields += [*((name, pa.float64()) for name in MEASURES), ("weights", numbers), ("bias", pa.float64())]
-    fields += [(name, pa.float64()) for name in FURTHER_MEASURES]
+    fields += [(name, pa.float64()) for name in further_measures(plan)]
     schema = pa.schema(fields + [("biases", numbers)] * any(each.heads > 1 for each in plan.outlines.values()))
 
     with parquet_writer(path, schema) as writer:
@@ -123,7 +130,7 @@ def merge_history(store: Store, batches: Iterable[Batch], path: Path) -> None:
     fields += [
         ("step", pa.int64()),
         ("total_updates", pa.int64()),
-        *((name, pa.float64()) for name in FURTHER_MEASURES),
+        *((name, pa.float64()) for name in further_measures(store.manifest.plan)),
     ]
     schema = pa.schema(fields)
 

@@ -93,8 +93,7 @@ class Plan:
 
     def _points(self, cell: Cell) -> int:
         """The most in one learning curve."""
-        config, samples = cell.config, self.outline(cell).samples
-        steps = 1 if config["batch_size"] == "full" else -(-samples // config["batch_size"])
+        config, steps = cell.config, cell.steps_per_epoch(self.outline(cell))
         return max(1, len(recorded_steps(config["history_every"], steps, config["max_epochs"], config["max_steps"])))
 
     @cached_property

@@ -51,13 +51,16 @@ class Trainer:
         keywords |= {"device": self.device, "threads": self.threads, **changes}
         return PerceptronBatch(features or slab.outline.features, **keywords)
 
-    def start(self, batch: Batch, watch_all: bool = False, **changes: Any) -> Run:
+    def start(self, batch: Batch, places: Any = np.s_[:], watch_all: bool = False, **changes: Any) -> Run:
+        """Of the rows at these places in the batch."""
         (seed_places, settings), slab, backend = batch.places(), batch.slab, self.backend(batch)
         streams = Streams(backend, slab.cell.seeds_at(np.arange(seed_places[0], seed_places[-1] + 1)))
         watched = seed_places < self.plan.spec.value("history_seeds")
         watched &= (slab.first_setting + settings) % self.plan.history_stride == 0
         draws = (seed_places - seed_places[0]) * slab.outline.per_seed
-        return self.module(batch, **changes).begin(self._problem(batch, backend, streams), draws, watched | watch_all)
+        return self.module(batch, **changes).begin(
+            self._problem(batch, backend, streams), draws, (watched | watch_all)[places], places
+        )
 
     def _problem(self, batch: Batch, backend: Backend, streams: Streams) -> Problem:
         """Consecutive batches often have the same data, and its least loss can be dear to find."""

@@ -1,7 +1,7 @@
 """What a sweep is to train, free of Hydra."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +24,8 @@ class Spec:
     experiment: str | None = None
     own_parts: tuple[str, ...] = ()  # such as `rule=huber`: the user's functions, which a folder only names
     leading: tuple[str, ...] = ()  # swept keys that others follow by `${...}`; each block has one value of them
-    following: tuple[str, ...] = ()  # those others
+    links: Mapping[str, str] = field(default_factory=dict)  # those others, with their text
+    lookups: Mapping[str, Any] = field(default_factory=dict)  # the config's `vars`
 
     def value(self, key: str) -> Any:
         """Of a key that is never swept."""
@@ -36,7 +37,7 @@ class Spec:
         groups = {key: list(dict.fromkeys(b[key][0] for b in self.blocks)) for key in GROUPS}
         axes: dict[str, Sequence[Any]] = {key: groups[key] for key in ALWAYS_SHOWN}
         axes |= {key: self.blocks[0][key] for key in ("lr", "seed")}
-        linked = {key for key in (*self.leading, *self.following) if self._values(key)[1:]}
+        linked = {key for key in (*self.leading, *self.links) if self._values(key)[1:]}
         axes |= {key: names for key, names in groups.items() if names[1:]}
         swept = {key for block in self.blocks for key, values in block.items() if values[1:]} - axes.keys()
         return axes | {key: self._values(key) for key in sorted(swept | linked)}
@@ -57,5 +58,7 @@ class Spec:
             return range(*values["range"]) if isinstance(values, dict) else values
 
         blocks = [{key: restored(values) for key, values in block.items()} for block in stored["blocks"]]
-        names = (tuple(stored.get(name, ())) for name in ("own_parts", "leading", "following"))
-        return cls(tuple(blocks), stored["experiment"], *names)
+        own, leading = (tuple(stored.get(name, ())) for name in ("own_parts", "leading"))
+        return cls(
+            tuple(blocks), stored["experiment"], own, leading, stored.get("links", {}), stored.get("lookups", {})
+        )

@@ -27,6 +27,7 @@ class Examples:
     schema: Schema
     classes: Classes | None  # None for regression
     sets: Draw  # the held-out ones that are the same for every seed, and all other rows as `train`
+    origins: dict[str, tuple[Table, list[int]]]  # of each set: its table, and the features' columns in it
     label_title: str
     notes: tuple[str, ...]  # whatever was left out or changed
     reading: dict[str, Any]  # the keys that leave nothing to be worked out
@@ -76,8 +77,9 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
     reading: dict[str, Any] = {"label": roles.labels[0]} if len(roles.labels) == 1 else {"one_hot": roles.labels}
     reading |= {"drop": unused, "nominal": [*schema.levels], "task": "classes" if classes else "regression"}
     reading |= {"spellings": options.spellings or "keep", "layouts": [dict(each.layout) for each in tables.values()]}
+    origins = {"train": (table, roles.features)} | {name: each[:2] for name, each in held_out.items()}
     title = " to ".join(dict.fromkeys(table.title(roles.labels[end]) for end in (0, -1)))
-    return Examples(schema, classes, Draw(**sets), title, tuple(notes), reading)
+    return Examples(schema, classes, Draw(**sets), origins, title, tuple(notes), reading)
 
 
 def _weights(table: Table, roles: Roles) -> np.ndarray | None:

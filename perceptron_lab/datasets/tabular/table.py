@@ -183,8 +183,11 @@ class Table:
         )
         return name if is_plain and not self.questions and list(self.names).count(name) == 1 else index
 
+    def row_name(self, row: int) -> str:
+        return f"{self.row_word} {row if self.row_numbers is None else self.row_numbers[row]}"
+
     def place(self, row: int) -> str:
-        return f"{self.source}, {self.row_word} {row if self.row_numbers is None else self.row_numbers[row]}"
+        return f"{self.source}, {self.row_name(row)}"
 
 
 def listed(values: Sequence[Any], most: int = FEW_VALUES) -> str:
