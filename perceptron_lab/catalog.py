@@ -1,9 +1,11 @@
-"""The built-in options, as the files in configs/ describe them."""
+"""The package's own files: the built-in options in configs/, and where compiled code is kept."""
 
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 import yaml
 
 from perceptron_lab.errors import InputError, suggest
@@ -11,6 +13,10 @@ from perceptron_lab.errors import InputError, suggest
 # A wheel carries configs/ inside the package; a checkout has it alongside.
 _PACKAGE = Path(__file__).parent
 CONFIG_DIR = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("PERCEPTRON_LAB_CACHE") or platformdirs.user_cache_dir("perceptron_lab"))
 
 
 @functools.cache

@@ -24,6 +24,8 @@ class Options:
     schedule: str = "constant"
     batch_size: int = 1
     keep: str = "last"
+    optimizer: str = "sgd"
+    penalty: str = "none"
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,48 @@ def _normal(key, position):
     return np.sqrt(-2 * np.log(height)) * np.cos((bits & 0x7FFFFFFF) * (np.pi * 2.0**-31))
 
 
+def _numba_optimizer(options, real):
+    """One step of all the weights, with the default numbers of each optimizer and penalty."""
+    momentum, adagrad, rmsprop, adam, exponentiated, spherical = (
+        options.optimizer == each for each in ("momentum", "adagrad", "rmsprop", "adam", "exponentiated", "spherical")
+    )
+    l2, l1 = options.penalty == "l2", options.penalty == "l1"
+    zero, one, alpha, eps = real(0), real(1), real(1e-4), real(1e-10 if adagrad else 1e-8)
+    beta1, beta2 = real(0.9), real(0.99 if rmsprop else 0.999)
+
+    @numba.njit(fastmath=True, inline="always", error_model="numpy")
+    def moved(w, first, second, j, direction, rate, correction):
+        if momentum:
+            first[j] = beta1 * first[j] + direction
+            return w + rate * first[j]
+        if adagrad or rmsprop or adam:
+            square = direction * direction
+            second[j] = second[j] + square if adagrad else beta2 * second[j] + (one - beta2) * square
+            if adam:
+                first[j] = direction = beta1 * first[j] + (one - beta1) * direction
+            return w + rate * direction / (np.sqrt(second[j]) * correction + eps)
+        return w * np.exp(rate * direction) if exponentiated else w + rate * direction
+
+    @numba.njit(fastmath=True, inline="always", error_model="numpy")
+    def optimize(w, first, second, g, rows, n, rate, step):
+        features, correction = rows.shape[1], real(1 / np.sqrt(1 - 0.999**step)) if adam else one
+        rate = rate / real(1 - 0.9**step) if adam else rate
+        for j in range(features):
+            new = moved(w[j], first, second, j, g * rows[n, j] - (alpha * w[j] if l2 else zero), rate, correction)
+            w[j] = new - min(max(new, -rate * alpha), rate * alpha) if l1 else new
+        if not exponentiated:
+            w[features] = moved(w[features], first, second, features, g, rate, correction)
+        if spherical:
+            squares = zero
+            for j in range(features + 1):
+                squares += w[j] * w[j]
+            shrink = one / np.sqrt(squares)
+            for j in range(features + 1):
+                w[j] *= shrink
+
+    return optimize
+
+
 @functools.cache
 def _numba_kernel(options):
     """Compiled for these options alone: `prange` over models, `fastmath`, no work for an update of zero."""
@@ -113,7 +157,11 @@ def _numba_kernel(options):
     clean, gap = options.stop == "clean_epoch", options.stop == "loss_gap"
     average, pocket, batched = options.keep == "average", options.keep == "pocket", batch_size > 1
     by_epoch, by_step, decaying = (options.schedule == s for s in ("inverse_epoch", "inverse_scaling", "exponential"))
-    aggressive = options.rule == "passive_aggressive"
+    aggressive, moves_all = (
+        options.rule == "passive_aggressive",
+        (options.optimizer, options.penalty) != ("sgd", "none"),
+    )
+    optimize = _numba_optimizer(options, real)
 
     @numba.njit(inline="always")
     def pull(z, t, rate, norm):
@@ -165,6 +213,7 @@ def _numba_kernel(options):
             orders, made = np.empty((1 if fixed or is_alone else max_epochs, samples), np.uint32), 0
             w, other, pending = np.empty(width, real), np.empty(width, real), np.zeros(width, real)
             for m in range(groups[group], groups[group + 1]):
+                first, second = np.zeros(width * moves_all, real), np.zeros(width * moves_all, real)
                 rows, t, rate = x[m % len(x)], targets[m % len(targets)], lr[m]
                 for j in range(width):
                     w[j], other[j] = weights[m, j], weights[m, j] if pocket else zero
@@ -179,7 +228,9 @@ def _numba_kernel(options):
                     for i in range(samples):
                         n = np.uint64(i) if fixed else np.uint64(orders[slot, i])
                         g = pull(score(w, rows, n), t[n], now, norms[n] if aggressive else one)
-                        if g != zero:
+                        if moves_all:
+                            optimize(w, first, second, g, rows, n, now, epoch * samples + i + 1)
+                        elif g != zero:
                             updates += 1
                             step = now * g * roots[epoch * samples + i] if by_step else now * g
                             add(pending if batched else w, step, rows, n)
@@ -226,6 +277,61 @@ def numba_loop(task):
         arrays = task.x, task.targets, weights, task.lr, task.seed, np.r_[cuts, count]
         _numba_kernel(options)(*arrays, task.goal, norms, roots, epochs)
     return weights, epochs
+
+
+@numba.njit(parallel=True, fastmath=True)
+def numba_online(seeds, rates, features, steps):
+    """The perceptron rule from zero, without a bias, on fresh `teacher` samples that all of a seed's rates share."""
+    weights = np.zeros((len(seeds), len(rates), features))
+    for s in numba.prange(len(seeds)):
+        root, x, teacher, w = splitmix(seeds[s], 0), np.empty(features), np.empty(features), weights[s]
+        hidden, points = splitmix(splitmix(root, 3), 0), splitmix(splitmix(root, 4), 0)
+        for j in range(features):
+            teacher[j] = _normal(hidden, j)
+        for n in range(steps):
+            side = 0.0
+            for j in range(features):
+                x[j] = _normal(points, n * features + j)
+                side += x[j] * teacher[j]
+            for m in range(len(rates)):
+                z = 0.0
+                for j in range(features):
+                    z += w[m, j] * x[j]
+                if (z > 0) != (side > 0):
+                    step = 2 * rates[m] if side > 0 else -2 * rates[m]
+                    for j in range(features):
+                        w[m, j] += step * x[j]
+    return weights
+
+
+@numba.njit(parallel=True, fastmath=True)
+def numba_sparse(values, columns, starts, y, features, rates, epochs):
+    """The hinge rule from zero, in a fixed order, on a CSR matrix."""
+    weights = np.zeros((len(rates), features))
+    for m in numba.prange(len(rates)):
+        w, bias = weights[m], 0.0
+        for _ in range(epochs):
+            for n in range(len(y)):
+                z = bias
+                for k in range(np.uint64(starts[n]), np.uint64(starts[n + 1])):
+                    z += w[np.uint32(columns[k])] * values[k]
+                if y[n] * z <= 1:
+                    bias += rates[m] * y[n]
+                    for k in range(np.uint64(starts[n]), np.uint64(starts[n + 1])):
+                        w[np.uint32(columns[k])] += rates[m] * y[n] * values[k]
+    return weights
+
+
+def scikit_learn_sparse(x, y, rates, epochs, threads):
+    """It damps the bias on sparse data, so its weights are not ours."""
+    from sklearn.linear_model import SGDClassifier
+
+    def fit(rate):
+        keys = {"learning_rate": "constant", "eta0": rate, "penalty": None, "tol": None, "shuffle": False}
+        return SGDClassifier(max_iter=epochs, **keys).fit(x, y).coef_[0]
+
+    with ThreadPoolExecutor(threads) as pool:
+        return np.array(list(pool.map(fit, rates)))
 
 
 def _array_pull(xp, rule, z, t):

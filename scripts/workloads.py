@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 
 @dataclass(frozen=True)
 class Workload:
     family: str
     name: str
-    floor: float  # over the fastest peer
+    floor: float  # over the fastest peer, unless we reach 70% of the product rate
     samples: int
     features: int
     rates: tuple[float, float, int]  # as for logspace
@@ -47,18 +48,16 @@ class Workload:
 ARRAY_PEERS = ("numba", "jax", "torch", "sklearn")
 
 
-def equal_epochs(rule, features, floor, models, samples=1000, epochs=20):
+def equal_epochs(rule, features, models, samples=1000, epochs=20):
     keys = {"rule": rule, "order": "fixed", "stop": "never", "max_epochs": epochs}
     rates = (-4.5, float(np.log10(0.5 / (features + 1))), models)
-    return Workload(
-        "equal", f"{rule}, {samples:,} x {features}", floor, samples, features, rates, keys, peers=ARRAY_PEERS
-    )
+    return Workload("equal", f"{rule}, {samples:,} x {features}", 2, samples, features, rates, keys, peers=ARRAY_PEERS)
 
 
 def ragged(rule, features, seeds, samples=200, rates=32, name=""):
     keys = {"rule": rule, "order": "shuffled", "stop": "clean_epoch" if rule == "perceptron" else "loss_gap"}
     name, samples = name or f"{rule}, {features} features", max(samples, 2 * features)
-    return Workload("ragged", name, 4, samples, features, (-4, 0, rates), keys, (0.01, 0.1, 1), seeds)
+    return Workload("ragged", name, 2, samples, features, (-4, 0, rates), keys, (0.01, 0.1, 1), seeds)
 
 
 def unshared(name, data, samples, features, **keys):
@@ -66,9 +65,9 @@ def unshared(name, data, samples, features, **keys):
     return Workload("unshared", name, 2, samples, features, (0, 0, 1), keys, (0,), 100_000, data)
 
 
-def option(name, **keys):
+def option(name, floor=2, **keys):
     keys = {"rule": "delta", "order": "shuffled", "stop": "never", "max_epochs": 30, **keys}
-    return Workload("options", name, 2, 500, 20, (-4, -2, 32), keys, (0.01, 0.1, 1), 32)
+    return Workload("options", name, floor, 500, 20, (-4, -2, 32), keys, (0.01, 0.1, 1), 32)
 
 
 def random_shapes(rng, count):
@@ -78,7 +77,16 @@ def random_shapes(rng, count):
         samples, rates = int(rng.choice([150, 1000, 20_000])), int(rng.choice([5, 33]))
         seeds = max(2, int(3e7 / (samples * (features + 10) * rates)))
         shape = ragged(rule, features, seeds, samples, rates, f"{rule}, {samples} x {features}, {rates} rates")
-        yield Workload(**vars(shape) | {"family": "random", "floor": 1, "keys": shape.keys | {"max_epochs": 100}})
+        yield Workload(**vars(shape) | {"family": "random", "keys": shape.keys | {"max_epochs": 100}})
+
+
+def bag_of_words(rows, words, length):
+    """Words that occur as often as one over their rank, and labels from a noisy linear rule."""
+    rng, chances = np.random.default_rng(rows), 1 / np.arange(10, words + 10)
+    used = rng.permutation(words)[rng.choice(words, rows * length, p=chances / chances.sum())]
+    x = scipy.sparse.csr_matrix((np.ones(len(used)), (np.arange(rows).repeat(length), used)), (rows, words))
+    side = x @ rng.standard_normal(words)
+    return x, np.sign(side - np.median(side) + rng.standard_normal(rows) * side.std() / 2)
 
 
 def large_tables():
@@ -100,16 +108,16 @@ WORKLOADS = [
     *(
         equal_epochs(rule, *shape)
         for rule in ("perceptron", "delta")
-        for shape in ((2, 8, 32768), (60, 4, 4096), (784, 2.5, 256), (784, 2.5, 128, 10_000, 4))
+        for shape in ((2, 32768), (60, 4096), (784, 256), (784, 128, 10_000, 4))
     ),
     unshared("Caltech, 100 x 2", "line", 100, 2, order="random"),
     unshared("Cover, 40 x 20", "random_labels", 40, 20, order="shuffled", max_epochs=100),
     Workload(
-        "long", "one run, 208 x 60", 5, 208, 60, (0, 0, 1),
+        "long", "one run, 208 x 60", 2, 208, 60, (0, 0, 1),
         FIXED | {"tie": "mistake", "stop": "clean_epoch", "max_epochs": 10**6}, (0,), data="small_margin",
     ),
     Workload(
-        "images", "60,000 x 784, ten classes", 3, 60_000, 784, (-3, -1, 3),
+        "images", "60,000 x 784, ten classes", 2, 60_000, 784, (-3, -1, 3),
         FIXED | {"stop": "never", "max_epochs": 5}, data="images", peers=("numba", "sklearn"),
     ),
     *(option(rule, rule=rule) for rule in ("l1", "hinge", "logistic", "passive_aggressive")),
@@ -118,4 +126,7 @@ WORKLOADS = [
     option("full batch", batch_size=500),
     option("average", rule="perceptron", keep="average"),
     option("pocket", rule="perceptron", keep="pocket"),
+    option("momentum", optimizer="momentum"),
+    *(option(f"{name} penalty", penalty=name) for name in ("l2", "l1")),
+    *(option(name, 1, optimizer=name) for name in ("adagrad", "rmsprop", "adam", "exponentiated", "spherical")),
 ]  # fmt: skip

@@ -24,6 +24,12 @@ def no_card(request, monkeypatch):
 
 
 @pytest.fixture
+def every_layout(monkeypatch):
+    """Small jobs would otherwise train their models one by one."""
+    monkeypatch.setattr("perceptron_lab.backends.cpu.schedule.tiers.COMPILE_CYCLES", 0)
+
+
+@pytest.fixture
 def lab(capsys):
     """Runs a command line in this process."""
 

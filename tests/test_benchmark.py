@@ -18,7 +18,7 @@ def scripts(monkeypatch):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_every_peer_agrees_on_equal_epochs_and_a_wrong_one_is_caught(scripts):
     benchmark, workloads = scripts
-    contest = benchmark.Contest(workloads.equal_epochs("perceptron", 3, 1, 20, 30, 3), "float64", repeats=1)
+    contest = benchmark.Contest(workloads.equal_epochs("perceptron", 3, 20, 30, 3), "float64", repeats=1)
 
     def too_slow(task):
         return benchmark.PEERS["torch"](replace(task, lr=task.lr * 0.99))

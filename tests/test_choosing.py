@@ -104,6 +104,7 @@ def test_text_is_counted_by_scikit_learn_on_the_training_rows(sweep):
         {"optimizer": "momentum", "beta": 0.5, "max_steps": 30},
     ],
 )
+@pytest.mark.usefixtures("every_layout")
 def test_sparse_and_dense_agree_exactly_on_whole_numbers(keywords, monkeypatch):
     x, y = wide()
 

@@ -22,6 +22,8 @@ from perceptron_lab.learning.parts import Rule
 # Groups that fill, part fill and overflow every kind of block.
 GROUPS = (70, 1, 2, 11, 1, 5, 1)
 
+pytestmark = pytest.mark.usefixtures("every_layout")
+
 
 def cpu(threads=2):
     return open_backend("cpu", 1, threads)
@@ -66,7 +68,9 @@ def test_threads_and_legs_leave_no_trace(case, monkeypatch):
             6,
             40,
         ),
-        parity.Case(Rule(lambda xp, score, target: (-score * target > 0.25) * (target - score), "zero_one"), 5, 40),
+        parity.Case(
+            Rule(lambda xp, score, target: xp.where(-score * target > 0.25, target - score, 0), "zero_one"), 5, 40
+        ),
     ],
     ids=str,
 )

@@ -24,6 +24,7 @@ from perceptron_lab.errors import InputError
         "dataset=boolean dataset.resample=false",
     ],
 )
+@pytest.mark.usefixtures("every_layout")
 def test_fresh_epochs_are_one_pass_over_a_long_draw(sweep, keys, monkeypatch):
     common = f"{keys} lr=0.01,0.02 seed=0,5,6 order=fixed stop=never"
     fresh = sweep(f"{common} dataset.fresh=true dataset.samples=20 max_epochs=9").results

@@ -72,7 +72,7 @@ class Best:
         """Why it is withheld, as a clause, and then what to try."""
         group, lr = self.group, self.group.rates["lr"]
         lowest, highest = math.floor(math.log10(lr.iloc[0])), math.ceil(math.log10(lr.iloc[-1]))
-        scaling = ", or dataset.standardize=true" * (group.cell.config.get("dataset.standardize") is False)
+        scaling = group.scaling_advice
         if self.verdict is Verdict.DIVERGED:
             where = " at every rate" * (len(lr) > 1)
             return f"most runs diverged{where}. Try smaller rates, as in {_grid(lowest - 4, lowest)}{scaling}."

@@ -32,7 +32,7 @@ from perceptron_lab.sweeps.plan import HOST_BATCH_BYTES, draw_bytes
 from perceptron_lab.sweeps.spec import length
 
 MOST_DRAWS = 20
-SOLVER_WORK = 3e8  # see `_solver_work`; over all datasets, it is about a second at most
+SOLVER_WORK = 1e8  # see `_solver_work`; over all datasets, it is about half a second at most
 SECONDS = 2.0  # for each kind, after which no more of it is begun
 
 

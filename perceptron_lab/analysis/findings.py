@@ -186,7 +186,7 @@ def _on_convergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
         yield f"{share} converged within {counted(group.cap, 'epoch')}."
     seeks_separation = group.cell.built_in_rule in SEEKING_SEPARATION
     needs_separation = group.stop == "separated" or (group.stop == "clean_epoch" and seeks_separation)
-    scaling = ", or dataset.standardize=true" * (config.get("dataset.standardize") is False)
+    scaling = group.scaling_advice
     if needs_separation and theory.get("separable", np.inf) < theory.get("draws", 0):
         if draws := _solved_draws(group):
             yield f"Of {draws}, {theory['draws'] - theory['separable']} cannot be separated."

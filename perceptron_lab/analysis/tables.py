@@ -75,6 +75,11 @@ class Group:
     def fit(self) -> Criterion:
         return Criterion.of_fit(self.cell, self.outline)
 
+    @property
+    def scaling_advice(self) -> str:
+        is_open = self.cell.config.get("dataset.standardize") is False and not self.outline.is_sparse
+        return ", or dataset.standardize=true" * is_open
+
     def some_rates(self, count: int) -> pd.DataFrame:
         return self.rates.iloc[spread_over(range(len(self.rates)), count)]
 
@@ -316,6 +321,10 @@ class Tables:
         if by_step or not has_steps:
             return rows
         return rows[(rows["epoch"].diff(-1) != 0) | ~(rows["step"].diff(-1) < 0)].reset_index(drop=True)
+
+    @cached_property
+    def is_on_line(self) -> bool:
+        return any(cell.config.get("dataset.fresh") for cell in self.plan.cells)
 
     @cached_property
     def records_steps(self) -> bool:

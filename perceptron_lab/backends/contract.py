@@ -18,6 +18,9 @@ from perceptron_lab.learning.losses import zero_one
 from perceptron_lab.learning.threshold import Threshold
 
 MISTAKE = trace(lambda xp, known: apply(zero_one, xp, known), ["target", "output"])
+WEIGHTED_MISTAKE = trace(
+    lambda xp, known: apply(zero_one, xp, known) * known["sample_weight"], ["target", "output", "sample_weight"]
+)
 MISSED_POSITIVE = trace(lambda xp, known: apply(zero_one, xp, known) * (known["target"] > 0), ["target", "output"])
 
 
@@ -62,7 +65,7 @@ class Method:
     divisor: str  # none, batch_size, or own_size: they differ for a short last batch
     scheduled: bool  # if not, every factor is 1
     keep: str
-    merit: str  # error or loss, on `Job.judged`; empty if nothing needs it
+    merit: Graph | None  # its mean over `Job.judged` ranks weights, if anything needs that
     pockets_each_update: bool
     budgeted: bool  # whether `Job.max_steps` and `Job.max_updates` apply
     records_steps: bool  # whether the trail is kept at `Leg.marks`, not at epochs' ends

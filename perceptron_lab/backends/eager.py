@@ -1,5 +1,7 @@
 """Training in plain torch, on any device: the readable definition of what the kernels do."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -184,7 +186,12 @@ class EagerEpoch(Perceptrons):
         return x, self.evaluate(self.method.rule, {**quantities, "rate": rate, "norm": norm})
 
     def merit(self) -> Tensor:
-        return getattr(self.measure(self.job.judged), self.method.merit)
+        assert self.method.merit
+        return (
+            Perceptrons(replace(self.scoring, loss=self.method.merit), self.models, self.units)
+            .measure(self.job.judged)
+            .loss
+        )
 
     def consider(self, merit: Tensor) -> None:
         better = merit < self.record

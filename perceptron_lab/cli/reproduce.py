@@ -97,9 +97,9 @@ def _row(verdict: Verdict) -> dict[str, str]:
     return {
         "check": check.what,
         "published": f"<= {_text(verdict.expected)}" if check.at_most else _text(check.published),
-        "our reference": _text(check.reference),
+        "our reference": _text(verdict.expected if check.formula else check.reference),
         "measured": _text(verdict.measured) or "nothing",
-        "within": f"{verdict.tolerance:.2g}" if verdict.tolerance else "",
+        "within": f"{'at most ' * bool(check.by)}{verdict.tolerance:.2g}" if verdict.tolerance else "",
         "verdict": "ok" if verdict.passed else "MISS",
     }
 

@@ -52,6 +52,10 @@ class Composer:
         ConfigStore.instance().store(name=ENTRY, node={"defaults": [self.name, "_self_"]})
         return ENTRY
 
+    @property
+    def is_built_in(self) -> bool:
+        return not self.user_dir and not any("searchpath" in each for each in self.overrides)
+
     def with_experiment(self, name: str) -> "Composer":
         return replace(self, overrides=(*self.overrides, f"experiment={name}"))
 

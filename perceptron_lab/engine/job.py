@@ -1,11 +1,13 @@
 """Turns a learner and each row's numbers into a back end's job and its starting state."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from perceptron_lab import seeding
-from perceptron_lab.backends.contract import Job, Method, Models, Scoring, State
+from perceptron_lab.backends.contract import MISTAKE, WEIGHTED_MISTAKE, Backend, Job, Method, Models, Scoring, State
+from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array, Namespace
 from perceptron_lab.learning.learner import Learner, is_ridge
@@ -39,6 +41,7 @@ def method_for(learner: Learner, problem: Problem) -> Method:
     )
     rule, keep = learner.rule_graph(weighted), "pocket" if learner.keep == "best_validation" else learner.keep
     divisor = "batch_size" if learner.last_batch == "equal" else "own_size"
+    merit = scoring.loss if not problem.classes else WEIGHTED_MISTAKE if weighted else MISTAKE
     return Method(
         scoring=scoring,
         rule=rule,
@@ -50,7 +53,7 @@ def method_for(learner: Learner, problem: Problem) -> Method:
         divisor=divisor if batched and learner.reduction == "mean" else "none",
         scheduled=learner.schedule.name != "constant" or learner.schedule.is_own,
         keep=keep,
-        merit=("error" if problem.classes else "loss") * (keep == "pocket" or learner.validates),
+        merit=merit if keep == "pocket" or learner.validates else None,
         pockets_each_update=learner.keep == "pocket" and learner.pocket_every == "update",
         budgeted=bool(learner.max_steps or learner.max_updates),
         records_steps=learner.history_every != "epoch",
@@ -58,6 +61,12 @@ def method_for(learner: Learner, problem: Problem) -> Method:
         ridge="penalty.alpha"
         * (learner.stop == "loss_gap" and is_ridge(learner.penalty.name, learner.rule.options["loss"])),
     )
+
+
+def merit_of(backend: Backend, method: Method, models: Models, units: Array, judged: Samples) -> Array:
+    if method.merit == MISTAKE:  # which every measuring kernel gives, so no other need be compiled
+        return backend.measure(method.scoring, models, units, judged).error
+    return backend.measure(replace(method.scoring, loss=method.merit or MISTAKE), models, units, judged).loss
 
 
 def prepare(problem: Problem, learner: Learner, rows: Numbers, start: Array, watched: np.ndarray) -> tuple[Job, State]:
@@ -78,12 +87,12 @@ def prepare(problem: Problem, learner: Learner, rows: Numbers, start: Array, wat
     )
     start = backend.asarray(start, dtype).reshape(count, scoring.width)
     units = backend.asarray(to_units(xp, start, models.unit[:, None]) if start.any() else start * 0)
-    judged = problem.held_out["validation"] if learner.validates else problem.train
+    judged = problem.validation if learner.validates else problem.train
     start_loss, record = np.zeros(count), np.zeros(count)
     if method.loss_can_grow and start.any():
         start_loss = backend.to_host(backend.measure(scoring, models, units, problem.train).loss)
     if method.merit:
-        record = getattr(backend.measure(scoring, models, units, judged), method.merit)
+        record = merit_of(backend, method, models, units, judged)
 
     ceiling, safe = _divergence_limits(problem, learner, method, rows, start_loss.reshape(-1, heads))
     watched = np.repeat(watched, heads)

@@ -39,6 +39,7 @@ class Problem:
         self._sparse = train.is_sparse and backend.takes_sparse
         self.train = self.on_device(self._balanced(train) if balances_classes else train)
         self.held_out = {name: self.on_device(self._weighed_alike(each)) for name, each in (held_out or {}).items()}
+        self._balances = balances_classes
         self._unrounded_x = train.x  # a solver would take the rounding of float32 for one more feature
         self._least_losses: dict[tuple[Loss, bool], np.ndarray] = {}
 
@@ -52,6 +53,12 @@ class Problem:
         )
         return replace(samples, x=x, y=y, weight=weight)
 
+    @cached_property
+    def validation(self) -> Samples:
+        """As training judges it: with its classes balanced, if those of the training samples are."""
+        samples = self.held_out["validation"]
+        return self.on_device(self._balanced(samples)) if self._balances else samples
+
     def dense(self) -> "Problem":
         """For a step that moves every weight."""
         return self._densified if self._sparse else self
@@ -59,7 +66,9 @@ class Problem:
     @cached_property
     def _densified(self) -> "Problem":
         train = replace(self.train, x=self._unrounded_x.to_dense())
-        return Problem(self.backend, train, self.classes, self.dtype, self.held_out)
+        dense = Problem(self.backend, train, self.classes, self.dtype, self.held_out)
+        dense._balances = self._balances
+        return dense
 
     def _on_host(self, values: Array) -> np.ndarray:
         return self.backend.to_host(values).astype(float, copy=False)

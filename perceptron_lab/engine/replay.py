@@ -48,7 +48,7 @@ def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
     models, state = Models(*map(own, job.models)), State(*map(own, run.state))
     # A step is an epoch of a job whose data is only that step's samples.
     never = learner.suited_to(problem.classes, stop="never").stop_graph()
-    method = replace(job.method, order="fixed", stop=never, keep="last", merit="", ridge="", fresh=False)
+    method = replace(job.method, order="fixed", stop=never, keep="last", merit=None, ridge="", fresh=False)
     method = replace(method, pockets_each_update=False, budgeted=job.method.is_stepwise)
     limits = {name: own(getattr(job, name)) for name in ("key", "goal", "ceiling", "safe")}
     one_step = replace(job, method=method, models=models, watch=backend.asarray(np.array([-1])), **limits)

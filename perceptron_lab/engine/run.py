@@ -9,7 +9,7 @@ import numpy as np
 from perceptron_lab.backends.contract import Job, Leg, Models, State, Trail
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.history import recorded_steps
-from perceptron_lab.engine.job import Numbers, prepare
+from perceptron_lab.engine.job import Numbers, merit_of, prepare
 from perceptron_lab.engine.measures import Columns, measure_rows
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array
@@ -89,8 +89,7 @@ class Run:
         placed = {name: self.backend.asarray(each) for name, each in earlier.items()}
         self.state, self._extra_steps = self.state._replace(**placed), self.backend.asarray(extra_steps)
         if method.keep == "pocket":  # its merit was on the earlier data
-            pocket = self.backend.measure(method.scoring, self.job.models, self.state.memory, self.job.judged)
-            self.state.record[:] = getattr(pocket, method.merit)
+            self.state.record[:] = merit_of(self.backend, method, self.job.models, self.state.memory, self.job.judged)
         for self.epoch, extra in np.unique(np.column_stack([epochs, extra_steps])[goes_on], axis=0).tolist():
             live = np.flatnonzero(goes_on & (epochs == self.epoch) & (extra_steps == extra))
             self.job = replace(self.job, max_epochs=self.epoch + 1)

@@ -112,7 +112,9 @@ def best_rate_text(best: Best) -> str:
 
 def stop_text(group: Group) -> str:
     terms = [f"tol {shown(group.number_of('tol'))}"] * (group.stop in stopping.WITH_TOLERANCE)
-    terms += [f"hold {group.hold}"] * (group.hold > 1 and group.stop != "never")
+    terms += [f"{group.hold} epochs" if group.stop == "patience" else f"hold {group.hold}"] * (
+        group.hold > 1 and group.stop != "never"
+    )
     return f"{group.stop} ({', '.join(terms)})" if terms else group.stop
 
 

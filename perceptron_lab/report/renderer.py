@@ -15,8 +15,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
+from perceptron_lab.catalog import cache_folder
 from perceptron_lab.report.charts import vega
 from perceptron_lab.sweeps.files import write_whole
 
@@ -73,7 +72,7 @@ def start_early() -> None:
 @functools.cache
 def script_bundle() -> str:
     """Vega, Vega-Lite and Vega-Embed. It takes seconds to build, so it is kept in the user's cache folder."""
-    cache = Path(os.environ.get("PERCEPTRON_LAB_CACHE") or platformdirs.user_cache_dir("perceptron_lab"))
+    cache = cache_folder()
     path, ending = cache / f"vega-{metadata.version('vl-convert-python')}.js", "\n// whole\n"
     with suppress(OSError, ValueError):
         if (kept := path.read_text(encoding="utf-8")).endswith(ending):

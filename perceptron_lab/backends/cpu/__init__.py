@@ -21,7 +21,7 @@ from perceptron_lab.backends.cpu.kernel.stepwise import StepwiseEpoch
 from perceptron_lab.backends.cpu.kernel.streams import fill_orders, fill_random
 from perceptron_lab.backends.cpu.schedule import packing, threads
 from perceptron_lab.backends.cpu.schedule.packing import PACKING, Costs, Work
-from perceptron_lab.backends.cpu.schedule.tiers import alone, costs_of, tiers_for
+from perceptron_lab.backends.cpu.schedule.tiers import Tier, alone, costs_of, repays_compiling, tiers_for
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.formulas import Array, Formula
 
@@ -144,6 +144,9 @@ class CpuBackend:
     ) -> None:
         groups, frame = threads.group_starts(work, live), JOB.pack(entries)
         tiers = [tier for tier in tiers_for(scoring) if tier.fewest <= np.diff(groups).max()]
+        steps = len(live) * work.samples * (work.last - work.first)
+        if not repays_compiling(kernel_for(tiers[0].layout), scoring, steps / self.threads):
+            tiers = [Tier(alone(scoring), 1)]
         rows = [
             (compiled(*kernel_for(t.layout)).address, t.layout.models, t.layout.viewers, t.fewest, t.blocks)
             for t in tiers
@@ -170,7 +173,10 @@ class CpuBackend:
             models = live[begin:end].copy()
             run_models(0, frame_of(threading.get_ident())[0].ctypes.data, models.ctypes.data, len(models), 0, 0)
 
-        threads.run_all(run, threads.cut(work, live, groups, tiers[0], self.threads), self.threads, work.cancelled)
+        if steps * (scoring.width + 4) < threads.SMALLEST_TASK:
+            run(0, len(live))
+        else:
+            threads.run_all(run, threads.cut(work, live, groups, tiers[0], self.threads), self.threads, work.cancelled)
 
 
 def _flag() -> np.ndarray:

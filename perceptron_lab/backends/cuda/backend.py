@@ -73,7 +73,11 @@ class TritonBackend(TorchArrays):
         # Triton launches on the current device, wherever the tensors are.
         with torch.cuda.device(self.device) if self.on_gpu else contextlib.nullcontext():
             kernel[(triton.cdiv(threads, threads_per_program),)](
-                *arguments, num_warps=threads_per_program // WARP, num_stages=1, enable_fp_fusion=False
+                *arguments,
+                num_warps=threads_per_program // WARP,
+                num_stages=1,
+                enable_fp_fusion=False,
+                maxnreg=255,  # or the assembler spills a few, to fit more programs on a core
             )
 
 

@@ -51,6 +51,7 @@ class Plan:
 
     rule: Any
     would_update: Any
+    merit: Any
     step: Any  # the new weight and state
     terms: Any  # of the step's sums
     last_failure: Any
@@ -61,13 +62,13 @@ class Plan:
     needs_loss: bool
     needs_error: bool
     needs_movement: bool
+    needs_merit: bool
     # The rest are the method's own.
     is_plain: bool
     batched: bool
     divisor: str
     scheduled: bool
     keep: str
-    merit: str
     pockets_each_update: bool
     budgeted: bool
     records_steps: bool
@@ -119,12 +120,14 @@ def plan_for(method: Method) -> Plan:
     formulas = {
         "rule": on_sample(scoring, method.rule),
         "would_update": on_sample(scoring, Graph({"value": node("number", method.rule.outputs["value"] != 0)})),
+        "merit": on_sample(scoring, method.merit or MISTAKE),
         "step": of_a_weight(["weight", *scoring.states]),
         "terms": of_a_weight(step.sums or ["weight"]),
         "last_failure": in_triton(trace(last_failure, known, ["is_whole"], whole=True), known),
         "verdict": in_triton(verdict, inputs(stopping.verdict)),
     }
     needs: dict[str, Any] = {f"needs_{name}": method.stop_needs(name) for name in ("loss", "error", "movement")}
+    needs["needs_merit"] = bool(method.merit)
     own = {each.name: getattr(method, each.name) for each in fields(Plan)[len(formulas) + len(needs) + 3 :]}
     ridge = scoring.options.index(method.ridge) if method.ridge else -1
     return Plan(**formulas, **needs, **own, sums=len(step.sums), ordered=method.order != "fixed", ridge=ridge)

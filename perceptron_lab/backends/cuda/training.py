@@ -124,7 +124,7 @@ def train_kernel(
             tl.store(state.status + model, status, mask=speaks)
             if PLAN.budgeted:
                 tl.store(state.idle + model, idle, mask=speaks)
-            if PLAN.merit != "":
+            if PLAN.needs_merit:
                 tl.store(state.record + model, record, mask=speaks)
             running = running ^ leaving
             busy = anyone(running)
@@ -193,10 +193,7 @@ def consider(
     TILE: tl.constexpr, PLAN: tl.constexpr, task: Task, seat: Seat, epoch: Epoch, units: tl.tuple, record: tl.tensor
 ) -> tl.tuple:
     """The weights' merit, and the new record. If they beat the old one, they may go into the pocket."""
-    if PLAN.merit == "loss":
-        merit = mean_over(TILE, TILE.loss, seat, units, task.judged, seat.rate)
-    else:
-        merit = mean_over(TILE, TILE.error, seat, units, task.judged, seat.rate)
+    merit = mean_over(TILE, PLAN.merit, seat, units, task.judged, seat.rate)
     if PLAN.keep == "pocket":
         store_weights(TILE, seat, task.state.memory, seat.model, units, epoch.running & (merit < record))
     return merit, tl.where(merit < record, merit, record)
@@ -273,7 +270,7 @@ def judge(
         updates += (mean_over(TILE, PLAN.would_update, seat, units, task.train, rate) > 0).to(tl.int32)
 
     merit, new_record, penalized = zero, record, loss
-    if PLAN.merit != "":
+    if PLAN.needs_merit:
         merit, new_record = consider(TILE, PLAN, task, seat, epoch, units, record)
     if PLAN.ridge >= 0:
         penalized += (seat.options[PLAN.ridge] * squares_without_bias(TILE, units)).to(tl.float64)

@@ -128,7 +128,7 @@ class Against:
         point["tip"] = f"{', '.join(filter(None, where))}\n{measure.title}: {text}" + f"\n{mark}" * bool(mark)
         if mark:
             return point | {"y": None, "mark": str(mark)}
-        if twin := training_twin(measure.name, self.outcome.measures):
+        if twin := training_twin(measure.name, self.outcome):
             point["twin"] = number(row[f"mean_{twin}"])
         is_drawable = high > low and (low > 0 or not measure.name.endswith("loss"))
         return point | {"y": number(value)} | ({"low": number(low), "high": number(high)} if is_drawable else {})

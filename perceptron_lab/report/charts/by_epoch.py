@@ -54,17 +54,14 @@ class ByEpoch:
     def _unit(self) -> str:
         return "step" if self.outcome.records_steps else "epoch"
 
-    def _twin(self, measure: str) -> str | None:
-        """Fresh data has no training set to speak of."""
-        is_fresh = any(group.cell.config.get("dataset.fresh") for group in self._rates)
-        return None if is_fresh else training_twin(measure, self.outcome.measures)
-
     def learning_curves(self, measure: str | None = None) -> Chart:
         """Without a measure, each panel has the one by which its fit is judged."""
         measures = {group: measure or group.fit.measure for group in self._rates}
         panels = [self._learning_panel(group, Measure.mean_of(name)) for group, name in measures.items()]
         note = "Lines are means over the first seeds, and bands span those runs. A stopped run counts as it ended."
-        note += " Dashed lines are on the training data." * any(self._twin(name) for name in measures.values())
+        note += " Dashed lines are on the training data." * any(
+            training_twin(name, self.outcome) for name in measures.values()
+        )
         return Chart("Learning curves", panels, note + groups_left_out(self.outcome, [*measures]), shares_legend=False)
 
     def _learning_panel(self, group: Group, measure: Measure) -> Spec:
@@ -99,7 +96,7 @@ class ByEpoch:
     def _curve_rows(self, curve: curves.Curve, measure: str, line: str) -> list[Spec]:
         columns = {"x": curve.moments, "y": curve.mean(measure)}
         columns["low"], columns["high"] = curve.band(measure)
-        if twin := self._twin(measure):
+        if twin := training_twin(measure, self.outcome):
             columns["twin"] = curve.mean(twin)
         kept = np.column_stack([*columns.values()])[vega.thinned(len(curve.moments), CURVE_POINTS)]
         return [dict(zip(columns, map(vega.number, row), strict=True), line=line) for row in kept.tolist()]

@@ -33,7 +33,7 @@ class Charts:
         is_about_fit = not (self.is_race and self.converges)
         leading = {
             "decision_boundaries": any(group.cell.config.get("dataset.expand") for group in self.outcome.groups),
-            "learning_curves": self.outcome.records_steps or (self.is_on_line and not self.number),
+            "learning_curves": self.outcome.records_steps or (self.outcome.is_on_line and not self.number),
             "best_rate_against_numbers": self.number == "batch_size",
             "epochs_against_numbers": self.number.startswith("dataset.") and self.is_race,
             **dict.fromkeys(("fit_against_data", "fit_against_rate"), is_about_fit),
@@ -80,10 +80,6 @@ class Charts:
     @property
     def has_rates(self) -> bool:
         return self.outcome.rate_count > 1
-
-    @property
-    def is_on_line(self) -> bool:
-        return any(group.cell.config.get("dataset.fresh") for group in self.outcome.groups)
 
     @property
     def has_curves(self) -> bool:

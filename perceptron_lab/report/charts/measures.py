@@ -54,7 +54,7 @@ def measures_of(tables: Tables) -> dict[str, Measure]:
     return {each.name: each for each in found}
 
 
-def training_twin(measure: str, among: list[str]) -> str | None:
-    """What is drawn dashed beside a held-out measure."""
+def training_twin(measure: str, tables: Tables) -> str | None:
+    """What is drawn dashed beside a held-out measure. Fresh data has no training set to speak of."""
     twin = measure.replace("test_", "train_").replace("validation_", "train_")
-    return twin if twin != measure and twin in among else None
+    return twin if twin != measure and twin in tables.measures and not tables.is_on_line else None

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import hashlib
 import logging
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Hashable
@@ -13,11 +12,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite
-import platformdirs
 from llvmlite import binding, ir
 
 from perceptron_lab.backends.cpu.codegen import vectors
 from perceptron_lab.backends.cpu.codegen.vectors import KERNEL_TYPE, Value
+from perceptron_lab.catalog import cache_folder
 
 _lock = threading.RLock()
 
@@ -43,7 +42,7 @@ def _name(body: Callable[..., None], settings: tuple[Hashable, ...]) -> str:
 @functools.lru_cache(maxsize=1024)
 def is_ready(body: Callable[..., None], *settings: Hashable) -> bool:
     """Whether it was on disk when first asked for."""
-    return (_cache() / _name(body, settings)).exists()
+    return (cache_folder() / _name(body, settings)).exists()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -92,14 +91,10 @@ def _say_compiling() -> None:
     logging.getLogger(__name__).info("Compiling kernels for this CPU.")
 
 
-def _cache() -> Path:
-    return Path(os.environ.get("PERCEPTRON_LAB_CACHE") or platformdirs.user_cache_dir("perceptron_lab"))
-
-
 def _read_cached(name: str) -> bytes | None:
     """A file begins with the hash of its code, so one that is damaged is as good as absent."""
     with suppress(OSError):
-        stored = (_cache() / name).read_bytes()
+        stored = (cache_folder() / name).read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
     return None
@@ -108,10 +103,10 @@ def _read_cached(name: str) -> bytes | None:
 def _keep(name: str, code: bytes) -> bytes:
     """Where nothing can be written, the next process compiles again."""
     with suppress(OSError):
-        _cache().mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=_cache(), delete=False) as draft:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=cache_folder(), delete=False) as draft:
             draft.write(hashlib.sha256(code).digest() + code)
-        Path(draft.name).replace(_cache() / name)
+        Path(draft.name).replace(cache_folder() / name)
     return code
 
 

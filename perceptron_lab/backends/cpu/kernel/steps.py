@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from perceptron_lab.backends.contract import MISTAKE, Method
+from perceptron_lab.backends.contract import Method
 from perceptron_lab.backends.cpu.codegen.frame import samples_in
 from perceptron_lab.backends.cpu.codegen.vectors import (
     FLOAT32,
@@ -80,9 +80,8 @@ class Epoch:
             frame.trail_recent[row], frame.trail_updates[row] = own.recent, own.updates
 
     def merit(self, block: Block) -> Value:
-        return block.mean(
-            MISTAKE if self.method.merit == "error" else block.scoring.loss, samples_in(self.frame, "judged")
-        )
+        assert self.method.merit
+        return block.mean(self.method.merit, samples_in(self.frame, "judged"))
 
     def take_batch(self, block: Block, place: Place, scale: Value, batch: Value) -> None:
         total = place.load(block.batch_sum)

@@ -1,15 +1,19 @@
 """Which kinds of block suit models of a given width, and what their steps cost. Only speed depends on this."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from perceptron_lab.backends.contract import Method, Scoring
-from perceptron_lab.backends.cpu.codegen.compiler import cpu_features
+from perceptron_lab.backends.cpu.codegen.compiler import cpu_features, is_ready
 from perceptron_lab.backends.cpu.kernel.layouts import Lanes, Layout, SparseLanes, Strip, is_narrow
 from perceptron_lab.backends.cpu.schedule.packing import Costs
 
 MOST_BLOCKS = 8
+COMPILE_CYCLES = 6e8  # what the kernels for wide blocks take to compile, roughly
+SPARSE_WIDTH = 400  # a sparse step costs about as much as a dense one of this width
 CACHE_BYTES = 24 * 1024  # of weights that the first-level cache holds beside the samples
 
 
@@ -54,6 +58,20 @@ def tiers_for(scoring: Scoring) -> list[Tier]:
     return [*shared, Tier(Lanes(scoring, 4, viewers=4), 1)]
 
 
+_cycles_alone: dict[tuple[Any, ...], float] = defaultdict(float)  # by the wider kernel that would have saved them
+
+
+def repays_compiling(kernel: tuple[Any, ...], scoring: Scoring, steps: float) -> bool:
+    """Every layout gives the same bits, so models go one by one until that has cost as much as compiling would."""
+    _cycles_alone[kernel] += steps * _step_alone(scoring)
+    return _cycles_alone[kernel] >= COMPILE_CYCLES or is_ready(*kernel)
+
+
+def _step_alone(scoring: Scoring, passes: int = 1) -> float:
+    width = SPARSE_WIDTH if scoring.is_sparse else scoring.width
+    return 12 + 3 * width * np.dtype(scoring.dtype).itemsize / 32 * (passes + len(scoring.states))
+
+
 def costs_of(method: Method, samples: int) -> Costs:
     scoring, passes = method.scoring, 1 + (method.keep == "average")
     vectors = scoring.width * np.dtype(scoring.dtype).itemsize / 32
@@ -62,5 +80,5 @@ def costs_of(method: Method, samples: int) -> Costs:
         mistake=65.0 + samples / 7 + 1.5 * vectors * passes + scoring_again,
         refresh=10 + vectors,
         step_in_lanes=1 + 1.5 * passes * scoring.width / register_lanes(scoring),
-        step_alone=12 + 3 * vectors * passes,
+        step_alone=_step_alone(scoring, passes),
     )
