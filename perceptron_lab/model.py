@@ -216,7 +216,7 @@ class PerceptronBatch(torch.nn.Module):
         )
         problem = problem if learner.is_plain else problem.dense()
         draws = np.arange(count) * (problem.draws > 1) if draws is None else draws
-        if self.labels is None and (problem.heads != self._weights().shape[1] or self._init["name"] == "least_squares"):
+        if self.labels is None and (problem.heads != self.bias[0].numel() or self._init["name"] == "least_squares"):
             self._start_afresh(problem.heads, problem, draws)
         rows = self._numbers | {"lr": on_host(self.lr), "seed": on_host(self.seed), "draw": draws}
         start = self._weights()[order][..., : self.features + learner.fit_bias]
@@ -244,7 +244,10 @@ class PerceptronBatch(torch.nn.Module):
             raise InputError(f"x has shape {shape}, so y needs a label for each row, not shape {targets.shape}.")
         if not math.isfinite(largest := largest_size(x)):
             raise InputError("x holds NaN or infinite values. Fill them in, or drop their rows.")
-        start = largest_size(self._weights().double() / self.lr[:, None, None]) if self.labels is None else 0
+        start = 0.0
+        if self.labels is None:
+            ends = (end for each in (self.weight, self.bias) for end in each.reshape(len(self.lr), -1).aminmax(dim=1))
+            start = largest_size(torch.stack([*ends]).double() / self.lr)
         checks.check_in_range(name_of(self.lr.dtype), largest, 1.0 if labels else np.abs(targets).max(), start)
         draws: Any = x
         if isinstance(x, torch.Tensor):
@@ -294,7 +297,9 @@ class PerceptronBatch(torch.nn.Module):
 
     def _weights(self) -> torch.Tensor:
         """[model, head, feature + 1], with the bias last."""
-        return torch.cat([self.weight, self.bias[..., None]], -1).reshape(len(self.lr), -1, self.features + 1)
+        joined = self.weight.new_empty((*self.bias.shape, self.features + 1))  # torch.cat is several times slower
+        joined[..., :-1], joined[..., -1] = self.weight, self.bias
+        return joined.reshape(len(self.lr), -1, self.features + 1)
 
     def _set_weights(self, weights: Any) -> None:
         """From [model, head, weight]."""

@@ -65,9 +65,9 @@ def unshared(name, data, samples, features, **keys):
     return Workload("unshared", name, 2, samples, features, (0, 0, 1), keys, (0,), 100_000, data)
 
 
-def option(name, floor=2, **keys):
+def option(name, floor=2, rates=(-4, -2, 32), **keys):
     keys = {"rule": "delta", "order": "shuffled", "stop": "never", "max_epochs": 30, **keys}
-    return Workload("options", name, floor, 500, 20, (-4, -2, 32), keys, (0.01, 0.1, 1), 32)
+    return Workload("options", name, floor, 500, 20, rates, keys, (0.01, 0.1, 1), 32)
 
 
 def random_shapes(rng, count):
@@ -126,7 +126,7 @@ WORKLOADS = [
     option("full batch", batch_size=500),
     option("average", rule="perceptron", keep="average"),
     option("pocket", rule="perceptron", keep="pocket"),
-    option("momentum", optimizer="momentum"),
+    option("momentum", rates=(-5, -3, 32), optimizer="momentum"),
     *(option(f"{name} penalty", penalty=name) for name in ("l2", "l1")),
-    *(option(name, 1, optimizer=name) for name in ("adagrad", "rmsprop", "adam", "exponentiated", "spherical")),
+    *(option(name, 1, (-5, -3, 32), optimizer=name) for name in ("adagrad", "rmsprop", "adam", "exponentiated", "spherical")),
 ]  # fmt: skip

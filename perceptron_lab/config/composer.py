@@ -53,7 +53,7 @@ class Composer:
         return ENTRY
 
     @property
-    def is_built_in(self) -> bool:
+    def has_only_our_files(self) -> bool:
         return not self.user_dir and not any("searchpath" in each for each in self.overrides)
 
     def with_experiment(self, name: str) -> "Composer":

@@ -38,7 +38,9 @@ def choose(composer: Composer, group: str, chosen: Any, in_memory: Mapping[str, 
             found = own = dict(in_memory[name])
         else:
             composer.check_option(group, name)
-            if composer.is_built_in:  # our presets set a group's keys under `sweep`, so nothing need be composed again
+            if (
+                composer.has_only_our_files
+            ):  # our presets set a group's keys under `sweep`, so nothing need be composed again
                 found = dict(catalog.defaults(group, name))
             elif hydra_choice and node is inline:
                 found = dict(inline) if name == hydra_choice else composer.with_option(group, name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,7 @@ class Learner:
     def epochs_to_hold(self) -> int:
         return stopping.epochs_to_hold(self.stop, self.hold, self.patience)
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether a step is w += lr g x. Then weights are held in units of the rate, and data may stay sparse."""
         return bool(self.optimizer.function and self.penalty.function) and self.step_graph() == PLAIN_STEP

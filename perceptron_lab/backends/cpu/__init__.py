@@ -91,7 +91,8 @@ class CpuBackend:
             "extra_steps": leg.extra_steps,
             "trail_slots": leg.trail.units.shape[1],
         }
-        shortest_round = 1 + (ROUND_STEPS if method.can_stop else UNSTOPPED_ROUND_STEPS) // samples
+        round_steps = ROUND_STEPS if method.can_stop else UNSTOPPED_ROUND_STEPS
+        shortest_round = 1 + (round_steps + 2 * method.scoring.width * method.scoring.is_sparse) // samples
         progress = state.status, state.recent, samples, leg.first, leg.last, shortest_round
         self._run_blocks(
             lambda layout: (train_blocks, method, layout, StepwiseEpoch if method.is_stepwise else Epoch),
@@ -151,6 +152,7 @@ class CpuBackend:
             (compiled(*kernel_for(t.layout)).address, t.layout.models, t.layout.viewers, t.fewest, t.blocks)
             for t in tiers
         ]
+        longest_round = packing.longest_round(work.samples, work.shortest_round if scoring.is_sparse else 1)
         shared = work._asdict() | {
             "tiers": np.array(rows),
             "tier_count": len(rows),
@@ -158,11 +160,11 @@ class CpuBackend:
             "frame": frame,
         }
         shared |= {"alone": compiled(*kernel_for(alone(scoring))).address, "screened": screened, "fill_orders": orders}
-        shared["longest_round"], run_models = packing.longest_round(work.samples), compiled(packing.run_models).call
+        shared["longest_round"], run_models = longest_round, compiled(packing.run_models).call
         scratch_bytes = max(tier.blocks * block_bytes(tier.layout) for tier in tiers)
         shelf_size = screening.shelf_size(work.samples)
         shelves = min(int(live[-1] - live[0]) + 1, SHELF_PLACES // shelf_size) * bool(screened)
-        order_entries = packing.STREAMS_AT_ONCE * packing.longest_round(work.samples) * work.samples * bool(orders)
+        order_entries = packing.STREAMS_AT_ONCE * longest_round * work.samples * bool(orders)
 
         @functools.cache
         def frame_of(thread: int) -> tuple[np.ndarray, object]:

@@ -86,8 +86,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 :][: memory.size - 64].view(dtype).reshape(shape)
 
 
-def longest_round(samples: int) -> int:
-    return max(1, ROUND_SAMPLES // samples)
+def longest_round(samples: int, shortest: int) -> int:
+    return max(shortest, ROUND_SAMPLES // samples)
 
 
 def run_models(unused: Value, address: Value, models: Value, size: Value, *rest: Value) -> None:
