@@ -128,5 +128,6 @@ WORKLOADS = [
     option("pocket", rule="perceptron", keep="pocket"),
     option("momentum", rates=(-5, -3, 32), optimizer="momentum"),
     *(option(f"{name} penalty", penalty=name) for name in ("l2", "l1")),
-    *(option(name, 1, (-5, -3, 32), optimizer=name) for name in ("adagrad", "rmsprop", "adam", "exponentiated", "spherical")),
+    *(option(name, 1, (-5, -3, 32), optimizer=name) for name in ("adagrad", "rmsprop", "adam", "spherical")),
+    option("exponentiated", 1, (-5, -3, 32), optimizer="exponentiated", rule="perceptron"),
 ]  # fmt: skip
