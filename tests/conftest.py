@@ -26,7 +26,7 @@ def no_card(request, monkeypatch):
 @pytest.fixture
 def every_layout(monkeypatch):
     """Small jobs would otherwise train their models one by one."""
-    monkeypatch.setattr("perceptron_lab.backends.cpu.schedule.tiers.COMPILE_CYCLES", 0)
+    monkeypatch.setattr("perceptron_lab.backends.cpu.schedule.block_kinds.COMPILE_CYCLES", 0)
 
 
 @pytest.fixture

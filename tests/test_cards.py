@@ -25,10 +25,10 @@ LAB = "import shlex, sys\nfrom perceptron_lab.cli.main import run\ndef lab(line)
 PLACE = """
 from perceptron_lab.api import placement, planning
 from perceptron_lab.config.request import Request
-from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.sources import Sources
 def place(line):
     request = Request.parse(line.split(), user_dir=__import__("pathlib").Path())
-    return placement.place(planning.plan_for(request.resolve()[0], Materials()), request.composer.launcher)[1]
+    return placement.place(planning.plan_for(request.resolve()[0], Sources()), request.composer.launcher)[1]
 """
 
 
@@ -74,13 +74,13 @@ def test_sweep_resume_trace_and_fit(lab, sweep, hardware, words):
 import numpy as np, perceptron_lab
 from perceptron_lab.sweeps import runner
 from perceptron_lab.engine.run import Run
-legs, runner.CHECKPOINT_SECONDS = Run.legs, 0
-def one_leg(run):
-    yield next(legs(run))
+chunks, runner.CHECKPOINT_SECONDS = Run.chunks, 0
+def one_chunk(run):
+    yield next(chunks(run))
     raise KeyboardInterrupt
-Run.legs = one_leg
+Run.chunks = one_chunk
 assert lab("sweep {GRID} device=cuda:1 hydra.run.dir=run") == 130
-Run.legs = legs
+Run.chunks = chunks
 assert lab("resume run device=cpu") == 2
 assert lab("resume run") == lab("trace run --row 3 hydra.run.dir=trace") == 0
 

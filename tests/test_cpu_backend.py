@@ -48,9 +48,9 @@ def test_wide_models_agree_in_every_block():
 
 
 @pytest.mark.parametrize("case", [parity.CASES[3], parity.CASES[6], parity.CASES[13]], ids=str)
-def test_threads_and_legs_leave_no_trace(case, monkeypatch):
+def test_threads_and_chunks_leave_no_trace(case, monkeypatch):
     usual = Run(*parity.set_up(cpu(), case, (300, 40, 1), 200)).finish()
-    monkeypatch.setattr("perceptron_lab.engine.run.LEG_SECONDS", 0)
+    monkeypatch.setattr("perceptron_lab.engine.run.CHUNK_SECONDS", 0)
     epoch_by_epoch = Run(*parity.set_up(cpu(threads=1), case, (300, 40, 1), 200)).finish()
     np.testing.assert_equal(usual.results(), epoch_by_epoch.results())
     np.testing.assert_equal(usual.history(), epoch_by_epoch.history())
@@ -89,7 +89,7 @@ def test_screening_changes_no_bit(case, monkeypatch):
     assert (never[2], always[2]) == (False, True)
     np.testing.assert_equal(never[:2], always[:2])
     # Now models move in and out of screening, and take each other's shelves.
-    monkeypatch.setattr("perceptron_lab.backends.cpu.SHELF_PLACES", 400)
+    monkeypatch.setattr("perceptron_lab.backends.cpu.CACHED_MARGINS", 400)
     for mistake_cost in (1e-9, 2.5):
         np.testing.assert_equal(results(mistake_cost), always)
 

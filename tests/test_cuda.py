@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,11 +13,14 @@ import torch
 from own_rules import OWN_RULES
 from stand_in.interpreting import patch_language_once
 
-from perceptron_lab import seeding
+from perceptron_lab import catalog, seeding
 from perceptron_lab.backends import cuda, open_backend
 from perceptron_lab.backends.eager import EagerBackend
+from perceptron_lab.datasets import open_dataset
 from perceptron_lab.datasets.generated import Generated
 from perceptron_lab.datasets.record import Streams
+from perceptron_lab.engine.keywords import from_keywords
+from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.formulas import apply
 from perceptron_lab.learning import stopping
@@ -167,3 +171,18 @@ def test_the_description_says_what_runs(monkeypatch, features, capability, platf
     if not has_triton:
         monkeypatch.setitem(sys.modules, "triton", None)
     assert cuda.open_cuda("cuda:0", features).description.startswith(f"cuda:0 (a card), {words}")
+
+
+@pytest.mark.parametrize("name", ["teacher", "blobs", "boolean"])
+def test_fresh_samples_train_as_on_the_cpu(backend, name):
+    data = open_dataset(catalog.defaults("dataset", name) | {"samples": 6}, True)
+
+    def weights(trainer):
+        streams, rows = Streams(trainer, np.arange(2)), {"seed": np.arange(4) // 2, "draw": np.arange(4) // 2}
+        problem = Problem(trainer, data.draw(streams).train, 2, "float64", later_epochs=partial(data.epochs, streams))
+        learner, _, numbers = from_keywords({"rule": "passive_aggressive", "max_epochs": 4, "lr": [0.1, 0.2] * 2})
+        start, watched = np.zeros((4, 1, problem.features + 1)), np.zeros(4, bool)
+        return Run(problem, learner.suited_to(2, True), numbers | rows, start, watched).finish().results()["weights"]
+
+    for other in (backend, EagerBackend(DEVICE)):
+        np.testing.assert_allclose(weights(other), weights(open_backend("cpu", 3)), rtol=1e-9)

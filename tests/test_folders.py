@@ -48,7 +48,7 @@ def test_folders_of_every_version_load_report_trace_and_resume(lab, project):
 
 
 def test_resume_does_not_depend_on_how_batches_are_sized(lab, present, monkeypatch):
-    monkeypatch.setattr(Plan, "_rows_that_fit", lambda plan, slab: 5)
+    monkeypatch.setattr(Plan, "_rows_that_fit", lambda plan, section: 5)
     lab(f"resume {present}/unfinished")
     assert_finished_alike(present)
 

@@ -35,6 +35,8 @@ def write_the_readers_files(page):
     pd.DataFrame(x, columns=["area", "price", "rooms", "age"]).to_csv("houses.csv")
     ids, diagnoses = rng.integers(10**5, 10**6, 60), np.where(x[:, 0] > 0, "M", "B")
     pd.concat(map(pd.DataFrame, (ids, diagnoses, x)), axis=1).to_csv("wdbc.data", header=False, index=False)
+    words = np.where(x[:, 0] > 0, "a fine thing, well made", "a poor thing, soon broken")
+    pd.DataFrame({"review": words, "label": x[:, 0] > 0}).to_csv("reviews.csv", index=False)
     images, digits = load_digits(return_X_y=True)
     for name, rows in (("train", slice(200)), ("test", slice(200, 300))):
         np.savetxt(f"digits_{name}.csv", np.column_stack([digits, images])[rows], "%d", ",")
@@ -54,9 +56,9 @@ def test_commands(lab, page):
 @pytest.mark.parametrize(
     "code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda code: code[:24]
 )
-def test_python_examples(code, capsys):
+def test_python_examples(code):
+    assert "\nassert " in code  # each shows what comes out
     exec(code, {})
-    assert "tensor" in capsys.readouterr().out
 
 
 def test_links_lead_somewhere_and_the_hebb_example_is_the_real_one():

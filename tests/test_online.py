@@ -32,7 +32,7 @@ def test_fresh_epochs_are_one_pass_over_a_long_draw(sweep, keys, monkeypatch):
     np.testing.assert_allclose(np.stack(fresh["weights"]), np.stack(long["weights"]), rtol=1e-12)
     assert fresh["updates"].tolist() == long["updates"].tolist()
 
-    monkeypatch.setattr(run, "LEG_NUMBERS", 1)
+    monkeypatch.setattr(run, "CHUNK_NUMBERS", 1)
     alone = sweep(f"{common} dataset.fresh=true dataset.samples=20 max_epochs=9".replace("0,5,6", "6")).results
     assert np.stack(alone["weights"]).tobytes() == np.stack(fresh[fresh["seed"] == 6]["weights"]).tobytes()
 

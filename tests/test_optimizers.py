@@ -67,7 +67,7 @@ def test_winnow_l1_and_the_sphere_worked_by_hand():
 def test_under_a_penalty_the_goal_is_the_penalized_loss(sweep, lab):
     keys = "rule=delta penalty=l2 penalty.alpha=0.1,1 batch_size=full tol=1e-12 max_epochs=5000"
     done = sweep(keys, data=(X, Y))
-    assert len(done.plan.cells) == 1
+    assert len(done.plan.subgrids) == 1
     for row in done.results.to_dict("records"):
         assert row["status"] == "converged"
         np.testing.assert_allclose(row["weights"], Ridge(22 * row["penalty.alpha"]).fit(X, Y).coef_, atol=1e-5)
@@ -76,16 +76,16 @@ def test_under_a_penalty_the_goal_is_the_penalized_loss(sweep, lab):
 
 
 def test_resuming_and_partial_fit_keep_an_optimizers_state(sweep, monkeypatch):
-    keys, legs = "rule=logistic optimizer=adam optimizer.beta1=0.5,0.9 stop=never max_epochs=9", Run.legs
+    keys, chunks = "rule=logistic optimizer=adam optimizer.beta1=0.5,0.9 stop=never max_epochs=9", Run.chunks
     whole = sweep(keys)
 
     def interrupted(run):
-        yield next(legs(run))
+        yield next(chunks(run))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
         patched.setattr(runner, "CHECKPOINT_SECONDS", 0)
-        patched.setattr(Run, "legs", interrupted)
+        patched.setattr(Run, "chunks", interrupted)
         with pytest.raises(KeyboardInterrupt):
             sweep(keys, folder="run")
     pd.testing.assert_frame_equal(perceptron_lab.resume("run").results, whole.results, check_exact=True)

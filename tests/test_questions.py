@@ -13,16 +13,18 @@ from perceptron_lab.api.planning import plan_for
 from perceptron_lab.config.request import Request
 from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams
-from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.sources import Sources
 
 
 def read(path, *overrides):
-    spec, materials = (
+    spec, sources = (
         Request.parse(["experiment=null", "dataset=file", f"dataset.path={path}", *overrides]).resolve()[0],
-        Materials(),
+        Sources(),
     )
-    (cell,) = (plan := plan_for(spec, materials)).cells
-    return plan.outline(cell), materials.dataset(cell, plan.outline(cell)).draw(Streams(None, np.zeros(1, int)))[0]
+    (subgrid,) = (plan := plan_for(spec, sources)).subgrids
+    return plan.outline(subgrid), sources.dataset(subgrid, plan.outline(subgrid)).draw(Streams(None, np.zeros(1, int)))[
+        0
+    ]
 
 
 def advice(text, rule="perceptron"):

@@ -106,10 +106,10 @@ KILLER = """
 import os, random, signal, sys, time
 import perceptron_lab
 from perceptron_lab.api import completion, planning
-from perceptron_lab.sweeps import materials, runner, store
+from perceptron_lab.sweeps import sources, runner, store
 from perceptron_lab.engine import run
 
-planning.HOST_BATCH_BYTES, runner.CHECKPOINT_SECONDS, run.LEG_SECONDS = 400_000, 0, 0.002
+planning.HOST_BATCH_BYTES, runner.CHECKPOINT_SECONDS, run.CHUNK_SECONDS = 400_000, 0, 0.002
 grid = ["experiment=null", *sys.argv[1].split()]
 perceptron_lab.sweep(*grid, views=False)
 began = time.time()
@@ -118,10 +118,10 @@ duration, rng, kills, folders = time.time() - began, random.Random(0), 0, 0
 while kills < 20:
     folder, folders = store.Store(f"killed{folders}"), folders + 1
     request = perceptron_lab.api.notebook.Request.parse([*grid, f"hydra.run.dir={folder.path}"])
-    planning.begin(request, materials.Materials(), "")
+    planning.begin(request, sources.Sources(), "")
     for attempt in range(8):
         if not (child := os.fork()):
-            completion.complete(folder, materials.Materials(), completion.Machine(), figures=None)
+            completion.complete(folder, sources.Sources(), completion.Machine(), figures=None)
             os._exit(0)
         if attempt < 7:
             time.sleep(rng.uniform(0, duration / 2))
@@ -143,17 +143,17 @@ def test_killed_at_twenty_random_moments(whole):
 
 def test_a_long_run_goes_on_from_its_checkpoint(sweep, monkeypatch):
     long_run = "dataset=random_labels dataset.features=3 max_epochs=3000000 keep=average"
-    expected, legs, epochs_seen = sweep(long_run), Run.legs, []
+    expected, chunks, epochs_seen = sweep(long_run), Run.chunks, []
 
     def interrupted_once(run):
         epochs_seen.append(run.epoch)
-        for share in legs(run):
+        for share in chunks(run):
             yield share
             if len(epochs_seen) == 1:
                 raise KeyboardInterrupt
 
     monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(Run, "legs", interrupted_once)
+    monkeypatch.setattr(Run, "chunks", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         sweep(long_run, folder="run")
     perceptron_lab.resume("run")
@@ -218,9 +218,9 @@ def test_a_wide_grid_keeps_a_bounded_history_and_few_groups(sweep):
 
 def test_a_billion_rows_are_planned_without_listing_them():
     from perceptron_lab.config.request import Request
-    from perceptron_lab.sweeps.materials import Materials
+    from perceptron_lab.sweeps.sources import Sources
 
-    plan = planning.plan_for(Request.parse(["seed=range(10000000)"]).resolve()[0], Materials())
+    plan = planning.plan_for(Request.parse(["seed=range(10000000)"]).resolve()[0], Sources())
     sizes = [len(batch.rows) for batch in plan.batches()]
     assert sum(sizes) == plan.runs == 10**9
     assert max(sizes) < 400_000

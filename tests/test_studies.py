@@ -15,13 +15,21 @@ def test_every_published_study_comes_out(lab):
     assert "MISS" not in printed
     assert "Not run: sonar" in printed
     folders = list(Path("studies").iterdir())
-    assert len(folders) == 12
+    assert len(folders) == 19
     assert all(list(folder.glob("figures/*.pdf")) for folder in folders)
 
 
 def test_a_wrong_rule_fails_the_studies(lab, monkeypatch):
     monkeypatch.setattr(rules, "perceptron", lambda xp, target, output: (target - output) / 2)
     assert "MISS" in lab("reproduce gates", status=1).out
+
+
+@pytest.mark.parametrize(
+    "study",
+    ["annealing lr=0.001 seed=range(8)", "winnow lr=0.25 seed=range(4)", "critical_batch rule=l1 seed=range(500)"],
+)
+def test_a_wrong_rate_or_rule_fails_a_study_of_on_line_learning(lab, study):
+    assert "MISSED" in lab(f"reproduce {study}", status=1).out
 
 
 def test_a_wrong_protocol_fails_a_statistical_study(lab):

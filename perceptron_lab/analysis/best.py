@@ -129,7 +129,7 @@ def judge(tables: Tables, group: Group, field: pd.DataFrame) -> Best:
     rivals = field[~mostly_diverged(field) | (field["setting"] == leader["setting"])]
     if len(rivals) > 1 or criterion.measure != "epochs":
         values, place = _values(tables, group, rivals), rivals["setting"].tolist().index(leader["setting"])
-        sampling = Sampling.of(group.cell, group.outline, criterion.measure, values.shape[1])
+        sampling = Sampling.of(group.subgrid, group.outline, criterion.measure, values.shape[1])
         tied = rivals[comparison.ties(values, place, sampling) & (np.arange(len(rivals)) != place)]
         if criterion.measure != "epochs":
             mean, sem = np.array([leader[criterion.column]]), comparison.standard_error(values[[place]])
@@ -173,5 +173,7 @@ def _is_hopeless(group: Group) -> bool:
 def _values(tables: Tables, group: Group, settings: pd.DataFrame) -> np.ndarray:
     """[setting, run]"""
     measure, runs_each = group.criterion.measure, max(2, MOST_COMPARED // len(settings) // group.outline.folds)
-    runs = tables.runs_of(settings["setting"].to_numpy(), min(length(group.cell.seeds), runs_each), [measure, "status"])
+    runs = tables.runs_of(
+        settings["setting"].to_numpy(), min(length(group.subgrid.seeds), runs_each), [measure, "status"]
+    )
     return comparison.comparable(runs, measure, settings["max_epochs"].max()).reshape(len(settings), -1)

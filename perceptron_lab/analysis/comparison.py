@@ -10,7 +10,7 @@ from scipy import special
 
 from perceptron_lab.analysis.statistics import CONFIDENCE, TAIL, share_interval
 from perceptron_lab.datasets.record import Outline
-from perceptron_lab.sweeps.cells import Cell
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Sampling:
     one_test_set: Any = False
 
     @classmethod
-    def of(cls, cell: Cell, outline: Outline, measure: str, runs: int) -> "Sampling":
-        config, on_validation = cell.config, measure.startswith("validation")
+    def of(cls, subgrid: Subgrid, outline: Outline, measure: str, runs: int) -> "Sampling":
+        config, on_validation = subgrid.config, measure.startswith("validation")
         folds_are_its_rows = config.get("dataset.folds") and (on_validation or not outline.validation_samples)
         fraction = config.get("dataset.validation_fraction" if on_validation else "dataset.test_fraction")
         is_split = bool(folds_are_its_rows or (fraction and (on_validation or not outline.validation_samples)))

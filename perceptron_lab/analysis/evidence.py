@@ -1,7 +1,7 @@
 """All that the views need from the data itself, kept in evidence.json so that they can be rebuilt without it.
 
 theory     by group: see `_theory_of`
-constants  by cell: how well the best constant answer fits, by `Criterion.of_fit`
+constants  by subgrid: how well the best constant answer fits, by `Criterion.of_fit`
 planes     by group, for 2-D data: the first seed's points, and its weights at a few rates or a picture of its classes
 fits       by group, for regression: the first seed's targets, and what its weights at the leading rate predict
 confusion  by group, for classes: the first seed's counts, worst mistakes and largest weights at the leading rate
@@ -26,23 +26,23 @@ from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
 from perceptron_lab.errors import first_line
 from perceptron_lab.learning import optimum
 from perceptron_lab.learning.losses import LOSSES
-from perceptron_lab.sweeps.cells import Cell
-from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import HOST_BATCH_BYTES, draw_bytes
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.spec import length
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 MOST_DRAWS = 20
 SOLVER_WORK = 1e8  # see `_solver_work`; over all datasets, it is about half a second at most
 SECONDS = 2.0  # for each kind, after which no more of it is begun
 
 
-def gather(tables: Tables, materials: Materials) -> dict[str, Any]:
+def gather(tables: Tables, sources: Sources) -> dict[str, Any]:
     evidence: dict[str, Any] = {}
     for find in (_constants, _theory, portraits.planes, portraits.fits, portraits.confusion):
         kind = find.__name__.lstrip("_")
         found = evidence[kind] = {}
         try:
-            found.update((str(number), each) for number, each in find(tables, materials))
+            found.update((str(number), each) for number, each in find(tables, sources))
         except Exception as error:
             logging.getLogger(__name__).warning(
                 f"The results are whole, but the views lack {kind}: {first_line(error)}."
@@ -50,34 +50,34 @@ def gather(tables: Tables, materials: Materials) -> dict[str, Any]:
     return evidence
 
 
-def _draw(materials: Materials, cell: Cell, outline: Outline, seeds: range, fold: int = 0) -> Draw:
+def _draw(sources: Sources, subgrid: Subgrid, outline: Outline, seeds: range, fold: int = 0) -> Draw:
     """Of the seeds at these places."""
-    streams = Streams(open_backend("cpu", 1, threads=1), cell.seeds_at(np.array(seeds)))
-    return materials.dataset(cell, outline).draw(streams, fold)
+    streams = Streams(open_backend("cpu", 1, threads=1), subgrid.seeds_at(np.array(seeds)))
+    return sources.dataset(subgrid, outline).draw(streams, fold)
 
 
 def _heads(y: np.ndarray, outline: Outline) -> Iterator[np.ndarray]:
     return (np.where(y == head, 1.0, -1.0) if outline.heads > 1 else y for head in range(outline.heads))
 
 
-def _constants(tables: Tables, materials: Materials) -> Iterator[tuple[int, float]]:
+def _constants(tables: Tables, sources: Sources) -> Iterator[tuple[int, float]]:
     """Over the folds, and as many seeds as make one batch. The groups that are shown come first."""
-    shown = tables.cell_numbers([group.leader["setting"] for group in tables.groups]).tolist()
+    shown = tables.subgrid_numbers([group.leader["setting"] for group in tables.groups]).tolist()
     known, deadline = {}, time.monotonic() + SECONDS
-    for number in dict.fromkeys([*shown, *range(len(tables.plan.cells))]):
-        outline = tables.plan.outline(cell := tables.plan.cells[number])
-        fit, loss = Criterion.of_fit(cell, outline), cell.loss_and_stop(outline)[0]
+    for number in dict.fromkeys([*shown, *range(len(tables.plan.subgrids))]):
+        outline = tables.plan.outline(subgrid := tables.plan.subgrids[number])
+        fit, loss = Criterion.of_fit(subgrid, outline), subgrid.loss_and_stop(outline)[0]
         if fit.measure == "teacher_error" or "balanced" in fit.measure:
             yield number, 1 - 1 / len(outline.classes)
             continue
-        if fit.measure == "train_loss" and cell.weighs_samples:
+        if fit.measure == "train_loss" and subgrid.weighs_samples:
             continue
-        if (key := (cell.data_key, fit, cell.config["fit_bias"])) not in known and time.monotonic() < deadline:
+        if (key := (subgrid.data_key, fit, subgrid.config["fit_bias"])) not in known and time.monotonic() < deadline:
             affordable = (
                 HOST_BATCH_BYTES // len(tables.plan.outlines) // outline.folds // draw_bytes(outline, dense=False)
             )
-            seeds = range(min(length(cell.seeds), max(1, affordable)))
-            folds = (_draw(materials, cell, outline, seeds, fold) for fold in spread_over(range(outline.folds), 100))
+            seeds = range(min(length(subgrid.seeds), max(1, affordable)))
+            folds = (_draw(sources, subgrid, outline, seeds, fold) for fold in spread_over(range(outline.folds), 100))
             known[key] = np.mean(
                 [_constant_fit(each, outline, None if fit.is_error else loss, key[2]) for each in folds]
             )
@@ -96,17 +96,21 @@ def _constant_fit(draw: Draw, outline: Outline, loss: str | None, fit_bias: bool
     return float(np.mean([*fits]))
 
 
-def _theory(tables: Tables, materials: Materials) -> Iterator[tuple[int, dict[str, Any]]]:
+def _theory(tables: Tables, sources: Sources) -> Iterator[tuple[int, dict[str, Any]]]:
     def data_of(group: Group) -> tuple[str, bool]:
-        return group.cell.data_key, group.cell.config["fit_bias"]
+        return group.subgrid.data_key, group.subgrid.config["fit_bias"]
 
-    groups = [each for each in tables.groups if not (each.cell.config.get("dataset.fresh") or each.outline.is_sparse)]
+    groups = [
+        each for each in tables.groups if not (each.subgrid.config.get("dataset.fresh") or each.outline.is_sparse)
+    ]
     distinct, known = {data_of(group): group for group in groups}, {}
     for key, group in distinct.items():
-        cell, outline = group.cell, group.outline
+        subgrid, outline = group.subgrid, group.outline
         count = min(MOST_DRAWS if outline.per_seed else 1, int(SOLVER_WORK / len(distinct) / _solver_work(outline)))
-        places = itertools.islice(itertools.product(range(min(count, length(cell.seeds))), range(outline.folds)), count)
-        draws = (_draw(materials, cell, outline, range(seed, seed + 1), fold)[0] for seed, fold in places)
+        places = itertools.islice(
+            itertools.product(range(min(count, length(subgrid.seeds))), range(outline.folds)), count
+        )
+        draws = (_draw(sources, subgrid, outline, range(seed, seed + 1), fold)[0] for seed, fold in places)
         known[key] = _theory_of(draws, outline, key[1], time.monotonic() + SECONDS / len(distinct))
     return ((group.number, known[data_of(group)]) for group in groups)
 

@@ -33,10 +33,10 @@ class StabilityLimit(NamedTuple):
 
 
 def stability_limit(group: Group) -> StabilityLimit | None:
-    config, samples = group.cell.config, group.outline.samples
-    if group.cell.built_in_rule != "delta" or config["schedule.name"] != "constant":
+    config, samples = group.subgrid.config, group.outline.samples
+    if group.subgrid.built_in_rule != "delta" or config["schedule.name"] != "constant":
         return None
-    batch = group.cell.batch_of(group.outline)
+    batch = group.subgrid.batch_of(group.outline)
     if (
         batch == samples
         and config["order"] != "random"
@@ -58,7 +58,7 @@ def _range_of(group: Group, fact: str) -> list[float]:
 def _solved_draws(group: Group) -> str:
     """Such as `the first 20 draws`. It is empty where there is only one."""
     solved = group.theory.get("draws", 0)
-    total = length(group.cell.seeds) * group.outline.folds if group.outline.per_seed else 1
+    total = length(group.subgrid.seeds) * group.outline.folds if group.outline.per_seed else 1
     if total == 1:
         return ""
     return "the first draw" if solved == 1 else f"the {'first ' * (solved < total)}{solved} draws"
@@ -84,14 +84,14 @@ def _on_the_data(groups: list[Group]) -> Iterator[str]:
         yield f"no theory, as {theory['gave_up']}"
     facts = []
     if "separable" in theory:
-        how = " through the origin" * (not group.cell.config["fit_bias"])
+        how = " through the origin" * (not group.subgrid.config["fit_bias"])
         if group.outline.heads > 1:
             how += f" ({'each' if theory['separable'] else 'at least one'} class from the rest)"
         share = "separable" if theory["separable"] == theory["draws"] else f"{theory['separable']} separable"
         facts.append((share if theory["separable"] else "not separable") + how)
     if _range_of(group, "margin"):
         facts.append(f"margin {values('margin')}, radius {values('radius')}")
-        if any(each.cell.built_in_rule == "perceptron" and _is_online(each) for each in groups):
+        if any(each.subgrid.built_in_rule == "perceptron" and _is_online(each) for each in groups):
             each_class = " a class" * (group.outline.heads > 1)
             facts.append(f"Novikoff's bound from zero weights {values('novikoff_bound')} updates{each_class}")
     if _range_of(group, "least_squares_loss") and any(each.loss == "squared" for each in groups):
@@ -101,7 +101,7 @@ def _on_the_data(groups: list[Group]) -> Iterator[str]:
 
 
 def _is_online(group: Group) -> bool:
-    return group.cell.config["batch_size"] == 1 and group.cell.config["schedule.name"] == "constant"
+    return group.subgrid.config["batch_size"] == 1 and group.subgrid.config["schedule.name"] == "constant"
 
 
 def explain(outcome: Outcome, group: Group) -> str:
@@ -124,10 +124,10 @@ def _on_the_verdict(best: Best) -> Iterator[str]:
 
 def _on_the_rate(best: Best) -> Iterator[str]:
     group, slowest = best.group, best.group.rates.iloc[0]
-    from_zero = group.cell.config["init.name"] == "zeros" or (
-        "init.scale" in group.cell.axes and group.number_of("init.scale") == 0
+    from_zero = group.subgrid.config["init.name"] == "zeros" or (
+        "init.scale" in group.subgrid.axes and group.number_of("init.scale") == 0
     )
-    is_perceptron = group.cell.built_in_rule == "perceptron"
+    is_perceptron = group.subgrid.built_in_rule == "perceptron"
     if best.verdict is Verdict.ANY and is_perceptron and from_zero and group.stop != "small_step":
         yield "From zero weights the rate cannot matter: it only scales the weights, so the mistakes are the same."
     elif best.verdict is Verdict.ANY:
@@ -167,7 +167,7 @@ def _on_divergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
         return
     if not diverging.all():
         has_islands = sum(bool(is_diverging) for is_diverging, _ in itertools.groupby(diverging)) > 1
-        islands = ", with islands of stability between" * (has_islands and group.cell.config["order"] == "fixed")
+        islands = ", with islands of stability between" * (has_islands and group.subgrid.config["order"] == "fixed")
         yield f"Most runs diverge at lr {stretches(group, diverging)}{islands}."
     if limit := stability_limit(group):
         claim = f"promises stability below {limit.low:.4g}"
@@ -177,14 +177,14 @@ def _on_divergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
 
 
 def _on_convergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
-    group, theory, config = best.group, best.group.theory, best.group.cell.config
+    group, theory, config = best.group, best.group.theory, best.group.subgrid.config
     most = group.rates["share_converged"].max()
     if group.stop == "never" or most > 0.9 or best.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
         return
     if best.verdict is not Verdict.NOT_CONVERGED or not best.rivals:
         share = f"{'At most ' * bool(best.rivals)}{percent(most)} of runs" if most else "No run"
         yield f"{share} converged within {counted(group.cap, 'epoch')}."
-    seeks_separation = group.cell.built_in_rule in SEEKING_SEPARATION
+    seeks_separation = group.subgrid.built_in_rule in SEEKING_SEPARATION
     needs_separation = group.stop == "separated" or (group.stop == "clean_epoch" and seeks_separation)
     scaling = group.scaling_advice
     if needs_separation and theory.get("separable", np.inf) < theory.get("draws", 0):

@@ -18,10 +18,12 @@ def with_intervals(tables: Tables, settings: pd.DataFrame) -> pd.DataFrame:
         "share_converged": (settings["converged_low"], settings["converged_high"]),
         "share_diverged": share_interval((settings["share_diverged"].to_numpy() * runs).round(), runs),
     }
-    kinds, places = np.unique([tables.cell_numbers(settings["setting"]), runs], axis=1, return_inverse=True)
-    cells = [(tables.plan.cells[number], count) for number, count in kinds.T]
+    kinds, places = np.unique([tables.subgrid_numbers(settings["setting"]), runs], axis=1, return_inverse=True)
+    subgrids = [(tables.plan.subgrids[number], count) for number, count in kinds.T]
     for measure in tables.measures:
-        each = [astuple(Sampling.of(cell, tables.plan.outline(cell), measure, count)) for cell, count in cells]
+        each = [
+            astuple(Sampling.of(subgrid, tables.plan.outline(subgrid), measure, count)) for subgrid, count in subgrids
+        ]
         sampling = Sampling(*np.array(each, float).reshape(-1, 3)[places.ravel()].T)
         mean, sem = settings.reindex(columns=[f"mean_{measure}", f"sem_{measure}"]).to_numpy(float).T
         low, high = mean_interval(mean, sem, runs, sampling)

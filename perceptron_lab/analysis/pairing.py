@@ -45,7 +45,9 @@ def matched_groups(outcomes: Sequence[Outcome]) -> list[dict[int, Group]]:
     found: dict[str, dict[int, Group]] = {}
     for place, outcome in enumerate(outcomes):
         for group in outcome.groups:
-            values = [float(group.number_of(k)) if k in group.cell.axes else group.cell.config.get(k) for k in varied]
+            values = [
+                float(group.number_of(k)) if k in group.subgrid.axes else group.subgrid.config.get(k) for k in varied
+            ]
             found.setdefault(repr(values), {})[place] = group
     return [*found.values()]
 
@@ -67,7 +69,7 @@ def _difference(first: Outcome, group: Group, second: Outcome, partner: Group) -
     if ours.empty:
         return 0, "no shared seed"
     base, values = (comparison.comparable(each, measure, max(group.cap, partner.cap)) for each in (ours, theirs))
-    sampling = comparison.Sampling.of(group.cell, group.outline, measure, len(base))
+    sampling = comparison.Sampling.of(group.subgrid, group.outline, measure, len(base))
     gap, reach = comparison.paired_gaps(values[None], base, sampling)[:, 0]
     if measure == "epochs" and not all((each["status"] == "converged").mean() >= 0.5 for each in (ours, theirs)):
         return len(base), "most runs of one did not converge"

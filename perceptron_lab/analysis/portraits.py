@@ -9,7 +9,7 @@ from perceptron_lab.analysis.tables import Group, Tables, spread_over
 from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets.expansion import Expanded
 from perceptron_lab.datasets.record import Draw, Samples, Streams
-from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.sources import Sources
 
 MOST_PICTURES = 16
 MOST_POINTS = 400
@@ -37,18 +37,18 @@ def _pictured(tables: Tables, most: int = MOST_PICTURES) -> list[Group]:
 
 
 def _streams(group: Group) -> Streams:
-    return Streams(open_backend("cpu", 1, threads=1), group.cell.seeds_at(np.array([0])))
+    return Streams(open_backend("cpu", 1, threads=1), group.subgrid.seeds_at(np.array([0])))
 
 
-def _first_draw(materials: Materials, group: Group) -> Draw:
-    return materials.dataset(group.cell, group.outline).draw(_streams(group))
+def _first_draw(sources: Sources, group: Group) -> Draw:
+    return sources.dataset(group.subgrid, group.outline).draw(_streams(group))
 
 
 def _first_weights(tables: Tables, group: Group, settings: Any) -> np.ndarray:
     """[setting, head, feature + 1] of the first seed and fold; the bias is 0 if there is none."""
     heads, bias = group.outline.heads, "biases" if group.outline.heads > 1 else "bias"
     rows = tables.result_rows(tables.plan.rows_of(np.asarray(settings), 1)[:, 0], ["weights", bias])
-    biases = np.stack(rows[bias]) if group.cell.config["fit_bias"] else np.zeros((len(rows), heads))
+    biases = np.stack(rows[bias]) if group.subgrid.config["fit_bias"] else np.zeros((len(rows), heads))
     weights = np.stack(rows["weights"]).reshape(len(rows), heads, -1)
     return np.nan_to_num(np.concatenate([weights, biases.reshape(len(rows), heads, 1)], axis=2))
 
@@ -64,12 +64,12 @@ def _scores(samples: Samples, weights: np.ndarray) -> np.ndarray:
 def _classes(scores: np.ndarray, group: Group) -> np.ndarray:
     if scores.shape[1] > 1:
         return scores.argmax(axis=1)
-    return (scores[:, 0] >= 0 if group.cell.config.get("rule.tie") == "positive" else scores[:, 0] > 0).astype(int)
+    return (scores[:, 0] >= 0 if group.subgrid.config.get("rule.tie") == "positive" else scores[:, 0] > 0).astype(int)
 
 
-def planes(tables: Tables, materials: Materials) -> Found:
+def planes(tables: Tables, sources: Sources) -> Found:
     for group in (each for each in _pictured(tables) if each.outline.classes):
-        dataset = materials.dataset(group.cell, group.outline)
+        dataset = sources.dataset(group.subgrid, group.outline)
         plain = dataset.plain if isinstance(dataset, Expanded) else dataset
         if plain.outline.features != 2:
             continue
@@ -91,24 +91,24 @@ def planes(tables: Tables, materials: Materials) -> Found:
         yield group.number, found
 
 
-def fits(tables: Tables, materials: Materials) -> Found:
+def fits(tables: Tables, sources: Sources) -> Found:
     for group in _pictured(tables):
         if not group.outline.classes and not group.leader["share_diverged"]:
-            train = _first_draw(materials, group).train
+            train = _first_draw(sources, group).train
             train = train.take(np.array([spread_over(range(train.y.shape[1]), MOST_POINTS)]))
             predicted = _scores(train, _first_weights(tables, group, [group.leader["setting"]])[0])[:, 0]
             found = {"y": train.y[0].tolist(), "predicted": predicted.tolist()}
             yield group.number, found | ({"x": train.x[0, :, 0].tolist()} if group.outline.features == 1 else {})
 
 
-def confusion(tables: Tables, materials: Materials) -> Found:
+def confusion(tables: Tables, sources: Sources) -> Found:
     """On the rows that chose the setting. Two classes are shown where they are held out, or the user's own."""
     for group in _pictured(tables, MOST_CLASSIFIERS):
         outline, classes = group.outline, len(group.outline.classes)
         is_worth_it = classes > 2 or group.fit.is_held_out or outline.file_hashes
         if not (is_worth_it and 0 < classes <= MOST_CLASSES) or group.leader["share_diverged"] > 0.5:
             continue
-        sets = _first_draw(materials, group).named()
+        sets = _first_draw(sources, group).named()
         part = next(name for name in ("validation", "test", "train") if name in sets)
         (weights,), y = _first_weights(tables, group, [group.leader["setting"]]), sets[part].y[0]
         scores, true = _scores(sets[part], weights), (y if classes > 2 else y > 0).astype(int)
@@ -118,14 +118,14 @@ def confusion(tables: Tables, materials: Materials) -> Found:
         wrong = np.flatnonzero(predicted != true)
         worst = wrong[np.argsort(-lead[wrong], kind="stable")[:LISTED]]
         mistakes = zip(
-            _places(materials, group, part, worst), *(a[worst].tolist() for a in (true, predicted, lead)), strict=True
+            _places(sources, group, part, worst), *(a[worst].tolist() for a in (true, predicted, lead)), strict=True
         )
         found = {"lr": group.leader["lr"], "held_out": part != "train", "part": part, "counts": counts.tolist()}
         yield group.number, found | {"mistakes": [*mistakes], "weights": _largest(weights[:, :-1], group)}
 
 
-def _places(materials: Materials, group: Group, part: str, samples: np.ndarray) -> list[str]:
-    dataset = materials.dataset(group.cell, group.outline)
+def _places(sources: Sources, group: Group, part: str, samples: np.ndarray) -> list[str]:
+    dataset = sources.dataset(group.subgrid, group.outline)
     if places := getattr(getattr(dataset, "plain", dataset), "places", None):
         return places(_streams(group).seeds, part, samples)
     return [f"sample {each}" for each in samples]

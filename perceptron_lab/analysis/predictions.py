@@ -10,7 +10,7 @@ from perceptron_lab.analysis import theory
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.formulas import apply
 from perceptron_lab.learning import schedules
-from perceptron_lab.sweeps.cells import Cell
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 FEWEST_FEATURES = 20  # for the theory of many features
 ROOT_2_PI = math.sqrt(2 * math.pi)
@@ -22,12 +22,14 @@ class Prediction(NamedTuple):
     values: np.ndarray
 
 
-def by_step(cell: Cell, outline: Outline, row: Mapping[str, Any], measure: str, steps: np.ndarray) -> Prediction | None:
+def by_step(
+    subgrid: Subgrid, outline: Outline, row: Mapping[str, Any], measure: str, steps: np.ndarray
+) -> Prediction | None:
     """`row` is the setting's, in the summary."""
-    config = _config(cell, outline, row)
-    if cell.own_parts or not _has(config, ON_LINE) or config["order"] == "random":
+    config = _config(subgrid, outline, row)
+    if subgrid.own_parts or not _has(config, ON_LINE) or config["order"] == "random":
         return None
-    if cell.loss_and_stop(outline)[1] != "never":
+    if subgrid.loss_and_stop(outline)[1] != "never":
         return None
     if measure == "test_loss" and _is_lms(config, outline):
         return Prediction("theory", _lms_loss(config, outline, steps))
@@ -36,23 +38,23 @@ def by_step(cell: Cell, outline: Outline, row: Mapping[str, Any], measure: str, 
     return None
 
 
-def at_the_end(cell: Cell, outline: Outline, row: Mapping[str, Any], measure: str) -> Prediction | None:
-    config = _config(cell, outline, row)
+def at_the_end(subgrid: Subgrid, outline: Outline, row: Mapping[str, Any], measure: str) -> Prediction | None:
+    config = _config(subgrid, outline, row)
     if measure == "share_converged" and config["dataset.name"] == "random_labels" and not config.get("dataset.expand"):
         share = theory.cover_share(outline.samples, outline.features + config["fit_bias"])
         return Prediction("separable (Cover's theorem)", np.array([share]))
     batch = config["batch_size"]
-    steps = np.array([min(config["max_epochs"] * cell.steps_per_epoch(outline), config["max_steps"] or math.inf)])
-    if measure == "best_lr" and by_step(cell, outline, row, "test_loss", steps) and not config["dataset.noise"]:
+    steps = np.array([min(config["max_epochs"] * subgrid.steps_per_epoch(outline), config["max_steps"] or math.inf)])
+    if measure == "best_lr" and by_step(subgrid, outline, row, "test_loss", steps) and not config["dataset.noise"]:
         return Prediction(
             "theory", np.array([batch ** (config["reduction"] == "mean") / (batch + outline.features + 1)])
         )
-    return by_step(cell, outline, row, measure, steps)
+    return by_step(subgrid, outline, row, measure, steps)
 
 
-def _config(cell: Cell, outline: Outline, row: Mapping[str, Any]) -> dict[str, Any]:
-    numbers = {key: row.get(key, values[0]) for key, values in cell.axes.items()}
-    return {**cell.config, **numbers, "batch_size": cell.batch_of(outline)}
+def _config(subgrid: Subgrid, outline: Outline, row: Mapping[str, Any]) -> dict[str, Any]:
+    numbers = {key: row.get(key, values[0]) for key, values in subgrid.axes.items()}
+    return {**subgrid.config, **numbers, "batch_size": subgrid.batch_of(outline)}
 
 
 def _has(config: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:

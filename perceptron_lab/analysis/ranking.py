@@ -8,7 +8,7 @@ import pandas as pd
 from perceptron_lab.analysis.wording import measure_name
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.learning.losses import LOSSES
-from perceptron_lab.sweeps.cells import Cell
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 
 @dataclass(frozen=True)
@@ -19,17 +19,17 @@ class Criterion:
     name: str
 
     @classmethod
-    def of(cls, cell: Cell, outline: Outline) -> "Criterion":
+    def of(cls, subgrid: Subgrid, outline: Outline) -> "Criterion":
         """How well it does on held-out data; without any, how soon it stops; if it never does, how well it fits."""
-        if outline.test_samples or outline.validation_samples or cell.loss_and_stop(outline)[1] == "never":
-            return cls.of_fit(cell, outline)
+        if outline.test_samples or outline.validation_samples or subgrid.loss_and_stop(outline)[1] == "never":
+            return cls.of_fit(subgrid, outline)
         return cls("epochs", "median epochs")
 
     @classmethod
-    def of_fit(cls, cell: Cell, outline: Outline) -> "Criterion":
-        loss = cell.loss_and_stop(outline)[0]
+    def of_fit(cls, subgrid: Subgrid, outline: Outline) -> "Criterion":
+        loss = subgrid.loss_and_stop(outline)[0]
         part = "validation" if outline.validation_samples else "test" if outline.test_samples else "train"
-        if part == "train" and cell.has_teacher and cell.config.get("dataset.fresh"):
+        if part == "train" and subgrid.has_teacher and subgrid.config.get("dataset.fresh"):
             return cls("teacher_error", "teacher error")
         if not outline.classes or (part == "train" and LOSSES[loss].is_descended):  # whose error drops at once
             return cls(f"{part}_loss", measure_name(f"{part}_{loss}_loss"))

@@ -34,7 +34,7 @@ def regimes(tables: Tables) -> dict[Group, pd.Series]:
         found[group] = pd.Series(
             np.select(known, [Regime.DIVERGED, Regime.CONVERGED], Regime.UNKNOWN), rates.index, object
         )
-        if group.stop == "loss_gap" and group.cell.config["keep"] == "last" and group.cap >= FEWEST_EPOCHS:
+        if group.stop == "loss_gap" and group.subgrid.config["keep"] == "last" and group.cap >= FEWEST_EPOCHS:
             open_rates = rates[(found[group] == Regime.UNKNOWN) & (rates["setting"] % tables.plan.history_stride == 0)]
             chosen = spread_over(range(len(open_rates)), MOST_EXAMINED // len(tables.groups))
             examined |= {setting: (group, index) for index, setting in open_rates["setting"].iloc[chosen].items()}

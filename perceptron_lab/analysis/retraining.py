@@ -39,9 +39,9 @@ class Replayed:
 
 def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
     """A batch of one row. Its boundary is given at each update of the early steps, and then after some epochs."""
-    outline, run = batch.slab.outline, trainer.start(batch, watch_all=True).finish()
+    outline, run = batch.section.outline, trainer.start(batch, watch_all=True).finish()
     results, history = run.results(), pd.DataFrame(run.history()).drop(columns="row")
-    if outline.features != 2 or not outline.classes or batch.slab.cell.config.get("dataset.expand"):
+    if outline.features != 2 or not outline.classes or batch.section.subgrid.config.get("dataset.expand"):
         return Replayed(results, history, np.empty((0, 2)), np.empty(0), [])
     last = int(results["epochs"][0])
     steps = list(itertools.islice(replay(trainer.start(batch), 0, last), early_steps)) if outline.heads == 1 else []
@@ -76,14 +76,14 @@ def update_frames(steps: Sequence[Step]) -> list[Frame]:
 
 
 def as_run_results(rows: pd.DataFrame, batch: Batch) -> Columns:
-    """Rows of results.parquet from this batch's cell, as `Run.results` gave them."""
-    outline, own = batch.slab.outline, rows.loc[:, "status":]
+    """Rows of results.parquet from this batch's subgrid, as `Run.results` gave them."""
+    outline, own = batch.section.outline, rows.loc[:, "status":]
     own = own.drop(columns=[name for name in own if name != "margin" and own[name].isna().all()])
     own = own if outline.classes else own.drop(columns="margin", errors="ignore")
     results = {name: own[name].to_numpy(copy=True) for name in own if name not in ("weights", "bias", "biases")}
     results["status"] = pd.Index(STATUS_NAMES).get_indexer(own["status"])
     if "weights" in own:
-        names = ["weights", *["biases" if outline.heads > 1 else "bias"] * batch.slab.cell.config["fit_bias"]]
+        names = ["weights", *["biases" if outline.heads > 1 else "bias"] * batch.section.subgrid.config["fit_bias"]]
         parts = [np.array(rows[name].tolist(), float).reshape(len(rows), outline.heads, -1) for name in names]
         results["weights"] = np.concatenate(parts, axis=2)
     return results

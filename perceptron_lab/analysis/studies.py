@@ -56,7 +56,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     check: Check
     measured: Any
     expected: Any
@@ -109,20 +109,20 @@ TAKES: dict[str, Callable[[pd.DataFrame, str], Any]] = {
 }
 
 
-def judge(tables: Tables, check: Check) -> Verdict:
+def judge(tables: Tables, check: Check) -> Judgement:
     rows = _rows(tables, check.table, check.where)
     if not check.by:
         return _judge_rows(tables, check, rows)
     parts = [part for _, part in rows.groupby(check.by)] if check.by in rows else []
     references = check.reference if isinstance(check.reference, list) else [check.reference] * len(parts)
     if not parts or not len(parts) == len(references) == len(check.where.get(check.by, parts)):
-        return Verdict(check, None, check.reference, 0.0, passed=False)
+        return Judgement(check, None, check.reference, 0.0, passed=False)
     each = [_judge_rows(tables, replace(check, reference=r), part) for part, r in zip(parts, references, strict=True)]
     measured, expected = [one.measured for one in each], [one.expected for one in each]
-    return Verdict(check, measured, expected, max(one.tolerance for one in each), all(one.passed for one in each))
+    return Judgement(check, measured, expected, max(one.tolerance for one in each), all(one.passed for one in each))
 
 
-def _judge_rows(tables: Tables, check: Check, rows: pd.DataFrame) -> Verdict:
+def _judge_rows(tables: Tables, check: Check, rows: pd.DataFrame) -> Judgement:
     def value_of(name: str) -> Any:
         unswept = (block[name][0] for block in tables.plan.spec.blocks if name in block)
         return rows[name] if name in rows else next(unswept, math.nan)
@@ -130,14 +130,14 @@ def _judge_rows(tables: Tables, check: Check, rows: pd.DataFrame) -> Verdict:
     rows = rows.assign(**{check.column: evaluate(check.column, value_of)})
     expected = check.published if check.reference is None else check.reference
     if rows[check.column].dropna().empty:
-        return Verdict(check, None, expected, 0.0, passed=False)
+        return Judgement(check, None, expected, 0.0, passed=False)
     if check.formula:
         expected = float(np.mean(evaluate(check.formula, value_of)))
     measured = TAKES[check.take](rows, check.column)
     tolerance = check.within + (check.relative and check.relative * float(np.abs(expected).max()))
     if check.at_most:
         bound = _rows(tables, "theory", check.where).get(check.at_most, pd.Series([math.nan])).min()
-        return Verdict(check, measured, bound, 0.0, bool(measured <= bound))
+        return Judgement(check, measured, bound, 0.0, bool(measured <= bound))
     if check.reference_runs:
         # The reference is a sample too, with the same spread.
         error = _standard_error(rows[check.column].to_numpy(float), check.take, expected)
@@ -145,9 +145,9 @@ def _judge_rows(tables: Tables, check: Check, rows: pd.DataFrame) -> Verdict:
     try:
         scaled = np.asarray(measured, dtype=float) * check.times
     except ValueError:  # words, or lists of unequal length
-        return Verdict(check, measured, expected, 0.0, measured == expected)
+        return Judgement(check, measured, expected, 0.0, measured == expected)
     passed = scaled.shape == np.shape(expected) and np.allclose(scaled, expected, rtol=0, atol=tolerance)
-    return Verdict(check, scaled.tolist(), expected, tolerance, bool(passed))
+    return Judgement(check, scaled.tolist(), expected, tolerance, bool(passed))
 
 
 def _standard_error(values: np.ndarray, take: str, expected: float) -> float:

@@ -15,7 +15,7 @@ from perceptron_lab.analysis.statistics import Moments, Tally, share_interval
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.files import written_whole
 from perceptron_lab.sweeps.merge import ALL_MEASURES, MEASURES, KeyColumns, further_measures, parquet_writer, table_of
-from perceptron_lab.sweeps.plan import Batch, Slab
+from perceptron_lab.sweeps.plan import Batch, Section
 from perceptron_lab.sweeps.store import Store, open_table
 
 QUANTILES = {"epochs_q10": 10, "epochs_q25": 25, "epochs_median": 50, "epochs_q75": 75, "epochs_q90": 90}
@@ -41,20 +41,22 @@ def write_summary(store: Store, batches: Iterable[Batch], folder: Path) -> None:
     with ExitStack() as files:
         summary = files.enter_context(parquet_writer(folder / "summary.parquet", schema))
         epochs = files.enter_context(parquet_writer(folder / "epochs.parquet", TALLY_SCHEMA))
-        for slab, own in itertools.groupby(batches, lambda batch: batch.slab):
-            columns, tally = _summarize(store, slab, own)
+        for section, own in itertools.groupby(batches, lambda batch: batch.section):
+            columns, tally = _summarize(store, section, own)
             reached = np.flatnonzero(columns["runs"])
-            columns = key_columns.of_settings(slab, reached) | {name: each[reached] for name, each in columns.items()}
+            columns = key_columns.of_settings(section, reached) | {
+                name: each[reached] for name, each in columns.items()
+            }
             summary.write_table(table_of(schema, columns))
             epochs.write_table(
-                pa.table([tally.setting + slab.first_setting, tally.epochs, tally.count], TALLY_SCHEMA.names)
+                pa.table([tally.setting + section.first_setting, tally.epochs, tally.count], TALLY_SCHEMA.names)
             )
 
 
-def _summarize(store: Store, slab: Slab, batches: Iterator[Batch]) -> tuple[dict[str, np.ndarray], Tally]:
+def _summarize(store: Store, section: Section, batches: Iterator[Batch]) -> tuple[dict[str, np.ndarray], Tally]:
     sums: dict[str, np.ndarray] = {}
     moments: dict[str, Moments] = {}
-    size, tally = len(slab.settings), None
+    size, tally = len(section.settings), None
     for batch in batches:
         part, settings = store.parts.read(batch, "results"), batch.places()[1]
         converged = part["status"] == stopping.CONVERGED
@@ -71,8 +73,8 @@ def _summarize(store: Store, slab: Slab, batches: Iterator[Batch]) -> tuple[dict
     counted = sums.pop("runs")
     runs, successes = np.maximum(counted, 1), tally.converged(size)
     return {
-        "setting": slab.first_setting + np.arange(size),
-        "max_epochs": np.full(size, slab.cell.config["max_epochs"]),
+        "setting": section.first_setting + np.arange(size),
+        "max_epochs": np.full(size, section.subgrid.config["max_epochs"]),
         "runs": counted,
         "share_converged": successes / runs,
         **dict(zip(("converged_low", "converged_high"), share_interval(successes, runs), strict=True)),

@@ -18,11 +18,11 @@ from perceptron_lab.analysis.wording import shown
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.errors import InputError
 from perceptron_lab.learning import stopping
-from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.manifest import Manifest
 from perceptron_lab.sweeps.merge import FOLD
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.store import open_table, read_evidence
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
@@ -44,7 +44,7 @@ class Group:
 
     number: int
     label: str
-    cell: Cell
+    subgrid: Subgrid
     outline: Outline
     rates: pd.DataFrame  # its rows of the summary, by rising rate
     leader: pd.Series  # the one of them that ranks first
@@ -53,39 +53,39 @@ class Group:
 
     @property
     def cap(self) -> int:
-        return self.cell.config["max_epochs"]
+        return self.subgrid.config["max_epochs"]
 
     @property
     def loss(self) -> str:
-        return self.cell.loss_and_stop(self.outline)[0]
+        return self.subgrid.loss_and_stop(self.outline)[0]
 
     @property
     def stop(self) -> str:
-        return self.cell.loss_and_stop(self.outline)[1]
+        return self.subgrid.loss_and_stop(self.outline)[1]
 
     @property
     def hold(self) -> int:
-        return stopping.epochs_to_hold(self.stop, self.cell.config["hold"], self.cell.config["patience"])
+        return stopping.epochs_to_hold(self.stop, self.subgrid.config["hold"], self.subgrid.config["patience"])
 
     @property
     def criterion(self) -> Criterion:
-        return Criterion.of(self.cell, self.outline)
+        return Criterion.of(self.subgrid, self.outline)
 
     @property
     def fit(self) -> Criterion:
-        return Criterion.of_fit(self.cell, self.outline)
+        return Criterion.of_fit(self.subgrid, self.outline)
 
     @property
     def scaling_advice(self) -> str:
-        is_open = self.cell.config.get("dataset.standardize") is False and not self.outline.is_sparse
+        is_open = self.subgrid.config.get("dataset.standardize") is False and not self.outline.is_sparse
         return ", or dataset.standardize=true" * is_open
 
     def some_rates(self, count: int) -> pd.DataFrame:
         return self.rates.iloc[spread_over(range(len(self.rates)), count)]
 
     def number_of(self, key: str) -> float:
-        """Its value of a key such as `tol`, which may differ within a cell."""
-        return self.leader.get(key, self.cell.axes[key][0])
+        """Its value of a key such as `tol`, which may differ within a subgrid."""
+        return self.leader.get(key, self.subgrid.axes[key][0])
 
     def rate_text(self, lr: float) -> str:
         """With enough digits to tell it from its neighbours."""
@@ -93,7 +93,7 @@ class Group:
 
     @cached_property
     def _rate_digits(self) -> int:
-        rates = np.sort(self.cell.axes["lr"])
+        rates = np.sort(self.subgrid.axes["lr"])
         closest = np.min(np.diff(rates) / rates[1:], initial=1.0)
         return min(17, max(3, int(np.ceil(1 - np.log10(closest)))))
 
@@ -181,10 +181,10 @@ class Tables:
         return settings.iloc[ranking.order(settings, *self._values_and_edges(settings))]
 
     def _values_and_edges(self, settings: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        columns = np.array([Criterion.of(cell, self.plan.outline(cell)).column for cell in self.plan.cells])
-        values, cells = np.empty(len(settings)), self.cell_numbers(settings["setting"])
+        columns = np.array([Criterion.of(subgrid, self.plan.outline(subgrid)).column for subgrid in self.plan.subgrids])
+        values, subgrids = np.empty(len(settings)), self.subgrid_numbers(settings["setting"])
         for column in set(columns):
-            np.copyto(values, settings[column].to_numpy(float), where=(columns == column)[cells])
+            np.copyto(values, settings[column].to_numpy(float), where=(columns == column)[subgrids])
         rates = self.plan.spec.axes["lr"]
         return values, np.isin(settings["lr"], (min(rates), max(rates)))
 
@@ -192,17 +192,17 @@ class Tables:
     def contests(self) -> pd.Series:
         """For each group, a number that it shares with the groups that can be ranked against it."""
 
-        def terms(cell: Cell) -> tuple[str, bool]:
-            outline = self.plan.outline(cell)
-            (loss, stop), criterion = cell.loss_and_stop(outline), Criterion.of(cell, outline)
-            task = [cell.group("dataset") | dict.fromkeys(ENCODING_KEYS), len(outline.classes), criterion.name]
+        def terms(subgrid: Subgrid) -> tuple[str, bool]:
+            outline = self.plan.outline(subgrid)
+            (loss, stop), criterion = subgrid.loss_and_stop(outline), Criterion.of(subgrid, outline)
+            task = [subgrid.group("dataset") | dict.fromkeys(ENCODING_KEYS), len(outline.classes), criterion.name]
             if is_race := criterion.measure == "epochs":
-                task += [stop, stopping.epochs_to_hold(stop, cell.config["hold"], cell.config["patience"])]
-                task += [loss, cell.config["fit_bias"]] * (stop == "loss_gap")
+                task += [stop, stopping.epochs_to_hold(stop, subgrid.config["hold"], subgrid.config["patience"])]
+                task += [loss, subgrid.config["fit_bias"]] * (stop == "loss_gap")
             return repr(task), is_race and stop in stopping.WITH_TOLERANCE
 
-        by_cell = pd.DataFrame(map(terms, self.plan.cells), columns=["task", "tol"])
-        by_group = by_cell.iloc[self.cell_numbers(self.leaders["setting"])].set_index(self.leaders.index)
+        by_subgrid = pd.DataFrame(map(terms, self.plan.subgrids), columns=["task", "tol"])
+        by_group = by_subgrid.iloc[self.subgrid_numbers(self.leaders["setting"])].set_index(self.leaders.index)
         return by_group.groupby(["task", by_group["tol"] * self.leaders.get("tol", 0)], sort=False).ngroup()
 
     def winning_groups(self, among: pd.DataFrame) -> list[int]:
@@ -222,17 +222,19 @@ class Tables:
     def group(self, number: int) -> Group:
         begin, end = self.settings["setting"].searchsorted(np.array([number, number + 1]) * self.rate_count)
         rates, leader = self.settings.iloc[begin:end].sort_values("lr"), self.leaders.loc[number]
-        cell = self.plan.cells[place := int(self.cell_numbers(leader["setting"]))]
+        subgrid = self.plan.subgrids[place := int(self.subgrid_numbers(leader["setting"]))]
         theory = self.evidence.get("theory", {}).get(str(number), {})
         label = self.label(leader, self.varying_keys)
-        return Group(number, label, cell, self.plan.outline(cell), rates, leader, theory, self._constants.get(place))
+        return Group(
+            number, label, subgrid, self.plan.outline(subgrid), rates, leader, theory, self._constants.get(place)
+        )
 
     @cached_property
     def _constants(self) -> dict[int, float]:
-        """By cell. Format version 1 kept those of a few settings, as `baselines`."""
+        """By subgrid. Format version 1 kept those of a few settings, as `baselines`."""
         by_setting = self.evidence.get("baselines", {})
-        older = {int(self.cell_numbers(int(setting))): value for setting, value in by_setting.items()}
-        return older | {int(cell): value for cell, value in self.evidence.get("constants", {}).items()}
+        older = {int(self.subgrid_numbers(int(setting))): value for setting, value in by_setting.items()}
+        return older | {int(subgrid): value for subgrid, value in self.evidence.get("constants", {}).items()}
 
     def runs_of(self, settings: np.ndarray, seeds: int, columns: list[str]) -> pd.DataFrame:
         """The results of each setting's first seeds in all folds, one setting after another. The sweep is finished."""
@@ -255,12 +257,12 @@ class Tables:
         """Up to `MOST_RUNS` of a setting's runs, with their seeds and any folds, by their rows in the results."""
         rows, first, found = [], 0, 0
         for batch in self.finished_batches():
-            place, width = setting - batch.slab.first_setting, len(batch.slab.settings)
+            place, width = setting - batch.section.first_setting, len(batch.section.settings)
             if 0 <= place < width and found < MOST_RUNS:
                 rows.append(np.arange(first + (place - batch.rows.start) % width, first + len(batch.rows), width))
                 found += len(rows[-1])
             first += len(batch.rows)
-        keys = ["seed", *[FOLD] * (self.plan.outline(self.cell_of(setting)).folds > 1)]
+        keys = ["seed", *[FOLD] * (self.plan.outline(self.subgrid_of(setting)).folds > 1)]
         return self.result_rows(own := np.concatenate(rows)[:MOST_RUNS], [*dict.fromkeys([*keys, *columns])]).set_index(
             own
         )
@@ -294,14 +296,14 @@ class Tables:
         return len({Path(str(path)).name for path in paths}) == len(paths)
 
     @cached_property
-    def _cell_ends(self) -> list[int]:
-        return list(itertools.accumulate(cell.settings for cell in self.plan.cells))
+    def _subgrid_ends(self) -> list[int]:
+        return list(itertools.accumulate(subgrid.settings for subgrid in self.plan.subgrids))
 
-    def cell_numbers(self, settings: Any) -> np.ndarray:
-        return np.searchsorted(self._cell_ends, settings, side="right")
+    def subgrid_numbers(self, settings: Any) -> np.ndarray:
+        return np.searchsorted(self._subgrid_ends, settings, side="right")
 
-    def cell_of(self, setting: int) -> Cell:
-        return self.plan.cells[int(self.cell_numbers(setting))]
+    def subgrid_of(self, setting: int) -> Subgrid:
+        return self.plan.subgrids[int(self.subgrid_numbers(setting))]
 
     def tally(self, settings: Sequence[int]) -> pd.DataFrame:
         """How many runs of these settings converged at each epoch."""
@@ -324,11 +326,11 @@ class Tables:
 
     @cached_property
     def is_on_line(self) -> bool:
-        return any(cell.config.get("dataset.fresh") for cell in self.plan.cells)
+        return any(subgrid.config.get("dataset.fresh") for subgrid in self.plan.subgrids)
 
     @cached_property
     def records_steps(self) -> bool:
-        return any(cell.config["history_every"] != "epoch" for cell in self.plan.cells)
+        return any(subgrid.config["history_every"] != "epoch" for subgrid in self.plan.subgrids)
 
     def curve_rates(self, group: Group, count: int) -> pd.DataFrame:
         """A few of the group's rates, among those that have a history. The leader is one."""

@@ -31,13 +31,13 @@ class Choice(Best):
         """The leader, with its first seed, trained on all but the test rows."""
         if self.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
             raise InputError(f"There is no setting to refit: {self.reason()}")
-        trainer, batch, (cell, outline) = self.trainer, self.first_run, (self.group.cell, self.group.outline)
-        dataset, changes = _with_nothing_to_choose(trainer.materials.dataset(cell, outline)), {}
+        trainer, batch, (subgrid, outline) = self.trainer, self.first_run, (self.group.subgrid, self.group.outline)
+        dataset, changes = _with_nothing_to_choose(trainer.sources.dataset(subgrid, outline)), {}
         if trainer.module(batch).learner.validates:
             changes = {"stop": "never", "keep": "last", "max_epochs": self._epochs_that_validation_chose()}
         module, backend = trainer.module(batch, dataset.outline.features, **changes), trainer.backend(batch)
         streams = Streams(backend, module.seed.cpu().numpy())
-        module.take(module.begin(problem_of(cell, dataset, backend, streams, 0)).finish().results(measured=False))
+        module.take(module.begin(problem_of(subgrid, dataset, backend, streams, 0)).finish().results(measured=False))
         return for_raw_data(module, dataset, 0)
 
     def _epochs_that_validation_chose(self) -> int:

@@ -16,9 +16,9 @@ from perceptron_lab.api.reusing import NotReusable, reuse_rows
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import renderer, views
 from perceptron_lab.sweeps.files import write_whole
-from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.merge import merge_history, merge_results
 from perceptron_lab.sweeps.runner import Trainer, train_missing
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import EVIDENCE, Store, read_evidence
 
 WATCHING_SHARE = 0.03  # the most of a sweep's time that looking at its progress may take
@@ -30,34 +30,32 @@ def shard_locks(shards: Sequence[int]) -> list[str]:
 
 def train_shards(store: Store, trainer: Trainer, shards: Sequence[int], advance: Callable[[float], None]) -> None:
     with store.locked(shard_locks(shards)):
-        _open_all_data(store, trainer.materials)
+        _open_all_data(store, trainer.sources)
         train_missing(store, trainer, shards, advance)
 
 
-def _open_all_data(store: Store, materials: Materials) -> None:
+def _open_all_data(store: Store, sources: Sources) -> None:
     """Any that is gone or has changed is an error before the work begins."""
-    for cell in {cell.data_key: cell for cell in store.manifest.plan.cells}.values():
-        materials.dataset(cell, store.manifest.plan.outline(cell))
+    for subgrid in {subgrid.data_key: subgrid for subgrid in store.manifest.plan.subgrids}.values():
+        sources.dataset(subgrid, store.manifest.plan.outline(subgrid))
 
 
-def restore_commentary(store: Store, materials: Materials) -> None:
+def restore_commentary(store: Store, sources: Sources) -> None:
     """What can be made again from a finished sweep's tables and data."""
     if not (store.path / "summary.csv").exists():
         write_summary_csv(store.path)
     if read_evidence(store.path) is None:
         try:
-            _open_all_data(store, materials)
+            _open_all_data(store, sources)
         except InputError as error:
             logging.getLogger(__name__).warning(f"{EVIDENCE} is lost, so the views lack theory. {error}")
         else:
-            write_whole(
-                store.path / EVIDENCE, json.dumps(evidence.gather(Tables(store.manifest, store.path), materials))
-            )
+            write_whole(store.path / EVIDENCE, json.dumps(evidence.gather(Tables(store.manifest, store.path), sources)))
 
 
 def complete(
     store: Store,
-    materials: Materials,
+    sources: Sources,
     machine: Machine,
     show_progress: Callable[[float], None] = lambda done: None,
     launch: Callable[[list[int]], None] | None = None,
@@ -72,18 +70,18 @@ def complete(
     if figures is not None:
         renderer.start_early()
     began = trained = time.monotonic()
-    materials.folder = store.path
+    sources.folder = store.path
     with store.locked(["the whole"]):
         if store.missing_tables(reads_all=True):
             if earlier:
-                _reuse(earlier, store, machine.trainer(store, materials), show_progress)
-            _train(store, materials, machine, show_progress, launch)
+                _reuse(earlier, store, machine.trainer(store, sources), show_progress)
+            _train(store, sources, machine, show_progress, launch)
             trained, batches = time.monotonic(), store.parts.finished()
             write_summary(store, batches, store.path)
             merge_history(store, batches, store.path / "history.parquet")
             merge_results(store, batches, store.path / "results.parquet")
-        restore_commentary(store, materials)
-        sweep = Sweep(store, materials)
+        restore_commentary(store, sources)
+        sweep = Sweep(store, sources)
         sweep.seconds = {"training": trained - began, "tables": time.monotonic() - trained}
         announce(sweep)
         if figures is not None:
@@ -103,7 +101,7 @@ def _reuse(earlier: Sweep, store: Store, trainer: Trainer, show_progress: Callab
 
 def _train(
     store: Store,
-    materials: Materials,
+    sources: Sources,
     machine: Machine,
     show_progress: Callable[[float], None],
     launch: Callable[[list[int]], None] | None,
@@ -122,10 +120,10 @@ def _train(
 
     advance(rows_on_disk())
     if not launch:
-        train_shards(store, machine.trainer(store, materials), range(plan.shards), advance)
+        train_shards(store, machine.trainer(store, sources), range(plan.shards), advance)
     elif shards := unfinished_shards():
         with store.locked(shard_locks(shards)):
-            _open_all_data(store, materials)
+            _open_all_data(store, sources)
         with _repeating(lambda: show_progress(rows_on_disk()), 1.0):
             launch(shards)
         if lost := unfinished_shards():

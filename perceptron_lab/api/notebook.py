@@ -16,7 +16,7 @@ from perceptron_lab.api.results import Sweep
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
 from perceptron_lab.learning.parts import Part, Rule
-from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.text import printable
 
@@ -66,33 +66,33 @@ def sweep(
         has_test_data=test_data is not None,
     )
     request, parts = with_own_parts(request)
-    materials = Materials(data, test_data, parts)
-    store = planning.begin(request, materials, command)
+    sources = Sources(data, test_data, parts)
+    store = planning.begin(request, sources, command)
     for line in store.manifest.plan.descriptions(only_users_data=True):
         logging.getLogger(__name__).warning(
             printable(line)
         )  # the least level that is shown: it tells of anything left out
-    return completion.complete(store, materials, Machine(), figures=() if views else None)
+    return completion.complete(store, sources, Machine(), figures=() if views else None)
 
 
 def resume(
     folder: Folder, *, data: Any = None, test_data: Any = None, files: Sequence[Folder] = (), **own: Any
 ) -> Sweep:
     """Finish an interrupted sweep. Pass again any data, `rule` or `optimizer` of your own, and moved `files`."""
-    store, materials = Store(Path(folder)), _materials(data, test_data, files, **own)
-    return Sweep(store, materials) if store.is_done() else completion.complete(store, materials, Machine())
+    store, sources = Store(Path(folder)), _sources(data, test_data, files, **own)
+    return Sweep(store, sources) if store.is_done() else completion.complete(store, sources, Machine())
 
 
 def load(folder: Folder, *, data: Any = None, test_data: Any = None, files: Sequence[Folder] = (), **own: Any) -> Sweep:
     """Open a sweep's folder. The keywords are as for `resume`, and are needed only for `Sweep.model`."""
-    opened = Sweep(Store(Path(folder)), _materials(data, test_data, files, **own))
+    opened = Sweep(Store(Path(folder)), _sources(data, test_data, files, **own))
     if opened.partial:
         warnings.warn(f"{folder} is partial: {opened.finished_runs:,} of {opened.plan.runs:,} rows.", stacklevel=2)
     return opened
 
 
-def _materials(data: Any, test_data: Any, files: Sequence[Folder], **own: Any) -> Materials:
-    return Materials(data, test_data, own_parts(own), [os.fspath(each) for each in files])
+def _sources(data: Any, test_data: Any, files: Sequence[Folder], **own: Any) -> Sources:
+    return Sources(data, test_data, own_parts(own), [os.fspath(each) for each in files])
 
 
 def _as_call(overrides: list[Any], values: dict[str, Any], **objects: Any) -> str:

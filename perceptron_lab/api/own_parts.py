@@ -10,7 +10,7 @@ from perceptron_lab.learning.parts import IN_A_FILE, MODULES, Part
 
 
 def own_parts(values: Mapping[str, Any]) -> dict[str, Part]:
-    """For `Materials.parts`. Files that these keys name are run."""
+    """For `Sources.parts`. Files that these keys name are run."""
     found: dict[str, Part] = {}
     for group in MODULES.keys() & values.keys():
         for part in (Part.of(group, each) for each in _listed(values[group]) if not _is_a_name(each)):

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from perceptron_lab.backends import devices
 from perceptron_lab.errors import DeviceError, InputError
-from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Plan, draw_bytes
 from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 
 GPU_BATCH_BYTES = 2**30  # more would not fill a card any better, and the host holds a batch's results too
@@ -29,9 +29,9 @@ class Machine:
     device: str | None = None
     threads: int | None = None
 
-    def trainer(self, store: Store, materials: Materials) -> Trainer:
+    def trainer(self, store: Store, sources: Sources) -> Trainer:
         manifest, spec = store.manifest, store.manifest.plan.spec
-        materials.folder = store.path
+        sources.folder = store.path
         asked = self.device or spec.value("device")
         device = manifest.device if asked == "auto" else asked
         if not device.startswith(manifest.device):
@@ -46,7 +46,7 @@ class Machine:
             raise InputError(
                 f"This sweep was begun on a card and must go on with one, but {error.__cause__}."
             ) from None
-        return Trainer(manifest.plan, materials, device, self.threads or spec.value("threads"))
+        return Trainer(manifest.plan, sources, device, self.threads or spec.value("threads"))
 
 
 def place(plan: Plan, launcher: str | None) -> tuple[Plan, str]:
@@ -79,11 +79,11 @@ def _check_it_pays(plan: Plan) -> None:
     devices.check_kernel("cuda:0", max(outline.features for outline in plan.outlines.values()))
     is_fast = torch.cuda.get_device_capability("cuda:0") in FAST_IN_FLOAT64
     cores, on_cpu, on_card, kernels = plan.spec.value("threads") or devices.usable_cores(), 0.0, 0.0, set()
-    for cell in plan.cells:
-        outline, config = plan.outline(cell), cell.config
-        may_stop = cell.loss_and_stop(outline)[1] != "never"
+    for subgrid in plan.subgrids:
+        outline, config = plan.outline(subgrid), subgrid.config
+        may_stop = subgrid.loss_and_stop(outline)[1] != "never"
         steps = outline.folds * outline.samples * min(config["max_epochs"], LIKELY_EPOCHS if may_stop else 1e12)
-        models = cell.runs * outline.heads
+        models = subgrid.runs * outline.heads
         work = steps * models * (outline.features + 5)
         on_cpu += work / CORE_RATE / min(cores, models)
         rate = CARD_RATE if is_fast or config["dtype"] == "float32" else SLOW_CARD_RATE

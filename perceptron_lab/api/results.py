@@ -18,10 +18,10 @@ from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
 from perceptron_lab.report.charts.catalogue import Charts
 from perceptron_lab.report.page.sweep import SweepViews
-from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.merge import FOLD, merge_history, merge_results
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store, open_table
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ class Setting(int):
 class Sweep(Outcome):
     """`results`, `summary` and `history` are DataFrames. `partial` says whether rows are still missing."""
 
-    def __init__(self, store: Store, materials: Materials):
-        self.path, self._store, self._materials = store.path, store, materials
-        materials.folder = store.path
+    def __init__(self, store: Store, sources: Sources):
+        self.path, self._store, self._sources = store.path, store, sources
+        sources.folder = store.path
         self.seconds: dict[str, float] = {}  # that each stage took, if this process ran it
         self._batches: list[Batch] | None = None
         manifest, is_under_way = store.manifest, store.work.exists()
@@ -76,14 +76,14 @@ class Sweep(Outcome):
         """The best setting, with its interval and ties. Keys narrow the field: `best(rule="delta", init="zeros")`."""
         best = super().best(where, **more)
         first_run = self.locate(int(self.runs_with(best.leader["setting"], []).index[0]))
-        return Choice(**vars(best), trainer=Trainer(self.plan, self._materials), first_run=first_run)
+        return Choice(**vars(best), trainer=Trainer(self.plan, self._sources), first_run=first_run)
 
     def finished_batches(self) -> Iterable[Batch]:
         return self.plan.batches() if self._batches is None else self._batches
 
     def replay(self, row: int, early_steps: int = EARLY_STEPS) -> Replayed:
         """Train a row of `results` again on the CPU, for its learning curve and its boundary."""
-        return replayed(Trainer(self.plan, self._materials, threads=1), self.locate(row), early_steps)
+        return replayed(Trainer(self.plan, self._sources, threads=1), self.locate(row), early_steps)
 
     def chart(self, name: str) -> "altair.TopLevelMixin":
         """One of the page's charts, such as `epochs_against_rate`, as an Altair chart to restyle and save."""
@@ -121,11 +121,11 @@ class Sweep(Outcome):
         """
         index = self._index_of(row)
         batch = self.locate(index)
-        cell, outline = batch.slab.cell, batch.slab.outline
+        subgrid, outline = batch.section.subgrid, batch.section.outline
         if self.plan.spec.value("save_weights"):
             results = as_run_results(self.result_rows(np.array([index])), batch)
         else:  # training the row again gives the same bits
-            results = Machine().trainer(self._store, self._materials).start(batch).finish().results()
-        module = Trainer(self.plan, self._materials).module(batch)
+            results = Machine().trainer(self._store, self._sources).start(batch).finish().results()
+        module = Trainer(self.plan, self._sources).module(batch)
         module.take(results)
-        return for_raw_data(module, self._materials.dataset(cell, outline), batch.fold)
+        return for_raw_data(module, self._sources.dataset(subgrid, outline), batch.fold)

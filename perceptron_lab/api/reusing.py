@@ -13,11 +13,11 @@ from perceptron_lab.api.results import Sweep
 from perceptron_lab.engine.measures import Columns
 from perceptron_lab.engine.run import joined
 from perceptron_lab.errors import InputError
-from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.merge import FOLD
 from perceptron_lab.sweeps.plan import Batch, Plan
 from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.store import Store
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 
 class NotReusable(InputError):
@@ -33,11 +33,11 @@ def reuse_rows(earlier: Sweep, store: Store, trainer: Trainer, show_progress: Ca
         raise NotReusable(f"it ran on {earlier.manifest.device}, where rounding differs")
     if plan.spec.value("save_weights") and not earlier.plan.spec.value("save_weights"):
         raise NotReusable("it saved no weights")
-    cells, first = {}, 0
-    for cell in earlier.plan.cells:
-        cells[_identity(earlier.plan, cell)], first = (cell, first), first + cell.settings
+    subgrids, first = {}, 0
+    for subgrid in earlier.plan.subgrids:
+        subgrids[_identity(earlier.plan, subgrid)], first = (subgrid, first), first + subgrid.settings
     for batch in store.parts.missing(range(plan.shards)):
-        if not (twin := cells.get(_identity(plan, batch.slab.cell))):
+        if not (twin := subgrids.get(_identity(plan, batch.section.subgrid))):
             continue
         if len((known := _Known(earlier, *twin, plan, batch)).places):
             results, history = known.results(), known.history()
@@ -49,10 +49,13 @@ def reuse_rows(earlier: Sweep, store: Store, trainer: Trainer, show_progress: Ca
     return reused
 
 
-def _identity(plan: Plan, cell: Cell) -> str:
-    outline, config = plan.outline(cell), sorted(it for it in cell.config.items() if it[0] not in keys.MACHINE_KEYS)
+def _identity(plan: Plan, subgrid: Subgrid) -> str:
+    outline, config = (
+        plan.outline(subgrid),
+        sorted(it for it in subgrid.config.items() if it[0] not in keys.MACHINE_KEYS),
+    )
     data = [outline.samples, outline.features, outline.classes, sorted(outline.file_hashes.values())]
-    return repr([config, sorted(cell.axes), cell.own_parts, data])
+    return repr([config, sorted(subgrid.axes), subgrid.own_parts, data])
 
 
 def _is_watched(plan: Plan, settings: np.ndarray, seed_places: np.ndarray) -> np.ndarray:
@@ -61,23 +64,26 @@ def _is_watched(plan: Plan, settings: np.ndarray, seed_places: np.ndarray) -> np
 
 @dataclass
 class _Known:
-    """The rows of a batch that a cell of the earlier sweep has, with their history if they need one."""
+    """The rows of a batch that a subgrid of the earlier sweep has, with their history if they need one."""
 
     earlier: Sweep
-    cell: Cell
-    first_setting: int  # of that cell
+    subgrid: Subgrid
+    first_setting: int  # of that subgrid
     plan: Plan
     batch: Batch
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
         """By their places in the batch: their setting and their seed's place in the earlier sweep."""
-        slab, (seed_places, settings) = self.batch.slab, self.batch.places()
-        numbers, seeds = slab.cell.numbers(settings + slab.settings.start), slab.cell.seeds_at(seed_places)
-        places = [pd.Index(values).get_indexer(numbers[key]) for key, values in self.cell.axes.items()]
-        own = self.first_setting + np.ravel_multi_index(places, [*map(len, self.cell.axes.values())], mode="clip")
-        own_seeds = pd.Index(self.cell.seeds).get_indexer(seeds)
-        watched = _is_watched(self.plan, settings + slab.first_setting, seed_places)
+        section, (seed_places, settings) = self.batch.section, self.batch.places()
+        numbers, seeds = (
+            section.subgrid.numbers(settings + section.settings.start),
+            section.subgrid.seeds_at(seed_places),
+        )
+        places = [pd.Index(values).get_indexer(numbers[key]) for key, values in self.subgrid.axes.items()]
+        own = self.first_setting + np.ravel_multi_index(places, [*map(len, self.subgrid.axes.values())], mode="clip")
+        own_seeds = pd.Index(self.subgrid.seeds).get_indexer(seeds)
+        watched = _is_watched(self.plan, settings + section.first_setting, seed_places)
         has_all = (np.min([*places, own_seeds], axis=0) >= 0) & (
             ~watched | _is_watched(self.earlier.plan, own, own_seeds)
         )
@@ -89,9 +95,11 @@ class _Known:
 
     def results(self) -> Columns:
         settings, seed_places = self._rows["setting"].to_numpy(), self._rows["seed_place"].to_numpy()
-        slabs = [slab for slab in self.earlier.plan.slabs() if slab.cell is self.cell]
-        slab_of = np.searchsorted([slab.first_setting for slab in slabs], settings, side="right") - 1
-        width, per_fold = np.array([(len(slab.settings), slab.runs_per_fold) for slab in slabs])[slab_of].T
+        sections = [section for section in self.earlier.plan.sections() if section.subgrid is self.subgrid]
+        section_of = np.searchsorted([section.first_setting for section in sections], settings, side="right") - 1
+        width, per_fold = np.array([(len(section.settings), section.runs_per_fold) for section in sections])[
+            section_of
+        ].T
         rows = self.earlier.plan.rows_of(settings, 1)[:, 0] + self.batch.fold * per_fold + seed_places * width
         results = as_run_results(self.earlier.result_rows(rows), self.batch)
         return {
@@ -103,7 +111,7 @@ class _Known:
         if watched.empty:
             return {}
         rows = self.earlier.history_rows(watched["setting"].unique(), watched["seed"].unique())
-        rows = rows[rows[FOLD] == self.batch.fold] if self.batch.slab.outline.folds > 1 else rows
+        rows = rows[rows[FOLD] == self.batch.fold] if self.batch.section.outline.folds > 1 else rows
         own = rows[["seed", *rows.loc[:, "setting":]]].merge(watched).drop(columns=["seed", "setting"])
         return {name: values.to_numpy() for name, values in own.dropna(axis=1, how="all").items()}
 

@@ -68,8 +68,8 @@ class Method:
     merit: Graph | None  # its mean over `Job.judged` ranks weights, if anything needs that
     pockets_each_update: bool
     budgeted: bool  # whether `Job.max_steps` and `Job.max_updates` apply
-    records_steps: bool  # whether the trail is kept at `Leg.marks`, not at epochs' ends
-    fresh: bool  # whether each epoch of a leg has the next draw
+    records_steps: bool  # whether the trail is kept at `Chunk.marks`, not at epochs' ends
+    fresh: bool  # whether each epoch of a chunk has the next draw
     ridge: str  # the option whose multiple of |w|^2, without the bias, is added to the stop test's loss; if any
 
     @property
@@ -121,7 +121,7 @@ class Job:
 
     method: Method
     train: Samples
-    gauge: Samples  # gives the same mean loss as `train`, perhaps with fewer samples
+    loss_set: Samples  # gives the same mean loss as `train`, perhaps with fewer samples
     judged: Samples  # on which the merit is measured
     norms: Array  # [draw, sample]: the squared length of each x, if the rule asks for it
     batch_size: int
@@ -169,7 +169,7 @@ class Trail(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Leg:
+class Chunk:
     """A stretch of training, short enough to wait for. Epochs count from 0."""
 
     live: np.ndarray  # int64, ascending: the running models, all of which have run `first` epochs
@@ -193,7 +193,7 @@ class Measures(NamedTuple):
 
 
 class Backend(Arrays, Protocol):
-    """A way to train. No model's result may depend on the other models, or on where legs begin and end."""
+    """A way to train. No model's result may depend on the other models, or on where chunks begin and end."""
 
     device: str  # such as cpu or cuda:0
     description: str  # for the user: the device, and what runs on it
@@ -202,8 +202,8 @@ class Backend(Arrays, Protocol):
 
     def free_bytes(self) -> int: ...
 
-    def advance(self, job: Job, state: State, leg: Leg) -> None:
-        """Run the leg's epochs, in place, and return when that is done."""
+    def advance(self, job: Job, state: State, chunk: Chunk) -> None:
+        """Run the chunk's epochs, in place, and return when that is done."""
 
     def measure(self, scoring: Scoring, models: Models, units: Array, samples: Samples) -> Measures:
         """Judge weights, with bit for bit the scores that training would give them."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from perceptron_lab import seeding
-from perceptron_lab.backends.contract import MISSED_POSITIVE, MISTAKE, Job, Leg, Measures, Models, Scoring, State
+from perceptron_lab.backends.contract import MISSED_POSITIVE, MISTAKE, Chunk, Job, Measures, Models, Scoring, State
 from perceptron_lab.backends.tensors import TorchArrays, parts, total
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.learning import stopping
@@ -19,12 +19,12 @@ class EagerBackend(TorchArrays):
         self.description = f"{self.device_name}, plain torch" + (f" because {reason}" if reason else "")
 
     @torch.no_grad()
-    def advance(self, job: Job, state: State, leg: Leg) -> None:
-        live = self.asarray(leg.live)
+    def advance(self, job: Job, state: State, chunk: Chunk) -> None:
+        live = self.asarray(chunk.live)
         numbers_each = job.batch_size * job.method.scoring.width + job.train.y.shape[1]
-        for epoch in range(leg.first, leg.last):
+        for epoch in range(chunk.first, chunk.last):
             for chosen in parts(live, numbers_each):
-                EagerEpoch(job, state, chosen, epoch, leg).run()
+                EagerEpoch(job, state, chosen, epoch, chunk).run()
             live = live[state.status[live] == stopping.RUNNING]
             if not len(live):
                 break
@@ -88,30 +88,30 @@ class Perceptrons:
 class EagerEpoch(Perceptrons):
     """One epoch of the chosen models."""
 
-    def __init__(self, job: Job, state: State, chosen: Tensor, epoch: int, leg: Leg):
+    def __init__(self, job: Job, state: State, chosen: Tensor, epoch: int, chunk: Chunk):
         models = _select(job.models, chosen)
-        models = models._replace(draw=models.draw + (epoch - leg.first) * job.method.fresh)
+        models = models._replace(draw=models.draw + (epoch - chunk.first) * job.method.fresh)
         super().__init__(job.method.scoring, models, state.units[chosen])
-        self.job, self.method, self.state, self.chosen, self.epoch, self.leg = (
+        self.job, self.method, self.state, self.chosen, self.epoch, self.chunk = (
             job,
             job.method,
             state,
             chosen,
             epoch,
-            leg,
+            chunk,
         )
         self.samples = job.train.y.shape[1]
         self.steps = -(-self.samples // job.batch_size)
-        self.steps_before = epoch * self.steps + leg.extra_steps
-        self.factors = leg.factors[epoch - leg.first].expand(self.steps)
+        self.steps_before = epoch * self.steps + chunk.extra_steps
+        self.factors = chunk.factors[epoch - chunk.first].expand(self.steps)
         self.memory, self.moments, self.record = state.memory[chosen], state.moments[chosen], state.record[chosen]
         self.updates, self.recent, self.idle = state.updates[chosen], torch.zeros_like(chosen), torch.zeros_like(chosen)
 
     def run(self) -> None:
-        state, chosen, slot = self.state, self.chosen, int(self.leg.slots[self.epoch - self.leg.first])
+        state, chosen, slot = self.state, self.chosen, int(self.chunk.slots[self.epoch - self.chunk.first])
         for step, batch in enumerate(self.order().split(self.job.batch_size, dim=1)):
             self.take_step(step, batch)
-            if self.method.records_steps and self.leg.marks[slot] == self.steps_before + step + 1:
+            if self.method.records_steps and self.chunk.marks[slot] == self.steps_before + step + 1:
                 self.write_trail(slot)
                 slot += 1
         state.failed_at[chosen], state.status[chosen] = self.judge()
@@ -201,7 +201,7 @@ class EagerEpoch(Perceptrons):
 
     def write_trail(self, slot: int) -> None:
         watch = self.job.watch[self.chosen]
-        for name, values in self.leg.trail._asdict().items():
+        for name, values in self.chunk.trail._asdict().items():
             values[watch[watch >= 0], slot] = getattr(self, name)[watch >= 0]
 
     def judge(self) -> tuple[Tensor, Tensor]:
@@ -210,11 +210,11 @@ class EagerEpoch(Perceptrons):
         if method.checks_unseen:
             for block in parts(torch.arange(self.samples, device=chosen.device), self.units.numel()):
                 updates = updates + (self.respond(block, self.factors[-1])[1] != 0).sum(1)
-        measures, change = self.measure(job.gauge), self.units - self.state.units[chosen]
+        measures, change = self.measure(job.loss_set), self.units - self.state.units[chosen]
         known = {
             "updates": updates,
             "loss": measures.loss,
-            "error": measures.error,  # a gauge differs from the training set only if the test is on the loss
+            "error": measures.error,  # `loss_set` differs from the training set only if the test is on the loss
             "movement": (unit * total(change * change).sqrt()).double(),
             "goal": job.goal[chosen],
             "record": self.record,

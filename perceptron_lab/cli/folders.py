@@ -23,7 +23,7 @@ from perceptron_lab.report.page import side_by_side
 from perceptron_lab.report.page.standalone import standalone
 from perceptron_lab.report.page.sweep import SweepViews
 from perceptron_lab.sweeps.files import dated_folder, write_whole
-from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 
 
@@ -46,7 +46,7 @@ def resume(arguments: Sequence[str]) -> None:
         )
         finish(
             store,
-            Materials(parts=own_parts(request.values), moved_files=moved_files(request)),
+            Sources(parts=own_parts(request.values), moved_files=moved_files(request)),
             request.composer,
             machine,
             named=request.values,
@@ -61,12 +61,12 @@ def report(arguments: Sequence[str]) -> None:
     folders = parser.parse_args(arguments).folders
     renderer.start_early()
     if folders[1:]:
-        _compare([Sweep(Store(folder), Materials()).views(str(place)) for place, folder in enumerate(folders)])
+        _compare([Sweep(Store(folder), Sources()).views(str(place)) for place, folder in enumerate(folders)])
         return
-    store, materials = Store(folders[0]), Materials()
-    opened = Sweep(store, materials)
+    store, sources = Store(folders[0]), Sources()
+    opened = Sweep(store, sources)
     if not store.missing_tables():
-        restore_commentary(store, materials)
+        restore_commentary(store, sources)
     terminal.print_outcome(opened)
     views.write_views(opened.views(), CHARTS)
     terminal.print_views(opened.path)
@@ -88,7 +88,7 @@ def _compare(sweeps: Sequence[SweepViews]) -> None:
 
 def finish(
     store: Store,
-    materials: Materials,
+    sources: Sources,
     composer: Composer | None,
     machine: Machine | None = None,
     earlier: Sweep | None = None,
@@ -98,11 +98,11 @@ def finish(
     plan, machine = store.manifest.plan, machine or Machine()
     try:
         if launch := composer and hydra_app.shard_launch(
-            composer, store, machine.threads, materials.moved_files, named or {}
+            composer, store, machine.threads, sources.moved_files, named or {}
         ):
             where = f"{store.manifest.device}, in {plan.shards} shard{'s' * (plan.shards > 1)}"
         else:
-            trainer, widths = (machine.trainer(store, materials), {each.features for each in plan.outlines.values()})
+            trainer, widths = (machine.trainer(store, sources), {each.features for each in plan.outlines.values()})
             where = " and ".join({open_backend(trainer.device, n, trainer.threads).description for n in widths})
         terminal.print_plan(plan, where, store.path)
         with ExitStack() as bar:
@@ -114,7 +114,7 @@ def finish(
                 terminal.print_outcome(done)
 
             show_progress = bar.enter_context(terminal.progress_bar(plan.runs))
-            complete(store, materials, machine, show_progress, launch or None, announce=announce, earlier=earlier)
+            complete(store, sources, machine, show_progress, launch or None, announce=announce, earlier=earlier)
     except (KeyboardInterrupt, OSError, MemoryError) as error:
         error.add_note(f"Finished work is kept. To go on: {overview.command_for('resume', store.path)}")
         raise

@@ -96,7 +96,7 @@ def _train_shard(
     from perceptron_lab.api.completion import train_shards
     from perceptron_lab.api.own_parts import own_parts
     from perceptron_lab.api.placement import Machine
-    from perceptron_lab.sweeps.materials import Materials
+    from perceptron_lab.sweeps.sources import Sources
     from perceptron_lab.sweeps.store import Store
 
     store = Store(folder)
@@ -106,7 +106,7 @@ def _train_shard(
     machine = Machine(device, threads or spec.value("threads") or max(1, usable_cores() // neighbours))
     train_shards(
         store,
-        machine.trainer(store, Materials(parts=own_parts(named), moved_files=files)),
+        machine.trainer(store, Sources(parts=own_parts(named), moved_files=files)),
         [config.shard],
         lambda rows: None,
     )

@@ -26,9 +26,9 @@ from perceptron_lab.errors import InputError
 from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.report import terminal
 from perceptron_lab.sweeps.files import written_whole
-from perceptron_lab.sweeps.materials import Materials
-from perceptron_lab.sweeps.plan import Slab
+from perceptron_lab.sweeps.plan import Section
 from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.text import counted
 
@@ -48,13 +48,13 @@ def predict(arguments: Sequence[str]) -> int:
         raise InputError(f"predict takes no {min(unknown)}. For the layout of FILE it takes {', '.join(LAYOUT_KEYS)}.")
 
     moved = [given[key] for key in PATH_KEYS if key in given]
-    sweep = Sweep(Store(options.folder), materials := Materials(parts=own_parts(given), moved_files=moved))
+    sweep = Sweep(Store(options.folder), sources := Sources(parts=own_parts(given), moved_files=moved))
     best = sweep.best() if options.row is None else None
     run = best.first_run if best else sweep.locate(options.row)
     output = _output(options.output, sweep.path, Path(options.file))
-    table = _read(options.file, {key[8:]: axis(key, given[key])[0] for key in LAYOUT_KEYS if key in given}, run.slab)
-    untrained = Trainer(sweep.plan, materials).module(run)
-    encoder = for_raw_data(untrained, materials.dataset(run.slab.cell, run.slab.outline), run.fold).encoder
+    table = _read(options.file, {key[8:]: axis(key, given[key])[0] for key in LAYOUT_KEYS if key in given}, run.section)
+    untrained = Trainer(sweep.plan, sources).module(run)
+    encoder = for_raw_data(untrained, sources.dataset(run.section.subgrid, run.section.outline), run.fold).encoder
     plain = Encoder(Schema.of_numbers(untrained.features), Scaling())
     (encoder or plain).transform(table)  # so that a bad column is told of before any training
 
@@ -86,10 +86,10 @@ def _output(named: Path | None, folder: Path, file: Path) -> Path:
     return output
 
 
-def _read(path: str, given: dict[str, Any], slab: Slab) -> Table:
+def _read(path: str, given: dict[str, Any], section: Section) -> Table:
     """Where its layout leaves doubt, it is taken to be that of the training file."""
-    layout = FileLayout(**{"encoding": slab.cell.config.get("dataset.encoding", "utf-8")} | given)
-    table, trained = read_new_rows(path, layout), slab.outline.reading.get("layouts", [{}])[0]
+    layout = FileLayout(**{"encoding": section.subgrid.config.get("dataset.encoding", "utf-8")} | given)
+    table, trained = read_new_rows(path, layout), section.outline.reading.get("layouts", [{}])[0]
     doubts = {key for question in table.questions for key in question.keys}
     if unsettled := [question for question in table.questions if question.keys.keys() - trained.keys()]:
         raise InputError(f"{table.source}: {unsettled[0].doubt}. If so, add {as_overrides(unsettled[0].keys)}")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from perceptron_lab.analysis.studies import Check, Verdict, judge
+from perceptron_lab.analysis.studies import Check, Judgement, judge
 from perceptron_lab.api import planning
 from perceptron_lab.api.completion import complete
 from perceptron_lab.api.placement import Machine
@@ -16,7 +16,7 @@ from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.report import terminal
 from perceptron_lab.report.charts.catalogue import CHARTS
 from perceptron_lab.sweeps.files import dated_folder
-from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.text import pasteable
 
 
@@ -37,7 +37,7 @@ def reproduce(arguments: Sequence[str]) -> int:
             continue
         values = {k: v for k, v in base.values.items() if k == study.get("needs") or k not in _needs(studies)}
         requests[name] = replace(base, composer=base.composer.with_experiment(name), values=values)
-        planning.plan_for(requests[name].resolve()[0], Materials())
+        planning.plan_for(requests[name].resolve()[0], Sources())
         checks[name] = [Check.from_config(each) for each in study.get("checks") or ()]
         for figure in study.get("figures") or ():
             if figure not in CHARTS:
@@ -46,7 +46,7 @@ def reproduce(arguments: Sequence[str]) -> int:
     folder = Path(base.folder) if base.folder else dated_folder("studies")
     verdicts = []
     for name, request in requests.items():
-        study, materials = studies[name], Materials()
+        study, sources = studies[name], Sources()
         command = pasteable(
             [
                 "python",
@@ -57,11 +57,11 @@ def reproduce(arguments: Sequence[str]) -> int:
                 *(f"{k}={v}" for k, v in request.values.items()),
             ]
         )
-        store = planning.begin(replace(request, folder=str(folder / name)), materials, command)
+        store = planning.begin(replace(request, folder=str(folder / name)), sources, command)
         terminal.say(f"{name}: {study.get('title', '')}", "bold")
         terminal.say(f"Source: {study.get('source', 'not given')}")
         with terminal.progress_bar(store.manifest.plan.runs) as show_progress:
-            sweep = complete(store, materials, Machine(), show_progress, figures=study.get("figures") or ())
+            sweep = complete(store, sources, Machine(), show_progress, figures=study.get("figures") or ())
         own = [judge(sweep, check) for check in checks[name]]
         if own:
             terminal.print_table([_row(verdict) for verdict in own])
@@ -92,7 +92,7 @@ def _studies(composer: Composer, named: Sequence[str]) -> dict[str, dict[str, An
     return studies
 
 
-def _row(verdict: Verdict) -> dict[str, str]:
+def _row(verdict: Judgement) -> dict[str, str]:
     check = verdict.check
     return {
         "check": check.what,

@@ -56,26 +56,26 @@ def sweep(arguments: Sequence[str]) -> None:
 
 def _repeat(folder: Path, changes: Request, arguments: Sequence[str]) -> None:
     from perceptron_lab.api.results import Sweep
-    from perceptron_lab.sweeps.materials import Materials
+    from perceptron_lab.sweeps.sources import Sources
     from perceptron_lab.sweeps.store import Store
 
-    earlier = Sweep(Store(folder), Materials())
+    earlier = Sweep(Store(folder), Sources())
     _run(Repeat.of(earlier.plan.spec, changes), arguments, earlier=earlier)
 
 
 def _run(request: Request, arguments: Sequence[str], may_launch: bool = True, earlier: "Sweep | None" = None) -> None:
     from perceptron_lab.api.own_parts import with_own_parts
     from perceptron_lab.api.planning import begin
-    from perceptron_lab.sweeps.materials import Materials
+    from perceptron_lab.sweeps.sources import Sources
 
     again = [each for each in arguments if not each.lstrip("+").startswith("hydra.run.dir=")]
     named, (request, parts) = request.values, with_own_parts(request)
-    materials, launcher = Materials(parts=parts), request.composer.launcher if may_launch else None
-    store = begin(request, materials, pasteable(["python", "-m", "perceptron_lab", "sweep", *again]), launcher)
+    sources, launcher = Sources(parts=parts), request.composer.launcher if may_launch else None
+    store = begin(request, sources, pasteable(["python", "-m", "perceptron_lab", "sweep", *again]), launcher)
 
     from perceptron_lab.cli.folders import finish
 
-    finish(store, materials, request.composer if may_launch else None, earlier=earlier, named=named)
+    finish(store, sources, request.composer if may_launch else None, earlier=earlier, named=named)
 
 
 def _multirun(request: Request, flags: list[str]) -> None:

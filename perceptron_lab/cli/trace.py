@@ -24,9 +24,9 @@ from perceptron_lab.report import steps as step_views
 from perceptron_lab.report import terminal
 from perceptron_lab.report.charts.planes import Plane
 from perceptron_lab.sweeps.files import dated_folder
-from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 
 SHOWN_ROWS = 120
@@ -44,7 +44,7 @@ def trace(arguments: Sequence[str]) -> None:
     if named_folder and any(os.path.lexists(Path(named_folder, name)) for name in ("trace.csv", "boundary.gif")):
         raise InputError(f"{named_folder} already holds a trace, which is never overwritten. Name another folder.")
 
-    outline, finished, fresh = batch.slab.outline, trainer.start(batch).finish(), trainer.start(batch)
+    outline, finished, fresh = batch.section.outline, trainer.start(batch).finish(), trainer.start(batch)
     on_host, loss = fresh.backend.to_host, functools.partial(retraining.step_losses, fresh)
     most = max(1, options.steps // outline.heads // fresh.job.batch_size)
     by_head = [
@@ -81,29 +81,29 @@ def trace(arguments: Sequence[str]) -> None:
 
 
 def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | None]:
-    folders, materials = ([word for word in options.words if "=" not in word or Path(word).is_dir()], Materials())
+    folders, sources = ([word for word in options.words if "=" not in word or Path(word).is_dir()], Sources())
     request = request_from(options, [word for word in options.words if word not in folders])
-    request, materials.parts = with_own_parts(request)
+    request, sources.parts = with_own_parts(request)
     if folders or options.row is not None:
         if len(folders) != 1 or options.row is None or request.values.keys() - {*PATH_KEYS, *MODULES}:
             raise InputError("Give either KEY=VALUE settings, or one sweep's folder with --row N.")
-        materials.moved_files = moved_files(request)
-        sweep = Sweep(store := Store(folders[0]), materials)
-        return _as_the_sweep_trained(store, materials), sweep.locate(options.row), request.folder
+        sources.moved_files = moved_files(request)
+        sweep = Sweep(store := Store(folders[0]), sources)
+        return _as_the_sweep_trained(store, sources), sweep.locate(options.row), request.folder
     if not any("experiment=" in each for each in request.composer.overrides):
         request = replace(request, composer=request.composer.with_experiment("null"))
-    plan = plan_for(request.resolve()[0], materials)
+    plan = plan_for(request.resolve()[0], sources)
     if swept := [key for key, values in plan.spec.axes.items() if values[1:]]:
         raise InputError(f"trace replays one perceptron, but {', '.join(swept)} must then have only one value.")
     batch, asked = next(plan.batches()), plan.spec.value("device")
     # One model is no job for a card.
-    device = resolve_device("cpu" if asked == "auto" else asked, batch.slab.outline.features)
-    return Trainer(plan, materials, device), batch, request.folder
+    device = resolve_device("cpu" if asked == "auto" else asked, batch.section.outline.features)
+    return Trainer(plan, sources, device), batch, request.folder
 
 
-def _as_the_sweep_trained(store: Store, materials: Materials) -> Trainer:
+def _as_the_sweep_trained(store: Store, sources: Sources) -> Trainer:
     try:
-        return Machine().trainer(store, materials)
+        return Machine().trainer(store, sources)
     except InputError:
         terminal.say("This sweep ran on a card, and none works here. On the CPU, rounding may take the run elsewhere.")
-        return Trainer(store.manifest.plan, materials)
+        return Trainer(store.manifest.plan, sources)

@@ -12,8 +12,8 @@ from omegaconf.errors import InterpolationResolutionError, InterpolationToMissin
 from perceptron_lab import keys
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.errors import InputError, first_line
-from perceptron_lab.sweeps.cells import MOST_CELLS
-from perceptron_lab.sweeps.spec import Block, length
+from perceptron_lab.sweeps.spec import SpecBlock, length
+from perceptron_lab.sweeps.subgrids import MOST_SUBGRIDS
 
 UNKNOWN = "???"
 
@@ -31,7 +31,9 @@ def is_link(value: Any) -> bool:
     return isinstance(value, str) and "${" in value
 
 
-def followed(plain: Block, links: Mapping[str, str], tables: Mapping[str, Any]) -> Iterator[tuple[Block, list[str]]]:
+def followed(
+    plain: SpecBlock, links: Mapping[str, str], tables: Mapping[str, Any]
+) -> Iterator[tuple[SpecBlock, list[str]]]:
     """A block for each combination of the swept keys that links refer to, and those keys. `tables` is `vars`."""
     tree = OmegaConf.create({"vars": dict(tables)})
     for key in {**plain, **links}.keys() - set(keys.GROUPS):
@@ -40,8 +42,8 @@ def followed(plain: Block, links: Mapping[str, str], tables: Mapping[str, Any]) 
     sources = [key for key in swept if _is_referred_to(tree, key, links, plain[key][0])]
     if sources and (fixed := {*sources, *links} & {"seed", *keys.MACHINE_KEYS}):
         raise InputError(f"{min(fixed)} is the same for every setting, so ${{...}} cannot link it with a swept key.")
-    if math.prod(length(plain[key]) for key in sources) > MOST_CELLS:
-        raise InputError(f"${{...}} may refer to {MOST_CELLS:,} combinations of swept values, and no more.")
+    if math.prod(length(plain[key]) for key in sources) > MOST_SUBGRIDS:
+        raise InputError(f"${{...}} may refer to {MOST_SUBGRIDS:,} combinations of swept values, and no more.")
     for values in itertools.product(*(plain[key] for key in sources)):
         for key, value in zip(sources, values, strict=True):
             OmegaConf.update(tree, key, value)

@@ -13,12 +13,12 @@ ALIASES = {"learning_rate": "lr", "rate": "lr", "eta": "lr", "epochs": "max_epoc
 
 
 @dataclass
-class Options:
+class GroupOptions:
     by_name: dict[str, dict[str, Any]] = field(default_factory=dict)  # each option's keys, under their full names
     written: set[str] = field(default_factory=set)  # the group's keys in the configs, whether an option has them or not
 
 
-def choose(composer: Composer, group: str, chosen: Any, in_memory: Mapping[str, Mapping[str, Any]]) -> Options:
+def choose(composer: Composer, group: str, chosen: Any, in_memory: Mapping[str, Mapping[str, Any]]) -> GroupOptions:
     """`chosen` is an axis of names, or None for the config's own choice. `in_memory` are options with no file."""
     config = as_dict(composer.config)
     node, hydra_choice = config.get(group), config["hydra"]["runtime"]["choices"].get(group)
@@ -32,7 +32,7 @@ def choose(composer: Composer, group: str, chosen: Any, in_memory: Mapping[str, 
         named = inline.get("name", hydra_choice)
         is_hydras = hydra_choice and (named == hydra_choice or named == name_in_file(hydra_choice))
         chosen = hydra_choice if is_hydras and node is inline else named if node is inline else node
-    options = Options()
+    options = GroupOptions()
     for name in map(str, axis(group, chosen or catalog.default_option(group))):
         if name in in_memory:
             found = own = dict(in_memory[name])
@@ -67,7 +67,7 @@ def owners(key: str) -> list[str]:
     return [option for option in options if name in catalog.defaults(group, option)]
 
 
-def why_unknown(key: str, known: Iterable[str], chosen: Mapping[str, Options]) -> str:
+def why_unknown(key: str, known: Iterable[str], chosen: Mapping[str, GroupOptions]) -> str:
     group = key.partition(".")[0]
     if key == "experiment":
         return "An experiment's file must begin with the line `# @package _global_`."

@@ -7,7 +7,7 @@ from typing import Any
 from perceptron_lab import catalog, keys
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
-from perceptron_lab.sweeps.spec import Block, Spec
+from perceptron_lab.sweeps.spec import Spec, SpecBlock
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class Repeat(Request):
         spec, folder, is_named = super().resolve()
         return replace(spec, blocks=tuple(map(self._with_earlier_keys, spec.blocks))), folder, is_named
 
-    def _with_earlier_keys(self, block: Block) -> Block:
+    def _with_earlier_keys(self, block: SpecBlock) -> SpecBlock:
         """Such as `init.scale`, unless the user gave them anew. One kind of held-out data replaces another."""
         given = {*self.values}
         for rivals in keys.RIVAL_KEYS:

@@ -10,9 +10,9 @@ from perceptron_lab import catalog, keys
 from perceptron_lab.config.composer import Composer, as_dict, clear_errors, quoted
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.config.links import followed, is_link
-from perceptron_lab.config.options import Options, choose, owners, why_unknown
+from perceptron_lab.config.options import GroupOptions, choose, owners, why_unknown
 from perceptron_lab.errors import InputError
-from perceptron_lab.sweeps.spec import Block, Spec
+from perceptron_lab.sweeps.spec import Spec, SpecBlock
 
 NOT_SETTINGS = ("hydra", "sweep", "defaults", "study", "vars")
 FOLDER_KEY = "hydra.run.dir"
@@ -95,7 +95,7 @@ class Request:
         self._check_keys([*base, *keys.GROUPS], [*plain, *given], options)
 
         parsed: dict[str, Sequence[Any]] = {}
-        blocks: list[Block] = []
+        blocks: list[SpecBlock] = []
         leading, following, lookups = set[str](), dict[str, str](), {**self.lookups, **_mapping(config, "vars")}
         for names in itertools.product(*(each.by_name for each in options.values())):
             values = {**dict(zip(keys.GROUPS, names, strict=True)), **base, **plain}
@@ -120,7 +120,7 @@ class Request:
             folder = self.folder or composed.hydra.run.dir
         return spec, str(folder), bool(self.folder) or "${now:" not in pattern
 
-    def _check_keys(self, top_level: list[str], given: list[str], options: dict[str, Options]) -> None:
+    def _check_keys(self, top_level: list[str], given: list[str], options: dict[str, GroupOptions]) -> None:
         """No key is dropped in silence. But a preset's key for an option that the user replaced is no mistake."""
         known = top_level + [key for group in options.values() for own in group.by_name.values() for key in own]
         for key in [*given, *sorted(key for group in options.values() for key in group.written)]:
@@ -147,7 +147,7 @@ def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _axes(values: dict[str, Any], parsed: dict[str, Sequence[Any]]) -> Block:
+def _axes(values: dict[str, Any], parsed: dict[str, Sequence[Any]]) -> SpecBlock:
     """Of the keys that are no links. `parsed` spares long axes from being read again for each block."""
 
     def read(key: str, value: Any) -> Sequence[Any]:

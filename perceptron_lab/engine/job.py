@@ -100,7 +100,7 @@ def prepare(problem: Problem, learner: Learner, rows: Numbers, start: Array, wat
     job = Job(
         method=method,
         train=problem.train,
-        gauge=problem.gauge(learner.loss) if method.stop_needs("loss") else problem.train,
+        loss_set=problem.loss_set(learner.loss) if method.stop_needs("loss") else problem.train,
         judged=judged,
         norms=problem.norms if "norm" in method.rule.inputs else problem.train.y,
         batch_size=learner.batch_of(problem.samples),

@@ -126,7 +126,7 @@ class Problem:
         is_plain = self.heads == 1 and self.train.weight is None and not self.train.is_sparse
         return loss.is_quadratic and is_plain and self.samples >= 1.25 * (self.features + 2)
 
-    def gauge(self, loss: Loss) -> Samples:
+    def loss_set(self, loss: Loss) -> Samples:
         """The fewest samples that give the training loss."""
         return self.on_device(self._condensed) if self._condenses(loss) else self.train
 

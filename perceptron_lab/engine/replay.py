@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Leg, Models, State, Trail
+from perceptron_lab.backends.contract import Chunk, Models, State, Trail
 from perceptron_lab.backends.cpu import CpuBackend
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.run import Run
@@ -56,7 +56,7 @@ def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
 
     def take(rows: np.ndarray, factors: np.ndarray) -> None:
         samples, trail = samples_at(rows), Trail.like(state, backend.xp, 0, 1)
-        leg = Leg(
+        chunk = Chunk(
             np.array([0]),
             0,
             1,
@@ -66,7 +66,9 @@ def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
             trail,
             taken,
         )
-        backend.advance(replace(one_step, train=samples, gauge=samples, norms=rows_of(data.norms, rows)), state, leg)
+        backend.advance(
+            replace(one_step, train=samples, loss_set=samples, norms=rows_of(data.norms, rows)), state, chunk
+        )
 
     for epoch in range(epochs):
         visits = CpuBackend(1).visiting_order(job.method.order, int(job.key[head]), problem.samples, epoch)

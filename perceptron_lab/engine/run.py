@@ -1,4 +1,4 @@
-"""One batch's training: leg by leg, so that it can be watched, saved and taken up again."""
+"""One batch's training: chunk by chunk, so that it can be watched, saved and taken up again."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Job, Leg, Models, State, Trail
+from perceptron_lab.backends.contract import Chunk, Job, Models, State, Trail
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.history import recorded_steps
 from perceptron_lab.engine.job import Numbers, merit_of, prepare
@@ -17,8 +17,8 @@ from perceptron_lab.learning import stopping
 from perceptron_lab.learning.learner import Learner
 
 FINGERPRINTED_ROWS = 8
-LEG_SECONDS = 0.5  # the first leg is one epoch; later ones are timed to last about this long
-LEG_NUMBERS = 2**22  # the most entries in a leg's factors, its trail, or its fresh samples
+CHUNK_SECONDS = 0.5  # the first chunk is one epoch; later ones are timed to last about this long
+CHUNK_NUMBERS = 2**22  # the most entries in a chunk's factors, its trail, or its fresh samples
 
 
 class Run:
@@ -28,24 +28,24 @@ class Run:
         self.job, self.state = prepare(problem, learner, rows, start, watched)
         self.epoch = 0
         self.fingerprint = np.empty(0)  # of the arithmetic: some of the first rows' weights after one epoch
-        self._extra_steps: Array = 0  # see `Leg`; for each model, once they differ
+        self._extra_steps: Array = 0  # see `Chunk`; for each model, once they differ
         self._watched_rows, self._epoch_steps = np.flatnonzero(watched), learner.steps_per_epoch(problem.samples)
         self._marks = recorded_steps(learner.history_every, self._epoch_steps, learner.max_epochs, learner.max_steps)
         self._history: list[Columns] = []
 
-    def legs(self) -> Iterator[float]:
-        """Train to the end. After each leg, yield the share of the models that are done."""
+    def chunks(self) -> Iterator[float]:
+        """Train to the end. After each chunk, yield the share of the models that are done."""
         live, length = self._live(), 1.0
         while len(live):
-            began, leg = time.perf_counter(), self._next_leg(live, int(length))
-            self.backend.advance(self.job_for(leg.first, leg.last), self.state, leg)
-            self._note_history(leg)
-            if not leg.first:
+            began, chunk = time.perf_counter(), self._next_chunk(live, int(length))
+            self.backend.advance(self.job_for(chunk.first, chunk.last), self.state, chunk)
+            self._note_history(chunk)
+            if not chunk.first:
                 first_rows = self.backend.to_host(self.state.units[: FINGERPRINTED_ROWS * self.problem.heads])
                 self.fingerprint = first_rows.reshape(len(first_rows) // self.problem.heads, -1)[:, -64:].copy()
                 self.fingerprint[~np.isfinite(self.fingerprint)] = np.nan
-            self.epoch, live = leg.last, self._live()
-            length = (leg.last - leg.first) * min(32, LEG_SECONDS / (time.perf_counter() - began))
+            self.epoch, live = chunk.last, self._live()
+            length = (chunk.last - chunk.first) * min(32, CHUNK_SECONDS / (time.perf_counter() - began))
             yield 1 - len(live) / len(self.state.status)
 
     def job_for(self, first: int, last: int) -> Job:
@@ -57,10 +57,10 @@ class Run:
         train = Samples(drawn.x.reshape(-1, *problem.train.x.shape[1:]), drawn.y.reshape(-1, problem.samples))
         norms = problem.norms_of(train) if "norm" in job.method.rule.inputs else train.y
         models = job.models._replace(draw=job.models.draw * (last - first))
-        return replace(job, train=train, gauge=train, judged=train, norms=norms, models=models)
+        return replace(job, train=train, loss_set=train, judged=train, norms=norms, models=models)
 
     def finish(self) -> "Run":
-        for _ in self.legs():
+        for _ in self.chunks():
             pass
         return self
 
@@ -93,11 +93,11 @@ class Run:
         for self.epoch, extra in np.unique(np.column_stack([epochs, extra_steps])[goes_on], axis=0).tolist():
             live = np.flatnonzero(goes_on & (epochs == self.epoch) & (extra_steps == extra))
             self.job = replace(self.job, max_epochs=self.epoch + 1)
-            self.backend.advance(self.job, self.state, self._next_leg(live, 1, extra))
+            self.backend.advance(self.job, self.state, self._next_chunk(live, 1, extra))
         return self
 
     def snapshot(self) -> Columns:
-        """All that `restore` needs to go on from the end of the last leg."""
+        """All that `restore` needs to go on from the end of the last chunk."""
         state = {name: self.backend.to_host(values) for name, values in self.state._asdict().items()}
         history = {f"history.{name}": values for name, values in joined(self._history).items()}
         return {"epoch": np.array(self.epoch), "fingerprint": self.fingerprint, **state, **history}
@@ -158,24 +158,24 @@ class Run:
     def _steps(self) -> Array:
         return self.state.epochs * self._epoch_steps + self._extra_steps - self.state.idle
 
-    def _next_leg(self, live: np.ndarray, length: int, extra_steps: int = 0) -> Leg:
+    def _next_chunk(self, live: np.ndarray, length: int, extra_steps: int = 0) -> Chunk:
         learner, problem, first, each = self.learner, self.problem, self.epoch, self._epoch_steps
         numbers_an_epoch = 8 * learner.factors(0, 1, problem.samples).size
         numbers_an_epoch += problem.draws * problem.samples * problem.features * bool(problem.later_epochs)
         last = min(
-            self.job.max_epochs, -(-self.job.max_steps // each), first + min(length, LEG_NUMBERS // numbers_an_epoch)
+            self.job.max_epochs, -(-self.job.max_steps // each), first + min(length, CHUNK_NUMBERS // numbers_an_epoch)
         )
 
         watched = len(self._watched_rows) * problem.heads
         marks = self._marks[self._marks > first * each] if watched else self._marks[:0]
-        room = max(1, LEG_NUMBERS // max(1, watched * self.job.method.scoring.width))
+        room = max(1, CHUNK_NUMBERS // max(1, watched * self.job.method.scoring.width))
         last = max(first + 1, min(last, int(marks[room] - 1) // each) if len(marks) > room else last)
         marks, starts = np.append(marks[marks <= last * each], -1), np.arange(first, last) * each
         slots = np.searchsorted(marks[:-1], starts, side="right")
         if not self.job.method.records_steps:
             slots = np.where(marks[slots] == starts + each, slots, -1)
         factors = self.backend.asarray(learner.factors(first, last, problem.samples, extra_steps), learner.dtype)
-        return Leg(
+        return Chunk(
             live,
             first,
             last,
@@ -186,12 +186,12 @@ class Run:
             extra_steps,
         )
 
-    def _note_history(self, leg: Leg) -> None:
-        if len(marks := leg.marks[:-1]):
+    def _note_history(self, chunk: Chunk) -> None:
+        if len(marks := chunk.marks[:-1]):
             places, slots = np.nonzero(marks <= self._by_row(self._steps())[self._watched_rows].max(1)[:, None])
             if len(places):
                 where = self._models_of(places), self.backend.asarray(np.repeat(slots, self.problem.heads))
-                trail = Trail(*(values[where] for values in leg.trail))
+                trail = Trail(*(values[where] for values in chunk.trail))
                 self._history.append(self._entries(self._watched_rows[places], marks[slots], trail))
 
     def _entries(self, rows: np.ndarray, steps: np.ndarray, then: Trail) -> Columns:

@@ -21,5 +21,5 @@ def l2(xp: Namespace, optimize: Optimize, weight: Array, direction: Array, alpha
 
 def l1(xp: Namespace, optimize: Optimize, direction: Array, rate: Array, alpha: Array) -> Array:
     """After the step, the weight moves toward 0 by lr alpha, and stops there."""
-    moved, pull = optimize(direction), rate * alpha
-    return moved - xp.where(moved > pull, pull, xp.where(moved < -pull, -pull, moved))
+    moved, shrink = optimize(direction), rate * alpha
+    return moved - xp.where(moved > shrink, shrink, xp.where(moved < -shrink, -shrink, moved))

@@ -134,7 +134,7 @@ def _epochs_by_rate(outcome: Outcome) -> list[list[str]]:
 
 def _hparams(outcome: Outcome, group: Group, row: pd.Series) -> dict[str, object]:
     """Every key, swept or not, since other sweeps in the table may differ in it."""
-    own = {key: group.number_of(key) for key in group.cell.axes} | dict(group.cell.config) | {"lr": row["lr"]}
+    own = {key: group.number_of(key) for key in group.subgrid.axes} | dict(group.subgrid.config) | {"lr": row["lr"]}
     values = {key: own[key] for key in pairing.values_of(outcome.plan.spec) if own.get(key) is not None}
     if outcome.rate_count > 1:
         values["best lr"] = overview.best_rate_text(outcome.best_rates[group])

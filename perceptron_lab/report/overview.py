@@ -13,7 +13,7 @@ from perceptron_lab.analysis.wording import measure_name, measure_text, percent,
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.merge import ALL_MEASURES
 from perceptron_lab.sweeps.plan import Plan
-from perceptron_lab.sweeps.spec import Block, length
+from perceptron_lab.sweeps.spec import SpecBlock, length
 from perceptron_lab.text import pasteable
 
 MEASURE_NAMES = {"epochs": "median epochs"} | {name: measure_name(name) for name in ALL_MEASURES}
@@ -41,7 +41,7 @@ def plan_lines(plan: Plan) -> list[tuple[str, str]]:
     """Every key that shapes the result: the options with their own keys, the axes, and the rest."""
     axes, blocks = plan.spec.axes, plan.spec.blocks
 
-    def fixed(block: Block, group: str) -> str:
+    def fixed(block: SpecBlock, group: str) -> str:
         idle = {"name", "loss", "stop"} if group else {*keys.GROUPS, *keys.MACHINE_KEYS}
         idle |= {"reduction", "last_batch"} if list(block["batch_size"]) == [1] else set()
         idle |= _idle_keys(block)
@@ -64,7 +64,7 @@ def plan_lines(plan: Plan) -> list[tuple[str, str]]:
     ]
 
 
-def _idle_keys(block: Block) -> set[str]:
+def _idle_keys(block: SpecBlock) -> set[str]:
     """Without their group: the keys that do nothing here, or only what the others imply."""
 
     def has(key: str, *values: Any) -> bool:
@@ -83,7 +83,7 @@ def _idle_keys(block: Block) -> set[str]:
 
 
 def _changed_stops(plan: Plan) -> list[tuple[str, str]]:
-    left_to_us = (c for c in plan.cells if c.config["stop"] == "auto" and c.config.get("rule.stop") != "never")
+    left_to_us = (c for c in plan.subgrids if c.config["stop"] == "auto" and c.config.get("rule.stop") != "never")
     where = dict.fromkeys(
         "fresh samples"
         if c.config.get("dataset.fresh")
@@ -131,7 +131,7 @@ def _best_rate_row(best: Best, has_choice: bool) -> dict[str, str]:
     kind = "error" if group.outline.classes else "loss"
     present = {
         "epochs": stops,
-        f"train_{kind}": not group.cell.config.get("dataset.fresh"),
+        f"train_{kind}": not group.subgrid.config.get("dataset.fresh"),
     }
     if best.verdict is Verdict.DIVERGED:  # such weights have no error worth the name
         present = {}

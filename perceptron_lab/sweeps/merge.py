@@ -13,20 +13,20 @@ from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine.measures import Columns
 from perceptron_lab.keys import as_text
 from perceptron_lab.learning.stopping import STATUS_NAMES
-from perceptron_lab.sweeps.cells import Cell
 from perceptron_lab.sweeps.files import written_whole
-from perceptron_lab.sweeps.plan import Batch, Plan, Slab
+from perceptron_lab.sweeps.plan import Batch, Plan, Section
 from perceptron_lab.sweeps.store import Store
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 MEASURES = ("train_error", "train_loss", "test_error", "test_loss")
-FURTHER_MEASURES: dict[str, Callable[[Cell, Outline], object]] = {  # and where each applies
-    "test_balanced_error": lambda cell, data: data.test_samples and data.classes,
-    "validation_error": lambda cell, data: data.validation_samples and data.classes,
-    "validation_balanced_error": lambda cell, data: data.validation_samples and data.classes,
-    "validation_loss": lambda cell, data: data.validation_samples,
-    "weight_norm": lambda cell, data: True,
-    "margin": lambda cell, data: data.classes,
-    "teacher_error": lambda cell, data: cell.has_teacher,
+FURTHER_MEASURES: dict[str, Callable[[Subgrid, Outline], object]] = {  # and where each applies
+    "test_balanced_error": lambda subgrid, data: data.test_samples and data.classes,
+    "validation_error": lambda subgrid, data: data.validation_samples and data.classes,
+    "validation_balanced_error": lambda subgrid, data: data.validation_samples and data.classes,
+    "validation_loss": lambda subgrid, data: data.validation_samples,
+    "weight_norm": lambda subgrid, data: True,
+    "margin": lambda subgrid, data: data.classes,
+    "teacher_error": lambda subgrid, data: subgrid.has_teacher,
 }
 ALL_MEASURES = (*MEASURES, *FURTHER_MEASURES)
 FOLD = "dataset.fold"
@@ -34,7 +34,9 @@ TEXT = pa.dictionary(pa.int32(), pa.string())  # repeats cost nothing; the file 
 
 
 def further_measures(plan: Plan) -> list[str]:
-    return [name for name, applies in FURTHER_MEASURES.items() if any(applies(c, plan.outline(c)) for c in plan.cells)]
+    return [
+        name for name, applies in FURTHER_MEASURES.items() if any(applies(c, plan.outline(c)) for c in plan.subgrids)
+    ]
 
 
 def _type_of(values: Sequence[Any]) -> pa.DataType:
@@ -57,11 +59,11 @@ class KeyColumns:
             fields.insert(4, ("seed", pa.int64()))
         return fields + [(FOLD, pa.int64())] * (runs and self.has_folds)
 
-    def of_settings(self, slab: Slab, settings: np.ndarray) -> dict[str, Any]:
-        numbers = slab.cell.numbers(np.arange(slab.settings.start, slab.settings.stop))
+    def of_settings(self, section: Section, settings: np.ndarray) -> dict[str, Any]:
+        numbers = section.subgrid.numbers(np.arange(section.settings.start, section.settings.stop))
         columns = {key: values[settings] for key, values in numbers.items() if key in self.types}
         for key, kind in self.types.items():
-            if (value := slab.cell.config.get(key)) is not None:
+            if (value := section.subgrid.config.get(key)) is not None:
                 columns[key] = (
                     _text([as_text(value).encode(errors="backslashreplace").decode()], 0 * settings)
                     if kind == TEXT
@@ -71,8 +73,8 @@ class KeyColumns:
 
     def of_runs(self, batch: Batch, rows: np.ndarray | slice) -> dict[str, Any]:
         seed_places, settings = (places[rows] for places in batch.places())
-        columns = self.of_settings(batch.slab, settings) | {"seed": batch.slab.cell.seeds_at(seed_places)}
-        return columns | ({FOLD: np.full(len(settings), batch.fold)} if batch.slab.outline.folds > 1 else {})
+        columns = self.of_settings(batch.section, settings) | {"seed": batch.section.subgrid.seeds_at(seed_places)}
+        return columns | ({FOLD: np.full(len(settings), batch.fold)} if batch.section.outline.folds > 1 else {})
 
 
 def _text(words: Sequence[str], choices: np.ndarray) -> pa.Array:
@@ -101,10 +103,10 @@ def _lists(rows: np.ndarray) -> pa.Array:
 def _result_columns(batch: Batch, part: Columns) -> dict[str, Any]:
     columns: dict[str, Any] = part | {"status": _text(STATUS_NAMES, part["status"])}
     if "weights" in part:
-        outline = batch.slab.outline
+        outline = batch.section.outline
         weights = part["weights"].reshape(len(batch.rows), outline.heads, -1).astype(float, copy=False)
         columns["weights"] = _lists(weights[..., : outline.features])
-        if batch.slab.cell.config["fit_bias"]:
+        if batch.section.subgrid.config["fit_bias"]:
             columns |= {"bias": weights[:, 0, -1]} if outline.heads == 1 else {"biases": _lists(weights[..., -1])}
     return columns
 
@@ -137,5 +139,5 @@ def merge_history(store: Store, batches: Iterable[Batch], path: Path) -> None:
     with parquet_writer(path, schema) as writer:
         for batch in batches:
             if part := store.parts.read(batch, "history"):
-                part["setting"] = batch.slab.first_setting + batch.places()[1][part["row"]]
+                part["setting"] = batch.section.first_setting + batch.places()[1][part["row"]]
                 writer.write_table(table_of(schema, key_columns.of_runs(batch, part["row"]) | part))

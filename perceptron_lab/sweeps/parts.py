@@ -29,9 +29,10 @@ class Parts:
         self._sound: set[Path] = set()
 
     def _path(self, batch: Batch, kind: str) -> Path:
-        slab, rows = batch.slab, batch.rows
+        section, rows = batch.section, batch.rows
         return (
-            self.folder / f"{slab.first_setting}+{len(slab.settings)}.{batch.fold}.{rows.start}-{rows.stop}.{kind}.npz"
+            self.folder
+            / f"{section.first_setting}+{len(section.settings)}.{batch.fold}.{rows.start}-{rows.stop}.{kind}.npz"
         )
 
     def write(self, batch: Batch, results: Columns, history: Columns, fingerprint: np.ndarray) -> None:
@@ -53,12 +54,14 @@ class Parts:
 
     def finished(self) -> list[Batch]:
         """The sound parts, in the order of the results."""
-        slabs = {(slab.first_setting, len(slab.settings)): slab for slab in self._plan.slabs()}
+        sections = {(section.first_setting, len(section.settings)): section for section in self._plan.sections()}
         found = list(self._version_1_parts)
         for path in self.folder.glob("*.part.npz"):
             if (name := PART_NAME.fullmatch(path.name)) and self._is_sound(path):
                 first, width, fold, start, stop = map(int, name.groups())
-                found += [Batch(0, slabs[first, width], fold, range(start, stop))] if (first, width) in slabs else []
+                found += (
+                    [Batch(0, sections[first, width], fold, range(start, stop))] if (first, width) in sections else []
+                )
         batches: list[Batch] = []
         for batch in sorted(found, key=lambda each: (*_stretch(each), each.rows.start)):
             if not batches or _stretch(batches[-1]) != _stretch(batch) or batches[-1].rows.stop <= batch.rows.start:
@@ -111,7 +114,7 @@ class Parts:
 
 
 def _stretch(batch: Batch) -> tuple[int, int]:
-    return batch.slab.first_setting, batch.fold
+    return batch.section.first_setting, batch.fold
 
 
 def _save(path: Path, arrays: Columns) -> None:

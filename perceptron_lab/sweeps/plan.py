@@ -13,9 +13,9 @@ from perceptron_lab.engine import checks, inits
 from perceptron_lab.engine.history import recorded_steps
 from perceptron_lab.engine.keywords import from_keywords
 from perceptron_lab.errors import InputError
-from perceptron_lab.sweeps.cells import Cell, cells_of
-from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.spec import Spec, length
+from perceptron_lab.sweeps.subgrids import Subgrid, subgrids_of
 
 MOST_RUNS = 10**11
 MOST_SETTINGS = 10**7
@@ -27,42 +27,42 @@ WORK_PER_BYTE = 100  # multiply-adds in one epoch of a batch, which is as often 
 
 
 @dataclass(frozen=True)
-class Slab:
-    """Some settings of a cell, with all their seeds and folds: as much as is summarised at once."""
+class Section:
+    """Some settings of a subgrid, with all their seeds and folds: as much as is summarised at once."""
 
-    cell: Cell = field(compare=False)
+    subgrid: Subgrid = field(compare=False)
     outline: Outline = field(compare=False)
     settings: range
     first_setting: int  # its first row in the summary
 
     @property
     def runs_per_fold(self) -> int:
-        return len(self.settings) * length(self.cell.seeds)
+        return len(self.settings) * length(self.subgrid.seeds)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows of one fold of a slab, where rows run through the settings for one seed after another."""
+    """Consecutive rows of one fold of a section, where rows run through the settings for one seed after another."""
 
     index: int
-    slab: Slab
+    section: Section
     fold: int
     rows: range
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's place among the cell's seeds, and among the slab's settings."""
-        return np.divmod(np.arange(self.rows.start, self.rows.stop), len(self.slab.settings))
+        """Each row's place among the subgrid's seeds, and among the section's settings."""
+        return np.divmod(np.arange(self.rows.start, self.rows.stop), len(self.section.settings))
 
 
 @dataclass(frozen=True)
 class Plan:
     spec: Spec
-    outlines: Mapping[str, Outline]  # by `Cell.data_key`
+    outlines: Mapping[str, Outline]  # by `Subgrid.data_key`
     batch_bytes: int = HOST_BATCH_BYTES
 
     @cached_property
-    def cells(self) -> list[Cell]:
-        return cells_of(self.spec)
+    def subgrids(self) -> list[Subgrid]:
+        return subgrids_of(self.spec)
 
     @property
     def shards(self) -> int:
@@ -70,98 +70,104 @@ class Plan:
 
     @cached_property
     def runs(self) -> int:
-        return sum(cell.runs * self.outline(cell).folds for cell in self.cells)
+        return sum(subgrid.runs * self.outline(subgrid).folds for subgrid in self.subgrids)
 
     @cached_property
     def settings(self) -> int:
-        return sum(cell.settings for cell in self.cells)
+        return sum(subgrid.settings for subgrid in self.subgrids)
 
-    def outline(self, cell: Cell) -> Outline:
-        return self.outlines[cell.data_key]
+    def outline(self, subgrid: Subgrid) -> Outline:
+        return self.outlines[subgrid.data_key]
 
     def descriptions(self, only_users_data: bool = False) -> list[str]:
         """The lines that say what was read, each once."""
         outlines = (each for each in self.outlines.values() if each.file_hashes or not only_users_data)
         lines = [each.description for each in outlines if each.description]
-        for cell in (each for each in self.cells if self.outline(each).is_sparse and each.moves_every_weight):
-            lines.append(f"{_step_of(cell)} moves every weight at each step, so for it the sparse data is made dense.")
+        for subgrid in (each for each in self.subgrids if self.outline(each).is_sparse and each.moves_every_weight):
+            lines.append(
+                f"{_step_of(subgrid)} moves every weight at each step, so for it the sparse data is made dense."
+            )
         return list(dict.fromkeys(lines))
 
-    def history_per_setting(self, cell: Cell) -> int:
-        seeds = min(self.spec.value("history_seeds"), length(cell.seeds))
-        return seeds * self.outline(cell).folds * self._points(cell)
+    def history_per_setting(self, subgrid: Subgrid) -> int:
+        seeds = min(self.spec.value("history_seeds"), length(subgrid.seeds))
+        return seeds * self.outline(subgrid).folds * self._points(subgrid)
 
-    def _points(self, cell: Cell) -> int:
+    def _points(self, subgrid: Subgrid) -> int:
         """The most in one learning curve."""
-        config, steps = cell.config, cell.steps_per_epoch(self.outline(cell))
+        config, steps = subgrid.config, subgrid.steps_per_epoch(self.outline(subgrid))
         return max(1, len(recorded_steps(config["history_every"], steps, config["max_epochs"], config["max_steps"])))
 
     @cached_property
     def history_stride(self) -> int:
         """A history is kept for every so-manyth setting: 1, unless the grid is very wide."""
-        rows = sum(cell.settings * self.history_per_setting(cell) for cell in self.cells)
+        rows = sum(subgrid.settings * self.history_per_setting(subgrid) for subgrid in self.subgrids)
         return 1 if rows <= MOST_HISTORY else -(-rows // THINNED_HISTORY)
 
     @cached_property
     def disk_bytes(self) -> int:
         """At most, at the moment when the parts and the merged tables both exist."""
         total = 2**24 + 300 * self.settings
-        for cell in self.cells:
-            outline = self.outline(cell)
+        for subgrid in self.subgrids:
+            outline = self.outline(subgrid)
             weights = outline.heads * (outline.features + 1) * self.spec.value("save_weights")
-            total += 2 * cell.runs * outline.folds * 8 * (weights + 12)
-            total += 2 * 112 * cell.settings * self.history_per_setting(cell) // self.history_stride
+            total += 2 * subgrid.runs * outline.folds * 8 * (weights + 12)
+            total += 2 * 112 * subgrid.settings * self.history_per_setting(subgrid) // self.history_stride
         return total
 
-    def slabs(self) -> Iterator[Slab]:
+    def sections(self) -> Iterator[Section]:
         first = 0
-        for cell in self.cells:
-            size = max(2**12, 2**18 // length(cell.seeds))
-            for begin in range(0, cell.settings, size):
-                yield Slab(cell, self.outline(cell), range(begin, min(cell.settings, begin + size)), first + begin)
-            first += cell.settings
+        for subgrid in self.subgrids:
+            size = max(2**12, 2**18 // length(subgrid.seeds))
+            for begin in range(0, subgrid.settings, size):
+                yield Section(
+                    subgrid, self.outline(subgrid), range(begin, min(subgrid.settings, begin + size)), first + begin
+                )
+            first += subgrid.settings
 
     def rows_of(self, settings: np.ndarray, seeds: int) -> np.ndarray:
         """[setting, run]: the rows of the results that hold their first seeds. They must have as many folds."""
-        slabs = np.array([(s.first_setting, len(s.settings), s.runs_per_fold, s.outline.folds) for s in self.slabs()])
-        own = np.searchsorted(slabs[:, 0], settings, side="right") - 1
-        first_setting, width, per_fold, folds = slabs[own].T[..., None]
-        first_row = np.cumsum([0, *(slabs[:, 2] * slabs[:, 3])])[own, None] + settings[:, None] - first_setting
+        sections = np.array(
+            [(s.first_setting, len(s.settings), s.runs_per_fold, s.outline.folds) for s in self.sections()]
+        )
+        own = np.searchsorted(sections[:, 0], settings, side="right") - 1
+        first_setting, width, per_fold, folds = sections[own].T[..., None]
+        first_row = np.cumsum([0, *(sections[:, 2] * sections[:, 3])])[own, None] + settings[:, None] - first_setting
         fold, seed = np.divmod(np.arange(folds[0, 0] * seeds), seeds)
         return first_row + fold * per_fold + seed * width
 
     def batches(self) -> Iterator[Batch]:
         """Batch i belongs to shard i mod shards."""
         index = itertools.count()
-        for slab in self.slabs():
-            runs, width = slab.runs_per_fold, len(slab.settings)
+        for section in self.sections():
+            runs, width = section.runs_per_fold, len(section.settings)
             # Whole seeds where they fit, since rows of one seed share their data and their order.
-            most = self._rows_that_fit(slab)
+            most = self._rows_that_fit(section)
             unit = width if width <= most and runs >= width * self.shards else 1
             units = runs // unit
             count = min(units, self.shards * math.ceil(units / (most // unit) / self.shards))
-            for fold, part in itertools.product(range(slab.outline.folds), range(count)):
+            for fold, part in itertools.product(range(section.outline.folds), range(count)):
                 rows = range(units * part // count * unit, units * (part + 1) // count * unit)
-                yield Batch(next(index), slab, fold, rows)
+                yield Batch(next(index), section, fold, rows)
 
     def pieces(self, batch: Batch) -> Iterator[Batch]:
         """The batch, cut further if its histories could outgrow memory."""
-        kept = -(-len(batch.slab.settings) // self.history_stride) / len(batch.slab.settings)
-        most = int(BATCH_HISTORY / kept) // self._points(batch.slab.cell) + 1
-        start, watched = batch.rows.start, self.spec.value("history_seeds") * len(batch.slab.settings)
+        kept = -(-len(batch.section.settings) // self.history_stride) / len(batch.section.settings)
+        most = int(BATCH_HISTORY / kept) // self._points(batch.section.subgrid) + 1
+        start, watched = batch.rows.start, self.spec.value("history_seeds") * len(batch.section.settings)
         while min(watched, batch.rows.stop) - start > most:
             yield replace(batch, rows=range(start, start := start + most))
         yield replace(batch, rows=range(start, batch.rows.stop))
 
-    def _rows_that_fit(self, slab: Slab) -> int:
-        outline, width = slab.outline, len(slab.settings)
+    def _rows_that_fit(self, section: Section) -> int:
+        outline, width = section.outline, len(section.settings)
         own_bytes = outline.heads * (48 * (outline.features + 1) + 200)
         # One seed's data is needed however few of its rows are in the batch, so only further seeds count.
         fitting = self.batch_bytes / (
-            own_bytes + outline.per_seed * draw_bytes(outline, slab.cell.moves_every_weight) / width
+            own_bytes + outline.per_seed * draw_bytes(outline, section.subgrid.moves_every_weight) / width
         )
         fitting = max(fitting, min(width, self.batch_bytes / own_bytes))
-        work = outline.heads * outline.samples * (_visited(outline, slab.cell.moves_every_weight) + 4)
+        work = outline.heads * outline.samples * (_visited(outline, section.subgrid.moves_every_weight) + 4)
         return int(max(1, min(fitting, max(16, WORK_PER_BYTE * self.batch_bytes / work))))
 
 
@@ -175,26 +181,28 @@ def draw_bytes(outline: Outline, dense: bool = True) -> int:
     return 3 * 8 * outline.rows * (_visited(outline, dense) + 2)
 
 
-def make_plan(spec: Spec, materials: Materials, batch_bytes: int, free_memory: int) -> Plan:
+def make_plan(spec: Spec, sources: Sources, batch_bytes: int, free_memory: int) -> Plan:
     """Read the data and check everything that can be checked before training."""
-    cells = cells_of(spec)
-    _check_size("perceptrons", sum(cell.runs for cell in cells), MOST_RUNS)
-    _check_size("settings", sum(cell.settings for cell in cells), MOST_SETTINGS)
+    subgrids = subgrids_of(spec)
+    _check_size("perceptrons", sum(subgrid.runs for subgrid in subgrids), MOST_RUNS)
+    _check_size("settings", sum(subgrid.settings for subgrid in subgrids), MOST_SETTINGS)
     outlines: dict[str, Outline] = {}
-    classified = {repr(cell.group("dataset")) for cell in cells if cell.needs_classes}  # for every rule, then
-    for cell in cells:
-        if cell.data_key not in outlines:
-            outlines[cell.data_key] = materials.read(cell, repr(cell.group("dataset")) in classified)
-        _check_cell(cell, outlines[cell.data_key], materials, free_memory)
+    classified = {
+        repr(subgrid.group("dataset")) for subgrid in subgrids if subgrid.needs_classes
+    }  # for every rule, then
+    for subgrid in subgrids:
+        if subgrid.data_key not in outlines:
+            outlines[subgrid.data_key] = sources.read(subgrid, repr(subgrid.group("dataset")) in classified)
+        _check_subgrid(subgrid, outlines[subgrid.data_key], sources, free_memory)
     plan = Plan(spec, outlines, batch_bytes)
-    if max(map(plan.history_per_setting, plan.cells)) > MOST_HISTORY:
+    if max(map(plan.history_per_setting, plan.subgrids)) > MOST_HISTORY:
         raise InputError(f"One setting's history could exceed {MOST_HISTORY:,} rows. Lower history_seeds.")
     return plan
 
 
-def _step_of(cell: Cell) -> str:
-    group = "optimizer" if cell.config["penalty.name"] == "none" else "penalty"
-    return f"{group}={cell.config[group]}"
+def _step_of(subgrid: Subgrid) -> str:
+    group = "optimizer" if subgrid.config["penalty.name"] == "none" else "penalty"
+    return f"{group}={subgrid.config[group]}"
 
 
 def _check_size(what: str, count: int, limit: int) -> None:
@@ -202,26 +210,26 @@ def _check_size(what: str, count: int, limit: int) -> None:
         raise InputError(f"The sweep has {count:,} {what}. The limit is {limit:,}.")
 
 
-def _check_cell(cell: Cell, outline: Outline, materials: Materials, free_memory: int) -> None:
-    config, classes, is_fresh = cell.config, len(outline.classes), bool(cell.config.get("dataset.fresh"))
-    extremes = {key: [values.min(), values.max()] for key, values in cell.axes.items()}
-    learner = from_keywords(materials.keywords(cell) | extremes)[0].suited_to(classes, is_fresh)
+def _check_subgrid(subgrid: Subgrid, outline: Outline, sources: Sources, free_memory: int) -> None:
+    config, classes, is_fresh = subgrid.config, len(outline.classes), bool(subgrid.config.get("dataset.fresh"))
+    extremes = {key: [values.min(), values.max()] for key, values in subgrid.axes.items()}
+    learner = from_keywords(sources.keywords(subgrid) | extremes)[0].suited_to(classes, is_fresh)
     checks.check_suits(
         learner, (outline.samples, outline.features), classes, bool(outline.validation_samples), is_fresh
     )
-    start = cell.axes.get("init.scale", [0.0])
+    start = subgrid.axes.get("init.scale", [0.0])
     if config["init.name"] == "given":
         inits.check_given(config["init.weights"], config["init.bias"], outline.features, learner.fit_bias)
         start = [*config["init.weights"], config["init.bias"]]
     features, targets = outline.largest_values
-    checks.check_in_range(learner.dtype, features, targets, float(np.abs(start).max() / cell.axes["lr"].min()))
+    checks.check_in_range(learner.dtype, features, targets, float(np.abs(start).max() / subgrid.axes["lr"].min()))
     solves = (learner.stop == "loss_gap" and learner.loss.least) or config["init.name"] == "least_squares"
-    dense = not outline.is_sparse or cell.moves_every_weight or bool(solves)
+    dense = not outline.is_sparse or subgrid.moves_every_weight or bool(solves)
     is_in_memory = "dataset.task" in config and not (
         outline.per_seed or outline.is_sparse or config.get("dataset.expand")
     )
     if not is_in_memory and (needed := draw_bytes(outline, dense)) > free_memory:
-        why = _step_of(cell) if cell.moves_every_weight else "stop=loss_gap or init=least_squares"
+        why = _step_of(subgrid) if subgrid.moves_every_weight else "stop=loss_gap or init=least_squares"
         raise InputError(
             f"One draw of dataset={config['dataset']} ({outline.rows:,} x {outline.features:,}) needs "
             f"{needed / 1e9:,.1f} GB of memory{f', as {why} needs it dense' * (outline.is_sparse and dense)}, "

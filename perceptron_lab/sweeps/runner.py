@@ -16,10 +16,10 @@ from perceptron_lab.engine.measures import Columns
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
-from perceptron_lab.sweeps.cells import Cell
-from perceptron_lab.sweeps.materials import Materials
 from perceptron_lab.sweeps.plan import Batch, Plan
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 if TYPE_CHECKING:
     from perceptron_lab.model import PerceptronBatch
@@ -32,55 +32,57 @@ class Trainer:
     """Sets up the training of any batch of a plan."""
 
     plan: Plan
-    materials: Materials
+    sources: Sources
     device: str = "cpu"
     threads: int | None = None
     _last_problem: tuple[object, Problem] | None = None
 
     def backend(self, batch: Batch) -> Backend:
-        return open_backend(self.device, batch.slab.outline.features, self.threads)
+        return open_backend(self.device, batch.section.outline.features, self.threads)
 
     def module(self, batch: Batch, features: int | None = None, **changes: Any) -> "PerceptronBatch":
         """The batch's rows, untrained."""
         from perceptron_lab.model import PerceptronBatch
 
-        (seed_places, settings), slab = batch.places(), batch.slab
-        by_setting = slab.cell.numbers(np.arange(slab.settings.start, slab.settings.stop))
-        keywords = self.materials.keywords(slab.cell) | {key: values[settings] for key, values in by_setting.items()}
-        keywords |= {"seed": slab.cell.seeds_at(seed_places), "classes": len(slab.outline.classes)}
+        (seed_places, settings), section = batch.places(), batch.section
+        by_setting = section.subgrid.numbers(np.arange(section.settings.start, section.settings.stop))
+        keywords = self.sources.keywords(section.subgrid) | {
+            key: values[settings] for key, values in by_setting.items()
+        }
+        keywords |= {"seed": section.subgrid.seeds_at(seed_places), "classes": len(section.outline.classes)}
         keywords |= {"device": self.device, "threads": self.threads, **changes}
-        return PerceptronBatch(features or slab.outline.features, **keywords)
+        return PerceptronBatch(features or section.outline.features, **keywords)
 
     def start(self, batch: Batch, places: Any = np.s_[:], watch_all: bool = False, **changes: Any) -> Run:
         """Of the rows at these places in the batch."""
-        (seed_places, settings), slab, backend = batch.places(), batch.slab, self.backend(batch)
-        streams = Streams(backend, slab.cell.seeds_at(np.arange(seed_places[0], seed_places[-1] + 1)))
+        (seed_places, settings), section, backend = batch.places(), batch.section, self.backend(batch)
+        streams = Streams(backend, section.subgrid.seeds_at(np.arange(seed_places[0], seed_places[-1] + 1)))
         watched = seed_places < self.plan.spec.value("history_seeds")
-        watched &= (slab.first_setting + settings) % self.plan.history_stride == 0
-        draws = (seed_places - seed_places[0]) * slab.outline.per_seed
+        watched &= (section.first_setting + settings) % self.plan.history_stride == 0
+        draws = (seed_places - seed_places[0]) * section.outline.per_seed
         return self.module(batch, **changes).begin(
             self._problem(batch, backend, streams), draws, (watched | watch_all)[places], places
         )
 
     def _problem(self, batch: Batch, backend: Backend, streams: Streams) -> Problem:
         """Consecutive batches often have the same data, and its least loss can be dear to find."""
-        cell, outline = batch.slab.cell, batch.slab.outline
+        subgrid, outline = batch.section.subgrid, batch.section.outline
         identity = (
-            cell.data_key,
-            cell.config["dtype"],
-            cell.config["class_weight"],
+            subgrid.data_key,
+            subgrid.config["dtype"],
+            subgrid.config["class_weight"],
             batch.fold,
             outline.per_seed and streams.seeds.tobytes(),
         )
         if not self._last_problem or self._last_problem[0] != identity:
             self._last_problem = None  # frees its memory first
-            dataset = self.materials.dataset(cell, outline)
-            self._last_problem = identity, problem_of(cell, dataset, backend, streams, batch.fold)
+            dataset = self.sources.dataset(subgrid, outline)
+            self._last_problem = identity, problem_of(subgrid, dataset, backend, streams, batch.fold)
         return self._last_problem[1]
 
 
-def problem_of(cell: Cell, dataset: Dataset, backend: Backend, streams: Streams, fold: int) -> Problem:
-    sets, config = dataset.draw(streams, fold).named(), cell.config
+def problem_of(subgrid: Subgrid, dataset: Dataset, backend: Backend, streams: Streams, fold: int) -> Problem:
+    sets, config = dataset.draw(streams, fold).named(), subgrid.config
     later_epochs = functools.partial(dataset.epochs, streams) if config.get("dataset.fresh") else None  # type: ignore[attr-defined]
     classes, balances = len(dataset.outline.classes), bool(config["class_weight"])
     return Problem(backend, sets.pop("train"), classes, config["dtype"], sets, balances, later_epochs)
@@ -114,7 +116,7 @@ def _train(
         if saved := store.parts.read_checkpoint(batch):
             _check_fingerprint(store, trainer, batch, saved)
             run.restore(saved)
-        for share_done in run.legs():
+        for share_done in run.chunks():
             advance(share_done * len(batch.rows) - reported)
             reported = share_done * len(batch.rows)
             if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
@@ -147,7 +149,7 @@ def _check_fingerprint(store: Store, trainer: Trainer, batch: Batch, stored: Col
     if not len(expected := stored.get("fingerprint", ())):
         return
     run = trainer.start(replace(batch, rows=batch.rows[: len(expected)]))
-    next(run.legs())
+    next(run.chunks())
     if not np.array_equal(run.fingerprint, expected, equal_nan=True):
         raise InputError(
             f"The rows in {store.path} were made with other arithmetic than this release, rule and device give, so new "

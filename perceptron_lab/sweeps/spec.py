@@ -8,7 +8,7 @@ from typing import Any
 from perceptron_lab.keys import GROUPS
 
 # One combination of the groups' options: every key that it has, with that key's values.
-Block = Mapping[str, Sequence[Any]]
+SpecBlock = Mapping[str, Sequence[Any]]
 
 ALWAYS_SHOWN = ("dataset", "rule", "init")
 
@@ -20,7 +20,7 @@ def length(values: Sequence[Any]) -> int:
 
 @dataclass(frozen=True)
 class Spec:
-    blocks: tuple[Block, ...]
+    blocks: tuple[SpecBlock, ...]
     experiment: str | None = None
     own_parts: tuple[str, ...] = ()  # such as `rule=huber`: the user's functions, which a folder only names
     leading: tuple[str, ...] = ()  # swept keys that others follow by `${...}`; each block has one value of them

@@ -15,7 +15,7 @@ from perceptron_lab.report.page.listing import Listed, listing
 from perceptron_lab.report.page.side_by_side import side_by_side
 from perceptron_lab.report.page.sweep import Address, SweepViews
 from perceptron_lab.report.renderer import script_bundle
-from perceptron_lab.sweeps.materials import Materials
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import EVIDENCE, MANIFEST, TABLES, Store
 from perceptron_lab.tab.finding import sweep_folders
 
@@ -93,7 +93,7 @@ class Library:
                 raise InputError("That sweep is not under the log folder.")
             version, known = _version(folder), self._opened.pop(name, None)
             if not known or known[0] != version:
-                known = version, Sweep(self._store(folder), Materials()).views(name)
+                known = version, Sweep(self._store(folder), Sources()).views(name)
             self._opened = dict([*self._opened.items(), (name, known)][-MOST_OPEN:])
         return self._opened[name][1]
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import psutil
 
-from perceptron_lab.backends.contract import Job, Leg, Measures, Models, Scoring, State
+from perceptron_lab.backends.contract import Chunk, Job, Measures, Models, Scoring, State
 from perceptron_lab.backends.cpu.codegen.compiler import compiled
-from perceptron_lab.backends.cpu.codegen.frame import JOB
+from perceptron_lab.backends.cpu.codegen.structs import JOB
 from perceptron_lab.backends.cpu.kernel import screening
 from perceptron_lab.backends.cpu.kernel.block import block_bytes
 from perceptron_lab.backends.cpu.kernel.epochs import train_blocks
@@ -20,14 +20,20 @@ from perceptron_lab.backends.cpu.kernel.steps import Epoch
 from perceptron_lab.backends.cpu.kernel.stepwise import StepwiseEpoch
 from perceptron_lab.backends.cpu.kernel.streams import fill_orders, fill_random
 from perceptron_lab.backends.cpu.schedule import packing, threads
+from perceptron_lab.backends.cpu.schedule.block_kinds import (
+    BlockKind,
+    alone,
+    block_kinds_for,
+    costs_of,
+    repays_compiling,
+)
 from perceptron_lab.backends.cpu.schedule.packing import PACKING, Costs, Work
-from perceptron_lab.backends.cpu.schedule.tiers import Tier, alone, costs_of, repays_compiling, tiers_for
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.formulas import Array, Formula
 
 ROUND_STEPS = 150  # the fewest in a round, to pay for packing a block
 UNSTOPPED_ROUND_STEPS = 4000  # where no model leaves early, packing again gains nothing
-SHELF_PLACES = 2**20  # for each thread
+CACHED_MARGINS = 2**20  # for each thread
 NO_SCREENING = Costs(0.0, 0.0, 0.0, 0.0)
 
 
@@ -74,32 +80,32 @@ class CpuBackend:
             compiled(fill_orders, order).call(0, visits.ctypes.data, key, samples, epoch, epoch + 1)
         return visits
 
-    def advance(self, job: Job, state: State, leg: Leg) -> None:
-        method, samples, gram = job.method, job.train.y.shape[1], self._gram_for(job, state, leg)
+    def advance(self, job: Job, state: State, chunk: Chunk) -> None:
+        method, samples, gram = job.method, job.train.y.shape[1], self._gram_for(job, state, chunk)
         entries = {
             **vars(job),
             **job.models._asdict(),
             **state._asdict(),
-            **{f"trail_{name}": values for name, values in leg.trail._asdict().items()},
-            **_sample_entries(train=job.train, gauge=job.gauge, judged=job.judged),
+            **{f"trail_{name}": values for name, values in chunk.trail._asdict().items()},
+            **_sample_entries(train=job.train, loss_set=job.loss_set, judged=job.judged),
             **gram,
-            "factors": leg.factors,
-            "factors_per_epoch": leg.factors.shape[1],
-            "slots": leg.slots,
-            "marks": leg.marks,
-            "leg_first": leg.first,
-            "extra_steps": leg.extra_steps,
-            "trail_slots": leg.trail.units.shape[1],
+            "factors": chunk.factors,
+            "factors_per_epoch": chunk.factors.shape[1],
+            "slots": chunk.slots,
+            "marks": chunk.marks,
+            "chunk_first": chunk.first,
+            "extra_steps": chunk.extra_steps,
+            "trail_slots": chunk.trail.units.shape[1],
         }
         round_steps = ROUND_STEPS if method.can_stop else UNSTOPPED_ROUND_STEPS
         shortest_round = 1 + (round_steps + 2 * method.scoring.width * method.scoring.is_sparse) // samples
-        progress = state.status, state.recent, samples, leg.first, leg.last, shortest_round
+        progress = state.status, state.recent, samples, chunk.first, chunk.last, shortest_round
         self._run_blocks(
             lambda layout: (train_blocks, method, layout, StepwiseEpoch if method.is_stepwise else Epoch),
             method.scoring,
             entries,
             Work(job.models.draw, job.key, *progress, _flag()),
-            leg.live,
+            chunk.live,
             orders=0 if method.order == "fixed" else compiled(fill_orders, method.order).address,
             screened=compiled(train_blocks, method, alone(method.scoring), screening.ScreenedEpoch).address
             if gram
@@ -121,13 +127,13 @@ class CpuBackend:
         self._run_blocks(lambda layout: (measure_blocks, layout), scoring, entries, work, np.arange(count))
         return measures
 
-    def _gram_for(self, job: Job, state: State, leg: Leg) -> dict[str, Any]:
-        """The frame's entries for screening, once it is worth their making."""
+    def _gram_for(self, job: Job, state: State, chunk: Chunk) -> dict[str, Any]:
+        """The struct's entries for screening, once it is worth their making."""
         fit_bias = job.method.scoring.fit_bias
-        if not leg.first or not screening.can_screen(job.method, job.train):
+        if not chunk.first or not screening.can_screen(job.method, job.train):
             return {}
         if not (self._gram and self._gram[0] is job.train and self._gram[1] == fit_bias):
-            if not screening.is_worth_a_gram(job.train, state, leg, costs_of(job.method, job.train.y.shape[1])):
+            if not screening.is_worth_a_gram(job.train, state, chunk, costs_of(job.method, job.train.y.shape[1])):
                 return {}
             self._gram = job.train, fit_bias, screening.gram_entries(job.train, fit_bias)
         return self._gram[2]
@@ -143,42 +149,48 @@ class CpuBackend:
         screened: int = 0,
         costs: Costs = NO_SCREENING,
     ) -> None:
-        groups, frame = threads.group_starts(work, live), JOB.pack(entries)
-        tiers = [tier for tier in tiers_for(scoring) if tier.fewest <= np.diff(groups).max()]
+        groups, params = threads.group_starts(work, live), JOB.pack(entries)
+        block_kinds = [
+            block_kind for block_kind in block_kinds_for(scoring) if block_kind.fewest <= np.diff(groups).max()
+        ]
         steps = len(live) * work.samples * (work.last - work.first)
-        if not repays_compiling(kernel_for(tiers[0].layout), scoring, steps / self.threads):
-            tiers = [Tier(alone(scoring), 1)]
+        if not repays_compiling(kernel_for(block_kinds[0].layout), scoring, steps / self.threads):
+            block_kinds = [BlockKind(alone(scoring), 1)]
         rows = [
-            (compiled(*kernel_for(t.layout)).address, t.layout.models, t.layout.viewers, t.fewest, t.blocks)
-            for t in tiers
+            (compiled(*kernel_for(t.layout)).address, t.layout.models, t.layout.readers, t.fewest, t.blocks)
+            for t in block_kinds
         ]
         longest_round = packing.longest_round(work.samples, work.shortest_round if scoring.is_sparse else 1)
         shared = work._asdict() | {
-            "tiers": np.array(rows),
-            "tier_count": len(rows),
+            "block_kinds": np.array(rows),
+            "block_kind_count": len(rows),
             "costs": np.array(costs),
-            "frame": frame,
+            "params": params,
         }
         shared |= {"alone": compiled(*kernel_for(alone(scoring))).address, "screened": screened, "fill_orders": orders}
         shared["longest_round"], run_models = longest_round, compiled(packing.run_models).call
-        scratch_bytes = max(tier.blocks * block_bytes(tier.layout) for tier in tiers)
-        shelf_size = screening.shelf_size(work.samples)
-        shelves = min(int(live[-1] - live[0]) + 1, SHELF_PLACES // shelf_size) * bool(screened)
+        scratch_bytes = max(block_kind.blocks * block_bytes(block_kind.layout) for block_kind in block_kinds)
+        margin_cache_size = screening.margin_cache_size(work.samples)
+        margin_caches = min(int(live[-1] - live[0]) + 1, CACHED_MARGINS // margin_cache_size) * bool(screened)
         order_entries = packing.STREAMS_AT_ONCE * longest_round * work.samples * bool(orders)
 
         @functools.cache
-        def frame_of(thread: int) -> tuple[np.ndarray, object]:
-            own = packing.thread_memory(scratch_bytes, order_entries, shelves, shelf_size, len(tiers))
+        def params_of(thread: int) -> tuple[np.ndarray, object]:
+            own = packing.thread_memory(
+                scratch_bytes, order_entries, margin_caches, margin_cache_size, len(block_kinds)
+            )
             return PACKING.pack(shared | own), own
 
         def run(begin: int, end: int) -> None:
             models = live[begin:end].copy()
-            run_models(0, frame_of(threading.get_ident())[0].ctypes.data, models.ctypes.data, len(models), 0, 0)
+            run_models(0, params_of(threading.get_ident())[0].ctypes.data, models.ctypes.data, len(models), 0, 0)
 
         if steps * (scoring.width + 4) < threads.SMALLEST_TASK:
             run(0, len(live))
         else:
-            threads.run_all(run, threads.cut(work, live, groups, tiers[0], self.threads), self.threads, work.cancelled)
+            threads.run_all(
+                run, threads.cut(work, live, groups, block_kinds[0], self.threads), self.threads, work.cancelled
+            )
 
 
 def _flag() -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The Triton back end's host side: it cuts a leg into launches."""
+"""The Triton back end's host side: it cuts a chunk into launches."""
 
 import contextlib
 from typing import Any
@@ -7,9 +7,9 @@ import torch
 import triton
 from torch import Tensor
 
-from perceptron_lab.backends.contract import Job, Leg, Measures, Models, Scoring, State
+from perceptron_lab.backends.contract import Chunk, Job, Measures, Models, Scoring, State
 from perceptron_lab.backends.cuda.orders import ORDERS_PER_PROGRAM, order_kernel
-from perceptron_lab.backends.cuda.plans import WARP, Tile, plan_for, tile_for
+from perceptron_lab.backends.cuda.plans import WARP, Tile, tile_for, traced_method
 from perceptron_lab.backends.cuda.tiles import Data, measure_kernel
 from perceptron_lab.backends.cuda.training import Lineup, Task, train_kernel
 from perceptron_lab.backends.tensors import TorchArrays
@@ -31,18 +31,18 @@ class TritonBackend(TorchArrays):
     def warm_up(self) -> None:
         self._orders("shuffled", 2, self.arange(2), 0, 1).tolist()
 
-    def advance(self, job: Job, state: State, leg: Leg) -> None:
-        tile, plan = tile_for(job.method.scoring), plan_for(job.method)
-        task = _task(job, state, leg, *(self.asarray(each, "int64") for each in (leg.slots, leg.marks)))
+    def advance(self, job: Job, state: State, chunk: Chunk) -> None:
+        tile, plan = tile_for(job.method.scoring), traced_method(job.method)
+        task = _task(job, state, chunk, *(self.asarray(each, "int64") for each in (chunk.slots, chunk.marks)))
         most_streams = max(1, ORDER_ENTRIES // task.train.size)
-        for live in _by_streams(self.asarray(leg.live), job.key, most_streams):
-            first = leg.first
+        for live in _by_streams(self.asarray(chunk.live), job.key, most_streams):
+            first = chunk.first
             # Between rounds, the models that still run close ranks, so finished ones stop costing time.
-            while first < leg.last and len(live):
+            while first < chunk.last and len(live):
                 keys, stream = job.key[live].unique_consecutive(return_inverse=True)
-                last = min(leg.last, first + _round_length(job, first, len(live), len(keys)))
+                last = min(chunk.last, first + _round_length(job, first, len(live), len(keys)))
                 lineup = Lineup(live, stream, self._orders(job.method.order, task.train.size, keys, first, last))
-                numbers = len(live), len(keys), leg.trail.units.shape[1], leg.first, first, last
+                numbers = len(live), len(keys), chunk.trail.units.shape[1], chunk.first, first, last
                 self._launch_tiles(train_kernel, tile, len(live), plan, task, lineup, *numbers)
                 first, live = last, live[state.status[live] == stopping.RUNNING]  # this waits for the kernel
 
@@ -81,10 +81,10 @@ class TritonBackend(TorchArrays):
             )
 
 
-def _task(job: Job, state: State, leg: Leg, slots: Tensor, marks: Tensor) -> Task:
+def _task(job: Job, state: State, chunk: Chunk, slots: Tensor, marks: Tensor) -> Task:
     return Task(
         train=_data(job.train, job.norms),
-        gauge=_data(job.gauge, job.gauge.y),
+        loss_set=_data(job.loss_set, job.loss_set.y),
         judged=_data(job.judged, job.judged.y),
         models=job.models,
         goal=job.goal,
@@ -97,13 +97,13 @@ def _task(job: Job, state: State, leg: Leg, slots: Tensor, marks: Tensor) -> Tas
         max_steps=int(job.max_steps),
         max_updates=int(job.max_updates),
         hold=int(job.hold),
-        extra_steps=int(leg.extra_steps),
+        extra_steps=int(chunk.extra_steps),
         state=state,
-        factors=leg.factors,
-        factors_per_epoch=leg.factors.shape[1],
+        factors=chunk.factors,
+        factors_per_epoch=chunk.factors.shape[1],
         slots=slots,
         marks=marks,
-        trail=leg.trail,
+        trail=chunk.trail,
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Backend, Job, Leg, Method, Models, State, Trail
+from perceptron_lab.backends.contract import Backend, Chunk, Job, Method, Models, State, Trail
 from perceptron_lab.backends.cuda.backend import TritonBackend
 from perceptron_lab.backends.eager import EagerBackend
 from perceptron_lab.datasets.record import Samples
@@ -19,10 +19,10 @@ _trusted: set[tuple[str, Method]] = set()  # in this process
 
 
 class CheckedTritonBackend(TritonBackend):
-    def advance(self, job: Job, state: State, leg: Leg) -> None:
+    def advance(self, job: Job, state: State, chunk: Chunk) -> None:
         if (self.device, job.method) not in _trusted:
             try:
-                wrong = _disagreement(TritonBackend(self.device), job, leg)
+                wrong = _disagreement(TritonBackend(self.device), job, chunk)
             except self.out_of_memory:
                 raise
             except Exception as error:  # Triton, its assembler and the driver each have their own
@@ -33,12 +33,12 @@ class CheckedTritonBackend(TritonBackend):
                     f"`{wrong}`, so nothing was trained with it"
                 )
             _trusted.add((self.device, job.method))
-        super().advance(job, state, leg)
+        super().advance(job, state, chunk)
 
 
-def _disagreement(backend: Backend, job: Job, leg: Leg) -> str:
+def _disagreement(backend: Backend, job: Job, chunk: Chunk) -> str:
     """The first thing in which the back end differs from plain torch on the CPU, on a job like this one; if any."""
-    ours, plain = (_outcome(each, job, leg) for each in (backend, EagerBackend("cpu")))
+    ours, plain = (_outcome(each, job, chunk) for each in (backend, EagerBackend("cpu")))
     compared = plain["status"] != stopping.DIVERGED
     rounding = 1e-3 if job.method.scoring.dtype == "float32" else 1e-8
     for name, expected in plain.items():
@@ -57,7 +57,7 @@ def _like(count: int) -> int:
     return count if count <= 18 else 16 if count % 16 == 0 else 18
 
 
-def _outcome(backend: Backend, like: Job, like_leg: Leg) -> dict[str, np.ndarray]:
+def _outcome(backend: Backend, like: Job, like_chunk: Chunk) -> dict[str, np.ndarray]:
     """Gaussian data has no ties, which rounding could settle either way."""
     rng, scoring = np.random.default_rng(0), like.method.scoring
 
@@ -78,13 +78,13 @@ def _outcome(backend: Backend, like: Job, like_leg: Leg) -> dict[str, np.ndarray
         rng.uniform(0.01, 0.03, MODELS),
     )
     unit = rates if like.method.is_plain else np.ones(MODELS)
-    gauge, judged = (
-        train if own is like.train else samples(_like(own.y.shape[1])) for own in (like.gauge, like.judged)
+    loss_set, judged = (
+        train if own is like.train else samples(_like(own.y.shape[1])) for own in (like.loss_set, like.judged)
     )
     job = replace(
         like,
         train=train,
-        gauge=gauge,
+        loss_set=loss_set,
         judged=judged,
         norms=backend.dot(train.x, train.x),
         batch_size=_like(like.batch_size),
@@ -101,11 +101,13 @@ def _outcome(backend: Backend, like: Job, like_leg: Leg) -> dict[str, np.ndarray
     counters = (backend.asarray(np.zeros(MODELS, np.int64)) for _ in State._fields[4:])
     state = State(reals(units), reals(memory), reals(moments), backend.asarray(np.full(MODELS, 1e9)), *counters)
     trail, epochs = Trail.like(state, backend.xp, MODELS, 1), min(EPOCHS, job.max_epochs)
-    steps = 1 if like_leg.factors.shape[1] == 1 else -(-train.y.shape[1] // job.batch_size)
+    steps = 1 if like_chunk.factors.shape[1] == 1 else -(-train.y.shape[1] // job.batch_size)
     factors = reals(rng.uniform(0.5, 1, (epochs, steps)) if job.method.scheduled else np.ones((epochs, steps)))
     slots = np.r_[0, [1 if job.method.records_steps else -1] * (epochs - 1)].astype(np.int64)
-    marks = np.array([like_leg.extra_steps + 1, -1])
-    backend.advance(job, state, Leg(np.arange(MODELS), 0, epochs, factors, slots, marks, trail, like_leg.extra_steps))
+    marks = np.array([like_chunk.extra_steps + 1, -1])
+    backend.advance(
+        job, state, Chunk(np.arange(MODELS), 0, epochs, factors, slots, marks, trail, like_chunk.extra_steps)
+    )
     measures = backend.measure(scoring, job.models, state.units, train)
     outcome = state._asdict() | measures._asdict() | {"history": trail.units}
     return {name: backend.to_host(values) for name, values in outcome.items()}

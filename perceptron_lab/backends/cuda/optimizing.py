@@ -3,23 +3,23 @@
 import triton
 import triton.language as tl
 
-from perceptron_lab.backends.cuda.tiles import Seat, across_lanes, slots_of
+from perceptron_lab.backends.cuda.tiles import Thread, across_lanes, slots_of
 
 
 @triton.jit
-def load_moments(TILE: tl.constexpr, seat: Seat, array: tl.tensor) -> tl.tuple:
+def load_moments(TILE: tl.constexpr, thread: Thread, array: tl.tensor) -> tl.tuple:
     moments: tl.tuple = ()
     for piece in tl.static_range(TILE.states):
-        slots = slots_of(TILE, seat, array, seat.model * TILE.states + piece)
+        slots = slots_of(TILE, thread, array, thread.model * TILE.states + piece)
         for column in tl.static_range(len(slots)):
             moments += (tl.load(slots[column][0], mask=slots[column][1], other=0.0),)
     return moments
 
 
 @triton.jit
-def store_moments(TILE: tl.constexpr, seat: Seat, array: tl.tensor, moments: tl.tuple, mask: tl.tensor) -> None:
+def store_moments(TILE: tl.constexpr, thread: Thread, array: tl.tensor, moments: tl.tuple, mask: tl.tensor) -> None:
     for piece in tl.static_range(TILE.states):
-        slots = slots_of(TILE, seat, array, seat.model * TILE.states + piece)
+        slots = slots_of(TILE, thread, array, thread.model * TILE.states + piece)
         for column in tl.static_range(len(slots)):
             tl.store(slots[column][0], moments[piece * len(slots) + column], mask=mask & slots[column][1])
 
@@ -28,7 +28,7 @@ def store_moments(TILE: tl.constexpr, seat: Seat, array: tl.tensor, moments: tl.
 def at_column(
     TILE: tl.constexpr, STEP: tl.constexpr, COLUMN: tl.constexpr, values: tl.tuple, shared: tl.tuple, totals: tl.tuple
 ) -> tl.tuple:
-    """What one of `Plan.step`'s functions gives for one of a thread's weights."""
+    """What one of `TracedMethod.step`'s functions gives for one of a thread's weights."""
     units, direction, moments = values
     own: tl.tuple = ()
     for piece in tl.static_range(TILE.states):
@@ -39,24 +39,26 @@ def at_column(
 
 @triton.jit
 def optimize(
-    TILE: tl.constexpr, PLAN: tl.constexpr, seat: Seat, values: tl.tuple, shared: tl.tuple, active: tl.tensor
+    TILE: tl.constexpr, METHOD: tl.constexpr, thread: Thread, values: tl.tuple, shared: tl.tuple, active: tl.tensor
 ) -> tl.tuple:
     """From the weights, the direction and the state, and the rate, the step and the options: new weights and state."""
     units, _, moments = values
-    slots = slots_of(TILE, seat, seat.model, seat.model)  # only to know which are weights
+    slots = slots_of(TILE, thread, thread.model, thread.model)  # only to know which are weights
     totals: tl.tuple = ()
-    SUMS: tl.constexpr = PLAN.sums
+    SUMS: tl.constexpr = METHOD.sums
     for index in tl.static_range(SUMS):
         total = tl.zeros_like(units[0])
         for column in tl.static_range(len(units)):
             padded = totals
             for _ in tl.static_range(SUMS - index):
                 padded += (total,)
-            total += tl.where(slots[column][1], at_column(TILE, PLAN.terms, column, values, shared, padded)[index], 0.0)
+            total += tl.where(
+                slots[column][1], at_column(TILE, METHOD.terms, column, values, shared, padded)[index], 0.0
+            )
         totals += (across_lanes(TILE, total),)
     results: tl.tuple = ()
     for column in tl.static_range(len(units)):
-        results += (at_column(TILE, PLAN.step, column, values, shared, totals),)
+        results += (at_column(TILE, METHOD.step, column, values, shared, totals),)
     moved: tl.tuple = ()
     kept: tl.tuple = ()
     for column in tl.static_range(len(units)):

@@ -46,7 +46,7 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TracedMethod:
     """A `Method` in the training kernel's terms."""
 
     rule: Any
@@ -103,7 +103,7 @@ def tile_for(scoring: Scoring) -> Tile:
 
 
 @functools.cache
-def plan_for(method: Method) -> Plan:
+def traced_method(method: Method) -> TracedMethod:
     scoring, step = method.scoring, method.step
     known = ("epoch", "earlier", "is_whole", "updates", "loss", "error", "movement", "goal", "merit", "record")
 
@@ -128,9 +128,9 @@ def plan_for(method: Method) -> Plan:
     }
     needs: dict[str, Any] = {f"needs_{name}": method.stop_needs(name) for name in ("loss", "error", "movement")}
     needs["needs_merit"] = bool(method.merit)
-    own = {each.name: getattr(method, each.name) for each in fields(Plan)[len(formulas) + len(needs) + 3 :]}
+    own = {each.name: getattr(method, each.name) for each in fields(TracedMethod)[len(formulas) + len(needs) + 3 :]}
     ridge = scoring.options.index(method.ridge) if method.ridge else -1
-    return Plan(**formulas, **needs, **own, sums=len(step.sums), ordered=method.order != "fixed", ridge=ridge)
+    return TracedMethod(**formulas, **needs, **own, sums=len(step.sums), ordered=method.order != "fixed", ridge=ridge)
 
 
 def on_sample(scoring: Scoring, graph: Graph) -> Any:

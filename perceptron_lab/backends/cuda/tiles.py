@@ -12,7 +12,7 @@ import triton.language as tl
 from perceptron_lab.backends.contract import Measures, Models
 
 
-class Seat(NamedTuple):
+class Thread(NamedTuple):
     """Each thread's model, and its place among that model's threads."""
 
     model: tl.tensor
@@ -42,56 +42,56 @@ def find_places(TILE: tl.constexpr, count: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def take_seats(TILE: tl.constexpr, models: Models, model: tl.tensor) -> Seat:
+def assign_threads(TILE: tl.constexpr, models: Models, model: tl.tensor) -> Thread:
     options: tl.tuple = ()
     for column in tl.static_range(TILE.options):
         options += (tl.load(models.options + model * TILE.options + column),)
     lane = tl.arange(0, TILE.threads) % TILE.lanes
     rate, draw, head = (tl.load(models.rate + model), tl.load(models.draw + model), tl.load(models.head + model))
-    return Seat(model, lane, tl.load(models.unit + model), rate, draw, head, options)
+    return Thread(model, lane, tl.load(models.unit + model), rate, draw, head, options)
 
 
 @triton.jit
-def slots_of(TILE: tl.constexpr, seat: Seat, array: tl.tensor, row: tl.tensor) -> tl.tuple:
+def slots_of(TILE: tl.constexpr, thread: Thread, array: tl.tensor, row: tl.tensor) -> tl.tuple:
     """The address of each of a thread's weights in a row of an array, and whether there is such a weight."""
-    first = seat.lane * TILE.vector
+    first = thread.lane * TILE.vector
     start = array + row * (TILE.features + TILE.fit_bias) + first
     slots: tl.tuple = ()
     for offset in tl.static_range(0, TILE.features, TILE.stride):
         for within in tl.static_range(TILE.vector):
             slots += ((start + (offset + within), first < TILE.features - offset),)
     if TILE.fit_bias:
-        slots += ((start + TILE.features, seat.lane == 0),)
+        slots += ((start + TILE.features, thread.lane == 0),)
     return slots
 
 
 @triton.jit
-def load_weights(TILE: tl.constexpr, seat: Seat, array: tl.tensor) -> tl.tuple:
-    return [tl.load(slot[0], mask=slot[1], other=0.0) for slot in slots_of(TILE, seat, array, seat.model)]
+def load_weights(TILE: tl.constexpr, thread: Thread, array: tl.tensor) -> tl.tuple:
+    return [tl.load(slot[0], mask=slot[1], other=0.0) for slot in slots_of(TILE, thread, array, thread.model)]
 
 
 @triton.jit
 def store_weights(
-    TILE: tl.constexpr, seat: Seat, array: tl.tensor, row: tl.tensor, weights: tl.tuple, mask: tl.tensor
+    TILE: tl.constexpr, thread: Thread, array: tl.tensor, row: tl.tensor, weights: tl.tuple, mask: tl.tensor
 ) -> None:
-    slots = slots_of(TILE, seat, array, row)
+    slots = slots_of(TILE, thread, array, row)
     for column in tl.static_range(len(weights)):
         tl.store(slots[column][0], weights[column], mask=mask & slots[column][1])
 
 
 @triton.jit
-def load_sample(TILE: tl.constexpr, seat: Seat, data: Data, index: tl.tensor) -> tl.tuple:
+def load_sample(TILE: tl.constexpr, thread: Thread, data: Data, index: tl.tensor) -> tl.tuple:
     """A sample's x, laid out like the weights, with its target, and its norm and weight."""
-    row, first = seat.draw * data.size + index, seat.lane * TILE.vector
+    row, first = thread.draw * data.size + index, thread.lane * TILE.vector
     start = data.x + row * TILE.features + first
     x: tl.tuple = ()
     for offset in tl.static_range(0, TILE.features, TILE.stride):
         x += load_vector(TILE, start + offset, first < TILE.features - offset)
     if TILE.fit_bias:
-        x += ((seat.lane == 0).to(TILE.real),)
+        x += ((thread.lane == 0).to(TILE.real),)
     target = tl.load(data.y + row)
     if TILE.one_vs_rest:
-        target = tl.where(target == seat.head, 1.0, -1.0).to(TILE.real)
+        target = tl.where(target == thread.head, 1.0, -1.0).to(TILE.real)
     return x, target, (tl.load(data.norms + row), tl.load(data.weight + row))
 
 
@@ -141,10 +141,10 @@ def across_lanes(TILE: tl.constexpr, terms: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def length(TILE: tl.constexpr, seat: Seat, units: tl.tuple) -> tl.tensor:
+def length(TILE: tl.constexpr, thread: Thread, units: tl.tuple) -> tl.tensor:
     """Of a vector that is given in units. It is infinite if any weight is."""
     root = tl.sqrt(dot(TILE, units, units).to(tl.float64))  # in float32, Triton's root is approximate
-    return (seat.unit * root.to(TILE.real)).to(tl.float64)
+    return (thread.unit * root.to(TILE.real)).to(tl.float64)
 
 
 @triton.jit
@@ -154,13 +154,13 @@ def anyone(flags: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def mean_over(
-    TILE: tl.constexpr, FORMULA: tl.constexpr, seat: Seat, units: tl.tuple, data: Data, rate: tl.tensor
+    TILE: tl.constexpr, FORMULA: tl.constexpr, thread: Thread, units: tl.tuple, data: Data, rate: tl.tensor
 ) -> tl.tensor:
     """A formula's mean over all the samples, in float64."""
     total = tl.zeros((TILE.threads,), tl.float64)
     for index in range(data.size):
-        x, target, extras = load_sample(TILE, seat, data, index)
-        total += FORMULA(seat.unit * dot(TILE, units, x), target, rate, extras, seat.options).to(tl.float64)
+        x, target, extras = load_sample(TILE, thread, data, index)
+        total += FORMULA(thread.unit * dot(TILE, units, x), target, rate, extras, thread.options).to(tl.float64)
     return total / data.size
 
 
@@ -170,16 +170,16 @@ def measure_kernel(
 ) -> None:
     """The kernel behind `Backend.measure`."""
     model, seated = find_places(TILE, count)
-    seat = take_seats(TILE, models, model)
-    units, speaks = load_weights(TILE, seat, all_units), seated & (seat.lane == 0)
+    thread = assign_threads(TILE, models, model)
+    units, speaks = load_weights(TILE, thread, all_units), seated & (thread.lane == 0)
     loss, errors = tl.zeros((TILE.threads,), tl.float64), tl.zeros((TILE.threads,), tl.float64)
     missed, least = tl.zeros_like(loss), tl.full((TILE.threads,), float("inf"), TILE.real)
     for index in range(data.size):
-        x, target, extras = load_sample(TILE, seat, data, index)
-        score = seat.unit * dot(TILE, units, x)
-        loss += TILE.loss(score, target, seat.rate, extras, seat.options).to(tl.float64)
-        errors += TILE.error(score, target, seat.rate, extras, seat.options).to(tl.float64)
-        missed += TILE.missed(score, target, seat.rate, extras, seat.options).to(tl.float64)
+        x, target, extras = load_sample(TILE, thread, data, index)
+        score = thread.unit * dot(TILE, units, x)
+        loss += TILE.loss(score, target, thread.rate, extras, thread.options).to(tl.float64)
+        errors += TILE.error(score, target, thread.rate, extras, thread.options).to(tl.float64)
+        missed += TILE.missed(score, target, thread.rate, extras, thread.options).to(tl.float64)
         least = tl.where(least < target * score, least, target * score)
         if TILE.one_vs_rest:
             tl.store(measures.scores + model * data.size + index, score, mask=speaks)

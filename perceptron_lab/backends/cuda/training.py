@@ -9,9 +9,10 @@ from perceptron_lab.backends.contract import Models, State, Trail
 from perceptron_lab.backends.cuda.optimizing import load_moments, optimize, store_moments
 from perceptron_lab.backends.cuda.tiles import (
     Data,
-    Seat,
+    Thread,
     add_multiple,
     anyone,
+    assign_threads,
     dot,
     find_places,
     length,
@@ -19,7 +20,6 @@ from perceptron_lab.backends.cuda.tiles import (
     load_weights,
     mean_over,
     store_weights,
-    take_seats,
 )
 from perceptron_lab.learning import stopping
 
@@ -27,10 +27,10 @@ RUNNING = tl.constexpr(stopping.RUNNING)
 
 
 class Task(NamedTuple):
-    """What the kernel needs of a `Job`, its `State` and a `Leg`, under the same names."""
+    """What the kernel needs of a `Job`, its `State` and a `Chunk`, under the same names."""
 
     train: Data
-    gauge: Data
+    loss_set: Data
     judged: Data
     models: Models
     goal: tl.tensor
@@ -60,71 +60,71 @@ class Lineup(NamedTuple):
     orders: tl.tensor  # [epoch - first, position, stream], and one spare position
 
 
-class Epoch(NamedTuple):
+class EpochCursor(NamedTuple):
     number: tl.tensor
     factors: tl.tensor  # the address of its first
     order: tl.tensor  # the address of each thread's first sample index
     streams: tl.tensor  # the distance from one index to the next
-    slot: tl.tensor  # see `Leg.slots`
+    slot: tl.tensor  # see `Chunk.slots`
     trail_slots: tl.tensor
     running: tl.tensor
     spent: tl.tensor  # each model's updates before it, under a budget
 
 
 # Triton would compile again for each of these numbers that is 1 or a multiple of 16.
-@triton.jit(do_not_specialize=["count", "streams", "trail_slots", "leg_first", "first", "last"])
+@triton.jit(do_not_specialize=["count", "streams", "trail_slots", "chunk_first", "first", "last"])
 def train_kernel(
     TILE: tl.constexpr,
-    PLAN: tl.constexpr,
+    METHOD: tl.constexpr,
     task: Task,
     lineup: Lineup,
     count: tl.int64,
     streams: tl.int64,
     trail_slots: tl.int64,
-    leg_first: tl.int64,
+    chunk_first: tl.int64,
     first: tl.int64,
     last: tl.int64,
 ) -> None:
     """The kernel behind `Backend.advance`, for epochs first to last."""
     place, running = find_places(TILE, count)
-    own = take_seats(TILE, task.models, tl.load(lineup.live + place))
+    own = assign_threads(TILE, task.models, tl.load(lineup.live + place))
     state, model, order = task.state, own.model, lineup.orders + tl.load(lineup.stream + place)
     units, moments = load_weights(TILE, own, state.units), load_moments(TILE, own, state.moments)
-    memory = load_weights(TILE, own, state.memory) if PLAN.keep == "average" else ()
+    memory = load_weights(TILE, own, state.memory) if METHOD.keep == "average" else ()
     record, spent = tl.load(state.record + model), tl.load(state.updates + model)
 
     number, busy = first, first < last
     while busy:
-        draw = own.draw + (number - leg_first) if PLAN.fresh else own.draw
-        seat = Seat(own.model, own.lane, own.unit, own.rate, draw, own.head, own.options)
+        draw = own.draw + (number - chunk_first) if METHOD.fresh else own.draw
+        thread = Thread(own.model, own.lane, own.unit, own.rate, draw, own.head, own.options)
         factors, slot = (
-            task.factors + (number - leg_first) * task.factors_per_epoch,
-            tl.load(task.slots + (number - leg_first)),
+            task.factors + (number - chunk_first) * task.factors_per_epoch,
+            tl.load(task.slots + (number - chunk_first)),
         )
-        epoch = Epoch(number, factors, order, streams, slot, trail_slots, running, spent)
+        epoch = EpochCursor(number, factors, order, streams, slot, trail_slots, running, spent)
         units, memory, moments, record, updates, idle = train_epoch(
-            TILE, PLAN, task, seat, epoch, units, memory, moments, record
+            TILE, METHOD, task, thread, epoch, units, memory, moments, record
         )
-        status, record = judge(TILE, PLAN, task, seat, epoch, units, record, updates, idle)
-        if not PLAN.records_steps and slot >= 0:
-            write_trail(TILE, PLAN, task, seat, epoch, slot, units, memory, updates)
+        status, record = judge(TILE, METHOD, task, thread, epoch, units, record, updates, idle)
+        if not METHOD.records_steps and slot >= 0:
+            write_trail(TILE, METHOD, task, thread, epoch, slot, units, memory, updates)
         number, order = number + 1, order + streams * task.train.size
-        tl.store(state.updates + model, tl.load(state.updates + model) + updates, mask=running & (seat.lane == 0))
-        if PLAN.budgeted:
+        tl.store(state.updates + model, tl.load(state.updates + model) + updates, mask=running & (thread.lane == 0))
+        if METHOD.budgeted:
             spent += updates
 
         # A model that has left goes on training in its threads, but nobody looks at it again.
         leaving = running & ((status != RUNNING) | (number == last))
-        saved = running if PLAN.needs_movement else leaving  # movement is measured from the saved units
+        saved = running if METHOD.needs_movement else leaving  # movement is measured from the saved units
         if anyone(saved):
-            speaks = saved & (seat.lane == 0)
-            export(TILE, seat, state, model, units, memory, updates, saved)
-            store_moments(TILE, seat, state.moments, moments, saved)
+            speaks = saved & (thread.lane == 0)
+            export(TILE, thread, state, model, units, memory, updates, saved)
+            store_moments(TILE, thread, state.moments, moments, saved)
             tl.store(state.epochs + model, number, mask=speaks)
             tl.store(state.status + model, status, mask=speaks)
-            if PLAN.budgeted:
+            if METHOD.budgeted:
                 tl.store(state.idle + model, idle, mask=speaks)
-            if PLAN.needs_merit:
+            if METHOD.needs_merit:
                 tl.store(state.record + model, record, mask=speaks)
             running = running ^ leaving
             busy = anyone(running)
@@ -133,10 +133,10 @@ def train_kernel(
 @triton.jit
 def train_epoch(
     TILE: tl.constexpr,
-    PLAN: tl.constexpr,
+    METHOD: tl.constexpr,
     task: Task,
-    seat: Seat,
-    epoch: Epoch,
+    thread: Thread,
+    epoch: EpochCursor,
     units: tl.tuple,
     memory: tl.tuple,
     moments: tl.tuple,
@@ -144,114 +144,120 @@ def train_epoch(
 ) -> tl.tuple:
     """One pass over the samples. Gives the same four anew, and each model's updates and idle steps."""
     updates, idle, slot = tl.zeros((TILE.threads,), tl.int32), tl.zeros((TILE.threads,), tl.int32), epoch.slot
-    cursor = epoch.order, tl.load(epoch.order) if PLAN.ordered else tl.zeros_like(updates)
+    cursor = epoch.order, tl.load(epoch.order) if METHOD.ordered else tl.zeros_like(updates)
     for step in range(task.steps):
-        factor, earlier = factor_at(TILE, PLAN, task, epoch, step), updates
+        factor, earlier = factor_at(TILE, METHOD, task, epoch, step), updates
         steps_before, active = epoch.number * task.steps + step + task.extra_steps, updates >= 0
-        if PLAN.budgeted:
+        if METHOD.budgeted:
             active = (epoch.spent + updates < task.max_updates) & (steps_before < task.max_steps)
             idle += (~active).to(tl.int32)
-        if PLAN.batched:
+        if METHOD.batched:
             size = tl.minimum(task.batch_size, task.train.size - step * task.batch_size)
             direction = [tl.zeros_like(each) for each in units]
             for _ in range(size):
-                x, g, cursor = visit(TILE, PLAN, task, seat, epoch, units, factor, cursor)
-                g = tl.where(active, g, 0.0) if PLAN.budgeted else g
+                x, g, cursor = visit(TILE, METHOD, task, thread, epoch, units, factor, cursor)
+                g = tl.where(active, g, 0.0) if METHOD.budgeted else g
                 direction = add_multiple(direction, g, x)
                 updates += (g != 0).to(tl.int32)
-            divisor = size if PLAN.divisor == "own_size" else task.batch_size
-            multiple = factor if PLAN.is_plain else tl.full((), 1, TILE.real)
-            multiple = multiple if PLAN.divisor == "none" else (multiple.to(tl.float64) / divisor).to(TILE.real)
+            divisor = size if METHOD.divisor == "own_size" else task.batch_size
+            multiple = factor if METHOD.is_plain else tl.full((), 1, TILE.real)
+            multiple = multiple if METHOD.divisor == "none" else (multiple.to(tl.float64) / divisor).to(TILE.real)
         else:
-            direction, g, cursor = visit(TILE, PLAN, task, seat, epoch, units, factor, cursor)
-            g = tl.where(active, g, 0.0) if PLAN.budgeted else g
+            direction, g, cursor = visit(TILE, METHOD, task, thread, epoch, units, factor, cursor)
+            g = tl.where(active, g, 0.0) if METHOD.budgeted else g
             updates += (g != 0).to(tl.int32)
-            multiple = g * factor if PLAN.is_plain else g
+            multiple = g * factor if METHOD.is_plain else g
 
-        if PLAN.is_plain:
+        if METHOD.is_plain:
             units = add_multiple(units, multiple, direction)
-            if PLAN.keep == "average":
+            if METHOD.keep == "average":
                 memory = add_multiple(memory, multiple * steps_before.to(TILE.real), direction)
         else:
             values = units, [multiple * each for each in direction], moments
-            shared = seat.rate * factor, (steps_before + 1).to(TILE.real), seat.options
-            moved, moments = optimize(TILE, PLAN, seat, values, shared, active)
-            if PLAN.keep == "average":
+            shared = thread.rate * factor, (steps_before + 1).to(TILE.real), thread.options
+            moved, moments = optimize(TILE, METHOD, thread, values, shared, active)
+            if METHOD.keep == "average":
                 change = add_multiple(moved, tl.full((), -1, TILE.real), units)
                 memory = add_multiple(memory, steps_before.to(TILE.real), change)
             units = moved
-        if PLAN.pockets_each_update and anyone((updates != earlier) | (not PLAN.is_plain)):
-            record = consider(TILE, PLAN, task, seat, epoch, units, record)[1]
-        if PLAN.records_steps and tl.load(task.marks + slot) == steps_before + 1:
-            write_trail(TILE, PLAN, task, seat, epoch, slot, units, memory, updates)
+        if METHOD.pockets_each_update and anyone((updates != earlier) | (not METHOD.is_plain)):
+            record = consider(TILE, METHOD, task, thread, epoch, units, record)[1]
+        if METHOD.records_steps and tl.load(task.marks + slot) == steps_before + 1:
+            write_trail(TILE, METHOD, task, thread, epoch, slot, units, memory, updates)
             slot += 1
     return units, memory, moments, record, updates, idle
 
 
 @triton.jit
 def consider(
-    TILE: tl.constexpr, PLAN: tl.constexpr, task: Task, seat: Seat, epoch: Epoch, units: tl.tuple, record: tl.tensor
+    TILE: tl.constexpr,
+    METHOD: tl.constexpr,
+    task: Task,
+    thread: Thread,
+    epoch: EpochCursor,
+    units: tl.tuple,
+    record: tl.tensor,
 ) -> tl.tuple:
     """The weights' merit, and the new record. If they beat the old one, they may go into the pocket."""
-    merit = mean_over(TILE, PLAN.merit, seat, units, task.judged, seat.rate)
-    if PLAN.keep == "pocket":
-        store_weights(TILE, seat, task.state.memory, seat.model, units, epoch.running & (merit < record))
+    merit = mean_over(TILE, METHOD.merit, thread, units, task.judged, thread.rate)
+    if METHOD.keep == "pocket":
+        store_weights(TILE, thread, task.state.memory, thread.model, units, epoch.running & (merit < record))
     return merit, tl.where(merit < record, merit, record)
 
 
 @triton.jit
 def write_trail(
     TILE: tl.constexpr,
-    PLAN: tl.constexpr,
+    METHOD: tl.constexpr,
     task: Task,
-    seat: Seat,
-    epoch: Epoch,
+    thread: Thread,
+    epoch: EpochCursor,
     slot: tl.tensor,
     units: tl.tuple,
     memory: tl.tuple,
     updates: tl.tensor,
 ) -> None:
-    watch = tl.load(task.watch + seat.model)
+    watch = tl.load(task.watch + thread.model)
     watched, row = epoch.running & (watch >= 0), watch * epoch.trail_slots + slot
     if anyone(watched):
-        remembered = load_weights(TILE, seat, task.state.memory) if PLAN.keep == "pocket" else memory
-        export(TILE, seat, task.trail, row, units, remembered, updates, watched)
-        total = tl.load(task.state.updates + seat.model) + updates
-        tl.store(task.trail.updates + row, total, mask=watched & (seat.lane == 0))
+        remembered = load_weights(TILE, thread, task.state.memory) if METHOD.keep == "pocket" else memory
+        export(TILE, thread, task.trail, row, units, remembered, updates, watched)
+        total = tl.load(task.state.updates + thread.model) + updates
+        tl.store(task.trail.updates + row, total, mask=watched & (thread.lane == 0))
 
 
 @triton.jit
 def visit(
     TILE: tl.constexpr,
-    PLAN: tl.constexpr,
+    METHOD: tl.constexpr,
     task: Task,
-    seat: Seat,
-    epoch: Epoch,
+    thread: Thread,
+    epoch: EpochCursor,
     units: tl.tuple,
     factor: tl.tensor,
     cursor: tl.tuple,
 ) -> tl.tuple:
     """The next sample's x and g. The cursor reads the order one position ahead, to hide that load's delay."""
     address, index = cursor
-    following = tl.load(address + epoch.streams) if PLAN.ordered else index + 1
-    x, target, extras = load_sample(TILE, seat, task.train, index)
-    g = PLAN.rule(seat.unit * dot(TILE, units, x), target, seat.rate * factor, extras, seat.options)
+    following = tl.load(address + epoch.streams) if METHOD.ordered else index + 1
+    x, target, extras = load_sample(TILE, thread, task.train, index)
+    g = METHOD.rule(thread.unit * dot(TILE, units, x), target, thread.rate * factor, extras, thread.options)
     return x, g, (address + epoch.streams, following)
 
 
 @triton.jit
-def factor_at(TILE: tl.constexpr, PLAN: tl.constexpr, task: Task, epoch: Epoch, step: tl.tensor) -> tl.tensor:
+def factor_at(TILE: tl.constexpr, METHOD: tl.constexpr, task: Task, epoch: EpochCursor, step: tl.tensor) -> tl.tensor:
     address = epoch.factors + tl.minimum(step, task.factors_per_epoch - 1)
-    return tl.load(address) if PLAN.scheduled else tl.full((), 1, TILE.real)
+    return tl.load(address) if METHOD.scheduled else tl.full((), 1, TILE.real)
 
 
 @triton.jit
 def judge(
     TILE: tl.constexpr,
-    PLAN: tl.constexpr,
+    METHOD: tl.constexpr,
     task: Task,
-    seat: Seat,
-    epoch: Epoch,
+    thread: Thread,
+    epoch: EpochCursor,
     units: tl.tuple,
     record: tl.tensor,
     recent: tl.tensor,
@@ -259,42 +265,42 @@ def judge(
 ) -> tl.tuple:
     """Each model's status and record, in no more passes over the data than it takes."""
     zero, running, updates = tl.zeros((TILE.threads,), tl.float64), epoch.running, recent
-    loss = mean_over(TILE, TILE.loss, seat, units, task.gauge, seat.rate) if PLAN.needs_loss else zero
-    error = mean_over(TILE, TILE.error, seat, units, task.train, seat.rate) if PLAN.needs_error else zero
+    loss = mean_over(TILE, TILE.loss, thread, units, task.loss_set, thread.rate) if METHOD.needs_loss else zero
+    error = mean_over(TILE, TILE.error, thread, units, task.train, thread.rate) if METHOD.needs_error else zero
     movement = zero
-    if PLAN.needs_movement:
-        before = load_weights(TILE, seat, task.state.units)
-        movement = length(TILE, seat, add_multiple(before, tl.full((), -1, TILE.real), units))
-    if PLAN.checks_unseen and anyone(running & (updates == 0)):
-        rate = seat.rate * factor_at(TILE, PLAN, task, epoch, task.steps - 1)
-        updates += (mean_over(TILE, PLAN.would_update, seat, units, task.train, rate) > 0).to(tl.int32)
+    if METHOD.needs_movement:
+        before = load_weights(TILE, thread, task.state.units)
+        movement = length(TILE, thread, add_multiple(before, tl.full((), -1, TILE.real), units))
+    if METHOD.checks_unseen and anyone(running & (updates == 0)):
+        rate = thread.rate * factor_at(TILE, METHOD, task, epoch, task.steps - 1)
+        updates += (mean_over(TILE, METHOD.would_update, thread, units, task.train, rate) > 0).to(tl.int32)
 
     merit, new_record, penalized = zero, record, loss
-    if PLAN.needs_merit:
-        merit, new_record = consider(TILE, PLAN, task, seat, epoch, units, record)
-    if PLAN.ridge >= 0:
-        penalized += (seat.options[PLAN.ridge] * squares_without_bias(TILE, units)).to(tl.float64)
+    if METHOD.needs_merit:
+        merit, new_record = consider(TILE, METHOD, task, thread, epoch, units, record)
+    if METHOD.ridge >= 0:
+        penalized += (thread.options[METHOD.ridge] * squares_without_bias(TILE, units)).to(tl.float64)
 
-    finite = length(TILE, seat, units) <= tl.load(task.safe + seat.model)
+    finite = length(TILE, thread, units) <= tl.load(task.safe + thread.model)
     if anyone(running & ~finite):
-        finite = dot(TILE, [each * seat.unit for each in units], [tl.zeros_like(each) for each in units]) == 0
-        if PLAN.loss_can_grow and not PLAN.needs_loss:
-            loss = mean_over(TILE, TILE.loss, seat, units, task.gauge, seat.rate)
-    goal, ceiling = tl.load(task.goal + seat.model), tl.load(task.ceiling + seat.model)
+        finite = dot(TILE, [each * thread.unit for each in units], [tl.zeros_like(each) for each in units]) == 0
+        if METHOD.loss_can_grow and not METHOD.needs_loss:
+            loss = mean_over(TILE, TILE.loss, thread, units, task.loss_set, thread.rate)
+    goal, ceiling = tl.load(task.goal + thread.model), tl.load(task.ceiling + thread.model)
     # It stays in memory to spare registers. A model's threads cannot race, as writing it twice changes nothing.
-    epochs, kept_at = epoch.number + 1, task.state.failed_at + seat.model
-    failed_at = PLAN.last_failure(
+    epochs, kept_at = epoch.number + 1, task.state.failed_at + thread.model
+    failed_at = METHOD.last_failure(
         epochs, tl.load(kept_at), idle == 0, updates, penalized, error, movement, goal, merit, record
     )
     tl.store(kept_at, failed_at, mask=running)
     last = epochs == task.max_epochs
-    if PLAN.budgeted:
+    if METHOD.budgeted:
         last = (
             last
             | (epochs * task.steps + task.extra_steps >= task.max_steps)
             | (epoch.spent + recent >= task.max_updates)
         )
-    return PLAN.verdict(epochs - failed_at, task.hold, finite, loss, ceiling, last), new_record
+    return METHOD.verdict(epochs - failed_at, task.hold, finite, loss, ceiling, last), new_record
 
 
 @triton.jit
@@ -308,7 +314,7 @@ def squares_without_bias(TILE: tl.constexpr, units: tl.tuple) -> tl.tensor:
 @triton.jit
 def export(
     TILE: tl.constexpr,
-    seat: Seat,
+    thread: Thread,
     into: tl.tuple,
     row: tl.tensor,
     units: tl.tuple,
@@ -317,6 +323,6 @@ def export(
     mask: tl.tensor,
 ) -> None:
     """Write what a `State` and a `Trail` have in common."""
-    store_weights(TILE, seat, into.units, row, units, mask)
-    store_weights(TILE, seat, into.memory, row, memory, mask)
-    tl.store(into.recent + row, updates, mask=mask & (seat.lane == 0))
+    store_weights(TILE, thread, into.units, row, units, mask)
+    store_weights(TILE, thread, into.memory, row, memory, mask)
+    tl.store(into.recent + row, updates, mask=mask & (thread.lane == 0))

@@ -18,7 +18,7 @@ from perceptron_lab.report import overview
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import Arrangement, Row
 from perceptron_lab.report.charts.measures import BEST_RATE, CONVERGED, EPOCHS, Measure, training_twin
-from perceptron_lab.report.charts.vega import Chart, Overlay, Spec, layer, number
+from perceptron_lab.report.charts.vega import Chart, Json, Overlay, layer, number
 
 SOME_DIVERGED, NO_BEST = "some runs diverged", "no best rate"
 MARKS = {  # for settings that have no value to draw
@@ -90,7 +90,7 @@ class Against:
         return self._cap * (2 * self._cap) ** 0.12
 
     @cached_property
-    def _colour(self) -> Spec:
+    def _colour(self) -> Json:
         names = [*dict.fromkeys(name for _, lines in self.arranged.panels for name in lines)]
         return vega.category("line", names) if self.arranged.colour else {"value": vega.BLUE}
 
@@ -105,7 +105,7 @@ class Against:
     def _x(self, row: Row) -> Any:
         return row[self.arranged.x] if self._is_numeric else shown(row[self.arranged.x])
 
-    def _point(self, row: Row, measure: Measure, line: str) -> Spec:
+    def _point(self, row: Row, measure: Measure, line: str) -> Json:
         x, best = self.arranged.x, self._best(row)
         where = [line, f"{x}={shown(row[x])}" * (x != "lr"), f"lr={row['lr']:.6g}" * (self.arranged.colour != "lr")]
         point = {"x": self._x(row), "line": line, "opens": f"setting={row['setting']}"}
@@ -133,14 +133,14 @@ class Against:
         is_drawable = high > low and (low > 0 or not measure.name.endswith("loss"))
         return point | {"y": number(value)} | ({"low": number(low), "high": number(high)} if is_drawable else {})
 
-    def _x_axis(self, rows: list[Row]) -> Spec:
+    def _x_axis(self, rows: list[Row]) -> Json:
         values = [self._x(row) for row in rows]
         if not self._is_numeric:
             look = {"axis": {"labelAngle": 0 if len("".join(set(values))) < 36 else -35}, "sort": None}
             return {"field": "x", "type": "nominal", "title": self._x_title, "scale": {"type": "point"}} | look
         return vega.axis("x", self._x_title, values, log=self.arranged.x == "lr" or max(values) >= 16 * min(values))
 
-    def _y_axis(self, measure: Measure, points: list[Spec]) -> Spec:
+    def _y_axis(self, measure: Measure, points: list[Json]) -> Json:
         if measure is not EPOCHS:
             return measure.axis([point.get(name) for point in points for name in ("y", "low", "high", "twin")])
         y, ticks = measure.axis([1, self._beyond * 1.2]), [t for t in vega.log_ticks(1, self._cap + 0.5) if t % 1 == 0]
@@ -148,10 +148,10 @@ class Against:
         labels = f"datum.value > {self._cap} ? '{beyond}' : format(datum.value, ',')"
         return y | {"axis": {"values": [*ticks, self._beyond], "labelExpr": labels}}
 
-    def _layers(self, points: list[Spec], marks: list[str]) -> Iterator[Spec | None]:
+    def _layers(self, points: list[Json], marks: list[str]) -> Iterator[Json | None]:
         colour, is_sparse = self._colour, len(points) <= 80
 
-        def having(*names: str) -> list[Spec]:
+        def having(*names: str) -> list[Json]:
             has_any = any(point.get(names[0]) is not None for point in points)
             return [{name: point.get(name) for name in ("x", "line", *names)} for point in points] * has_any
 
@@ -176,17 +176,18 @@ class Against:
 
     def _theory(self, lines: dict[str, list[Row]], measure: Measure) -> Iterator[Overlay]:
         for rows in (each for each in lines.values() if self._is_numeric and len(each) > 1):
-            cells = ((self.outcome.cell_of(row["setting"]), row) for row in rows)
+            subgrids = ((self.outcome.subgrid_of(row["setting"]), row) for row in rows)
             each = (
-                predictions.at_the_end(cell, self.outcome.plan.outline(cell), row, measure.name) for cell, row in cells
+                predictions.at_the_end(subgrid, self.outcome.plan.outline(subgrid), row, measure.name)
+                for subgrid, row in subgrids
             )
             if len(found := [*itertools.takewhile(bool, each)]) == len(rows):
                 sources, values = zip(*found, strict=True)
                 yield Overlay(sources[0], [*map(self._x, rows)], np.concatenate(values).tolist())
 
-    def _landmarks(self, lines: dict[str, list[Row]], measure: Measure) -> Iterator[Spec | None]:
+    def _landmarks(self, lines: dict[str, list[Row]], measure: Measure) -> Iterator[Json | None]:
         """The best rate, the first at which most runs diverge, and theory's limit."""
-        stars: list[Spec] = []
+        stars: list[Json] = []
         limits = {}
         for rows in lines.values() if self.arranged.x == "lr" else ():
             best = self._best(rows[0])
@@ -210,7 +211,7 @@ class Against:
             look = {"angle": 270, "align": "left", "dx": 4, "dy": 9 if place else -8}
             yield layer(at, "text", look, y=foot, text={"field": "text"})
 
-    def _note(self, measures: list[Measure], drawn: list[list[Spec]]) -> str:
+    def _note(self, measures: list[Measure], drawn: list[list[Json]]) -> str:
         arranged, names = self.arranged, {each.name for each in measures}
         has = {name for points in drawn for point in points for name in point}
         holds = "the middle half of the runs" if "epochs" in names else "95% intervals"

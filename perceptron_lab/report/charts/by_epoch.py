@@ -14,7 +14,7 @@ from perceptron_lab.analysis.tables import Group
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
 from perceptron_lab.report.charts.measures import CONVERGED, Measure, training_twin
-from perceptron_lab.report.charts.vega import Chart, Overlay, Spec, layer
+from perceptron_lab.report.charts.vega import Chart, Json, Overlay, layer
 
 RATES_A_PANEL = 5
 CURVE_POINTS = 70
@@ -22,7 +22,7 @@ BIFURCATION_RATES = 400
 LAST_POINTS = 32
 
 
-def epoch_axis(last: int, unit: str = "epoch") -> Spec:
+def epoch_axis(last: int, unit: str = "epoch") -> Json:
     return vega.axis("x", unit, [1, max(2, last)], log=last > 60, whole=True)
 
 
@@ -64,10 +64,10 @@ class ByEpoch:
         )
         return Chart("Learning curves", panels, note + groups_left_out(self.outcome, [*measures]), shares_legend=False)
 
-    def _learning_panel(self, group: Group, measure: Measure) -> Spec:
-        steady: list[Spec] = []
-        soaring: list[Spec] = []  # they leave the chart, or they would flatten the others
-        ends: list[Spec] = []
+    def _learning_panel(self, group: Group, measure: Measure) -> Json:
+        steady: list[Json] = []
+        soaring: list[Json] = []  # they leave the chart, or they would flatten the others
+        ends: list[Json] = []
         overlays = []
         for name, rate in self._rates[group].items():
             if curve := self._curves.get(rate.setting):
@@ -77,9 +77,9 @@ class ByEpoch:
                 tip = f"lr={name}\n{measure.title} after {self._unit} {curve.moments[-1]:,}: {last}"
                 ends.append(rows[-1] | {"tip": tip, "opens": f"setting={rate.setting}"})
                 x = np.array([row["x"] for row in rows])
-                steps = x if self.outcome.records_steps else x * group.cell.steps_per_epoch(group.outline)
+                steps = x if self.outcome.records_steps else x * group.subgrid.steps_per_epoch(group.outline)
                 setting = group.rates.loc[rate.setting]
-                if expected := predictions.by_step(group.cell, group.outline, setting, measure.name, steps):
+                if expected := predictions.by_step(group.subgrid, group.outline, setting, measure.name, steps):
                     overlays.append(Overlay(expected.source, x.tolist(), expected.values.tolist()))
         colour, dashed = vega.category("line", [end["line"] for end in ends], title="lr"), {"strokeDash": [4, 3]}
         layers = [
@@ -93,7 +93,7 @@ class ByEpoch:
         y = measure.axis([row.get(name) for row in steady or soaring for name in ("y", "low", "high", "twin")])
         return vega.panel(group.label, layers, epoch_axis(max((end["x"] for end in ends), default=1), self._unit), y)
 
-    def _curve_rows(self, curve: curves.Curve, measure: str, line: str) -> list[Spec]:
+    def _curve_rows(self, curve: curves.Curve, measure: str, line: str) -> list[Json]:
         columns = {"x": curve.moments, "y": curve.mean(measure)}
         columns["low"], columns["high"] = curve.band(measure)
         if twin := training_twin(measure, self.outcome):
@@ -105,7 +105,9 @@ class ByEpoch:
         panels, groups = [], pictured_groups(self.outcome)[:3]
         for group in groups:
             rates = group.some_rates(BIFURCATION_RATES).set_index("setting")["lr"]
-            history = self.outcome.history_rows(rates.index, group.cell.seeds[:1]).groupby("setting").tail(LAST_POINTS)
+            history = (
+                self.outcome.history_rows(rates.index, group.subgrid.seeds[:1]).groupby("setting").tail(LAST_POINTS)
+            )
             history = history[history["epoch"] > 0.8 * group.cap].round({"weight_norm": 4})
             visited = history[["lr", "weight_norm"]].drop_duplicates().to_numpy().T
             dots = layer(vega.points(*visited), "circle", {"size": 3, "opacity": 0.8, "color": vega.BLUE})

@@ -32,7 +32,7 @@ class Charts:
         names = [name for name, entry in CHARTS.items() if self.outcome.groups and entry.suits(self)]
         is_about_fit = not (self.is_race and self.converges)
         leading = {
-            "decision_boundaries": any(group.cell.config.get("dataset.expand") for group in self.outcome.groups),
+            "decision_boundaries": any(group.subgrid.config.get("dataset.expand") for group in self.outcome.groups),
             "learning_curves": self.outcome.records_steps or (self.outcome.is_on_line and not self.number),
             "best_rate_against_numbers": self.number == "batch_size",
             "epochs_against_numbers": self.number.startswith("dataset.") and self.is_race,
@@ -126,7 +126,7 @@ def _has(kind: str, entry: str | None = None) -> Callable[[Charts], object]:
 
 def _may_cycle(c: Charts) -> bool:
     """Where every epoch is the same map, and it is applied long enough at enough rates."""
-    configs = [group.cell.config for group in c.outcome.groups]
+    configs = [group.subgrid.config for group in c.outcome.groups]
     is_a_map = all(each["order"] == "fixed" and not each.get("dataset.fresh") for each in configs)
     is_long = not c.stops and min(each["max_epochs"] for each in configs) >= 200 and c.outcome.rate_count >= 20
     return is_a_map and is_long and c.has_curves and "weight_norm" in c.outcome.measures

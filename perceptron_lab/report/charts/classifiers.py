@@ -8,17 +8,17 @@ import numpy as np
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import groups_left_out
-from perceptron_lab.report.charts.vega import Chart, Spec, layer
+from perceptron_lab.report.charts.vega import Chart, Json, layer
 from perceptron_lab.text import printable
 
 MOST_NUMBERED_CLASSES = 15
 SCORES = ("precision", "recall", "F1")
 PARTS = {"train": "training", "test": "held-out", "validation": "validation"}
 
-Draw = Callable[[str, list[str], dict[str, Any]], Spec]  # from the title, the classes' names and the evidence
+Painter = Callable[[str, list[str], dict[str, Any]], Json]  # from the title, the classes' names and the evidence
 
 
-def _for_each(outcome: Outcome, title: str, draw: Draw, note: str = "", on_rows: bool = True) -> Chart:
+def _for_each(outcome: Outcome, title: str, draw: Painter, note: str = "", on_rows: bool = True) -> Chart:
     by_number, panels, groups = {str(group.number): group for group in outcome.groups}, [], []
     for number, found in outcome.evidence["confusion"].items():
         if group := by_number.get(number):
@@ -31,13 +31,13 @@ def _for_each(outcome: Outcome, title: str, draw: Draw, note: str = "", on_rows:
     return Chart(f"{title} of the first {run}", panels, (note + groups_left_out(outcome, groups)).strip(), is_alike)
 
 
-def _names_axis(field: str, title: str | None, names: list[str], limit: int = 110) -> Spec:
+def _names_axis(field: str, title: str | None, names: list[str], limit: int = 110) -> Json:
     look = {"labelAngle": -35 * (field == "x" and len("".join(names)) > 36), "labelLimit": limit}
     return {"field": field, "type": "nominal", "title": title, "scale": {"domain": names}, "axis": look}
 
 
 def confusion_matrices(outcome: Outcome) -> Chart:
-    def draw(title: str, names: list[str], found: dict[str, Any]) -> Spec:
+    def draw(title: str, names: list[str], found: dict[str, Any]) -> Json:
         cells = [
             {"x": predicted, "y": true, "count": count, "share": count / max(1, sum(counts))}
             | {"tip": f"{count:,} of class {true} taken for {predicted}"}
@@ -55,7 +55,7 @@ def confusion_matrices(outcome: Outcome) -> Chart:
 
 
 def scores_by_class(outcome: Outcome) -> Chart:
-    def draw(title: str, names: list[str], found: dict[str, Any]) -> Spec:
+    def draw(title: str, names: list[str], found: dict[str, Any]) -> Json:
         counts = np.array(found["counts"])
         right, predicted, true = counts.diagonal(), counts.sum(axis=0), counts.sum(axis=1)
         with np.errstate(all="ignore"):
@@ -77,7 +77,7 @@ def scores_by_class(outcome: Outcome) -> Chart:
     return _for_each(outcome, "Precision, recall and F1", draw, "A class that is never predicted has no precision.")
 
 
-def _bars(title: str, names: list[str], bars: list[tuple[str, int, float]], x_title: str, legend: str) -> Spec:
+def _bars(title: str, names: list[str], bars: list[tuple[str, int, float]], x_title: str, legend: str) -> Json:
     rows = [{"x": value, "y": label, "class": names[own], "tip": f"{label}: {value:.4g}"} for label, own, value in bars]
     marks = layer(rows, "bar", color=vega.category("class", names, title=legend), x2={"datum": 0})
     x, y = (
@@ -88,7 +88,7 @@ def _bars(title: str, names: list[str], bars: list[tuple[str, int, float]], x_ti
 
 
 def largest_weights(outcome: Outcome) -> Chart:
-    def draw(title: str, names: list[str], found: dict[str, Any]) -> Spec:
+    def draw(title: str, names: list[str], found: dict[str, Any]) -> Json:
         bars = [(printable(name) + f" ({names[own]})" * (len(names) > 2), own, w) for name, own, w in found["weights"]]
         return _bars(title, names, sorted(bars, key=lambda bar: -bar[2]), "weight", "class")
 
@@ -96,7 +96,7 @@ def largest_weights(outcome: Outcome) -> Chart:
 
 
 def worst_mistakes(outcome: Outcome) -> Chart:
-    def draw(title: str, names: list[str], found: dict[str, Any]) -> Spec:
+    def draw(title: str, names: list[str], found: dict[str, Any]) -> Json:
         bars = [(f"{names[t]}: {printable(place)}", wrong, lead) for place, t, wrong, lead in found["mistakes"]]
         return _bars(title, names, bars, "the wrong class's lead in score", "taken for")
 

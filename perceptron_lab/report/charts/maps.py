@@ -14,7 +14,7 @@ from perceptron_lab.analysis.wording import shown
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import label, numbered
 from perceptron_lab.report.charts.measures import EPOCHS, Measure
-from perceptron_lab.report.charts.vega import Chart, Spec, layer
+from perceptron_lab.report.charts.vega import Chart, Json, layer
 
 SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"]  # viridis, from the least to the most
 STATES = {"stalled": "#b4b4b4", "diverged": vega.RED}
@@ -51,7 +51,7 @@ def outcome_map(outcome: Outcome, x: str, y: str) -> Chart:
 
 def _panel(
     outcome: Outcome, rows: pd.DataFrame, x: str, y: str, title: str, measure: Measure, stops: np.ndarray, is_log: bool
-) -> Spec:
+) -> Json:
     (across, x_axis), (up, y_axis) = _side(rows[x], "x"), _side(rows[y], "y")
     values = rows[measure.column].to_numpy(float)
     states = np.select([mostly_diverged(rows), ~np.isfinite(values)], [1, 0 if measure is EPOCHS else 1], -1)
@@ -67,8 +67,8 @@ def _panel(
     corners = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
     # Marks of no size bring the legends, whatever else is drawn.
     nowhere = dict.fromkeys(("x", "x2", "y", "y2"), 0)
-    valued: list[Spec] = [nowhere | {"value": stops[0], "tip": "", "opens": ""}]
-    failed: list[Spec] = [nowhere | {"state": "diverged", "tip": "", "opens": ""}]
+    valued: list[Json] = [nowhere | {"value": stops[0], "tip": "", "opens": ""}]
+    failed: list[Json] = [nowhere | {"state": "diverged", "tip": "", "opens": ""}]
     picture = None
     if len(rows) > MOST_MARKS:
         with np.errstate(all="ignore"):
@@ -86,7 +86,7 @@ def _panel(
     return vega.panel(title, layers, x_axis, y_axis)
 
 
-def _side(values: pd.Series, name: str) -> tuple[np.ndarray, Spec]:
+def _side(values: pd.Series, name: str) -> tuple[np.ndarray, Json]:
     """Each row's place along an axis that gives every value the same room; -1 if it is not drawn."""
     distinct = np.sort(values.unique())
     kept = distinct[spread_over(range(len(distinct)), MOST_PIXELS)]

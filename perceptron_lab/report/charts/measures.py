@@ -36,7 +36,7 @@ class Measure:
         value, low, high = (self.text(row[self.column + end], row["max_epochs"]) for end in ("", "_low", "_high"))
         return f"{value} ({span(low, high)})" if low != high else value
 
-    def axis(self, values: Any) -> vega.Spec:
+    def axis(self, values: Any) -> vega.Json:
         values = [0, 1] if self.is_share else values
         is_log = self.name.endswith(("loss", "lr", "epochs", "updates", "norm", "teacher_error"))
         return vega.axis("y", self.title, values, is_log, percent=self.is_share or self.name.endswith("error"))

@@ -13,7 +13,7 @@ from perceptron_lab.analysis.retraining import Frame
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
-from perceptron_lab.report.charts.vega import Chart, Spec, layer
+from perceptron_lab.report.charts.vega import Chart, Json, layer
 from perceptron_lab.text import printable
 
 SHADING = "Shading is the class that is predicted."
@@ -65,7 +65,7 @@ class Plane:
             polygons.append(polygon)
         return polygons
 
-    def _shading(self, weights: Sequence[np.ndarray]) -> Spec | None:
+    def _shading(self, weights: Sequence[np.ndarray]) -> Json | None:
         rows = [
             {"x": x, "y": y, "region": place, "corner": corner, "frame": frame}
             for frame, own in enumerate(weights, 1)
@@ -81,7 +81,7 @@ class Plane:
             order={"field": "corner"},
         )
 
-    def _panel(self, title: str, under: Spec | None, over: Sequence[Spec | None]) -> Spec:
+    def _panel(self, title: str, under: Json | None, over: Sequence[Json | None]) -> Json:
         classes = (self.y > 0 if self.outline.heads == 1 else self.y).astype(int)
         rows = [{"x": x, "y": y, "class": self._names[c]} for (x, y), c in zip(self.x.tolist(), classes, strict=True)]
         look = {"filled": True, "size": 26 if len(rows) > 20 else 110, "opacity": 0.9}
@@ -92,7 +92,7 @@ class Plane:
             axes[-1]["scale"]["domain"], axes[-1]["axis"]["grid"] = ends, False
         return vega.panel(title, [under, layer(rows, "point", look, color=colour, shape=shape), *over], *axes)
 
-    def _rings(self, frames: Sequence[Frame]) -> Spec | None:
+    def _rings(self, frames: Sequence[Frame]) -> Json | None:
         rows = [row for n, frame in enumerate(frames, 1) for row in vega.points(*frame.moved_by.T, frame=n)]
         return layer(rows, "point", {"size": 380, "color": vega.INK, "opacity": 1, "clip": True})
 
@@ -113,7 +113,7 @@ class Plane:
         params = [{"name": "frame", "value": len(frames), "bind": slider}]
         return Chart("The moving boundary", [self._panel("", under, over)], note, params=params)
 
-    def curved(self, title: str, pixels: np.ndarray) -> Spec:
+    def curved(self, title: str, pixels: np.ndarray) -> Json:
         """From the class that is predicted at each point of a grid [y, x]."""
         across, up = plane_edges(self.x, len(pixels)).T.tolist()
         rows = [
@@ -125,7 +125,7 @@ class Plane:
         shading = layer(rows, "rect", {"opacity": 0.2}, fill=fill, x2={"field": "x2"}, y2={"field": "y2"})
         return self._panel(title, shading, [])
 
-    def final(self, title: str, by_rate: dict[str, np.ndarray], shaded: str) -> Spec:
+    def final(self, title: str, by_rate: dict[str, np.ndarray], shaded: str) -> Json:
         """One rate's regions, and with two classes, the lines of the others."""
         rows = []
         for name, weights in by_rate.items():
@@ -151,7 +151,7 @@ def decision_boundaries(outcome: Outcome) -> Chart:
     for group in groups:
         found = planes[str(group.number)]
         outline = replace(group.outline, feature_names=found.get("names", group.outline.feature_names))
-        plane = Plane(np.array(found["x"]), np.array(found["y"]), outline, group.cell.config.get("rule.tie"))
+        plane = Plane(np.array(found["x"]), np.array(found["y"]), outline, group.subgrid.config.get("rule.tie"))
         if "pixels" in found:
             panels.append(
                 plane.curved(f"{group.label}, lr={group.rate_text(group.leader['lr'])}", np.array(found["pixels"]))

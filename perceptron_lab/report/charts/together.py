@@ -10,7 +10,7 @@ from perceptron_lab.analysis.tables import Group, spread_over
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import drawn_rates
 from perceptron_lab.report.charts.measures import EPOCHS, Measure
-from perceptron_lab.report.charts.vega import Chart, Spec, layer, number
+from perceptron_lab.report.charts.vega import Chart, Json, layer, number
 
 
 def together(sweeps: Mapping[str, Outcome]) -> Chart:
@@ -40,7 +40,7 @@ def together(sweeps: Mapping[str, Outcome]) -> Chart:
     return Chart("By learning rate", panels, note + vega.left_out(len(panels), len(by_panel), "panels"))
 
 
-def _line(outcome: Outcome, group: Group, measure: Measure, line: str) -> list[Spec]:
+def _line(outcome: Outcome, group: Group, measure: Measure, line: str) -> list[Json]:
     best, rows = outcome.best_rates[group], []
     for row in with_intervals(outcome, drawn_rates(group)).to_dict("records"):
         has_value = not (measure.is_mean and row["share_diverged"])

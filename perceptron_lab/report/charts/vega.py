@@ -10,7 +10,7 @@ import numpy as np
 
 from perceptron_lab.text import printable
 
-Spec = dict[str, Any]
+Json = dict[str, Any]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, on white and on black.
 COLOURS = BLUE, ORANGE, GREEN, PURPLE, SKY, RED, OLIVE, GREY = (
@@ -47,17 +47,17 @@ class Overlay(NamedTuple):
 @dataclass(frozen=True)
 class Chart:
     title: str
-    panels: list[Spec]
+    panels: list[Json]
     note: str = ""
     shares_legend: bool = True
-    params: list[Spec] = field(default_factory=list)
+    params: list[Json] = field(default_factory=list)
 
-    def bare_spec(self) -> Spec:
+    def bare_spec(self) -> Json:
         """For the page, which sets the title and the note as text, and chooses the columns."""
         legends = dict.fromkeys(("color", "shape", "fill"), "shared" if self.shares_legend else "independent")
         return {"concat": self.panels, "params": self.params, "resolve": {"scale": legends}, "config": CONFIG}
 
-    def spec(self) -> Spec:
+    def spec(self) -> Json:
         count = len(self.panels)
         columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
         title = {"text": _wrapped(self.title, 52 * columns), "subtitle": _wrapped(self.note, 68 * columns)}
@@ -69,13 +69,13 @@ def _wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(printable(text), width) or [""]
 
 
-def panel(title: str, layers: Iterable[Spec | None], x: Spec, y: Spec) -> Spec:
+def panel(title: str, layers: Iterable[Json | None], x: Json, y: Json) -> Json:
     """Its layers have the fields x and y, unless they say otherwise. Those without data are left out."""
     drawn = [each for each in layers if each] or [{"data": {"values": []}, "mark": "point"}]
     return {"title": {"text": _wrapped(title, 42)}, "layer": drawn, "encoding": {"x": x, "y": y}}
 
 
-def layer(rows: list[Spec], kind: str, look: Spec | None = None, **encoding: Spec | None) -> Spec | None:
+def layer(rows: list[Json], kind: str, look: Json | None = None, **encoding: Json | None) -> Json | None:
     if not rows:
         return None
     if "tip" in rows[0]:
@@ -84,17 +84,17 @@ def layer(rows: list[Spec], kind: str, look: Spec | None = None, **encoding: Spe
     return {"data": {"values": rows}, "mark": mark, "encoding": {k: v for k, v in encoding.items() if v}}
 
 
-def axis(name: str, title: str, values: Any, log: bool = False, percent: bool = False, whole: bool = False) -> Spec:
+def axis(name: str, title: str, values: Any, log: bool = False, percent: bool = False, whole: bool = False) -> Json:
     """A scale that holds all the values. It is logarithmic only if they allow it and, for y, if they differ enough."""
     known = np.asarray(values, float)
     known = known[np.isfinite(known)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
     digits = "abs(datum.value) >= 1e6 || (datum.value && abs(datum.value) < 1e-4) ? '~e' : ',~r'"
     labels = "format(datum.value, '~%')" if percent else f"format(datum.value, {digits})"
-    look: Spec = {"labelExpr": labels, "labelOverlap": "greedy", "labelSeparation": 6}
+    look: Json = {"labelExpr": labels, "labelOverlap": "greedy", "labelSeparation": 6}
     if log and low > 0 and (name == "x" or high > 3 * low):
         room = 1.15 * 10 ** (0.02 * (math.log10(high) - math.log10(low)))
-        scale: Spec = {"type": "log", "domain": [low / room, high * room], "nice": False}
+        scale: Json = {"type": "log", "domain": [low / room, high * room], "nice": False}
         look["values"] = log_ticks(*scale["domain"])
     else:
         low, high = (0, high or 0.01) if percent or low == high == 0 else (low, high)
@@ -112,12 +112,12 @@ def log_ticks(low: float, high: float) -> list[float]:
     return ticks or [float(f"{math.sqrt(low * high):.3g}")]
 
 
-def amount(name: str) -> Spec:
+def amount(name: str) -> Json:
     """Another field on a panel's own axis."""
     return {"field": name, "type": "quantitative"}
 
 
-def category(name: str, labels: Sequence[Any], looks: Sequence[Any] = COLOURS, title: str | None = None) -> Spec:
+def category(name: str, labels: Sequence[Any], looks: Sequence[Any] = COLOURS, title: str | None = None) -> Json:
     """A channel that gives each label one of the looks."""
     scale = {"domain": list(labels), "range": [looks[place % len(looks)] for place in range(len(labels))]}
     return {"field": name, "type": "nominal", "scale": scale, "title": title}
@@ -128,11 +128,11 @@ def number(value: Any) -> float | None:
     return float(value) if value is not None and abs(value) < 1e300 else None
 
 
-def points(x: Iterable[Any], y: Iterable[Any], **shared: Any) -> list[Spec]:
+def points(x: Iterable[Any], y: Iterable[Any], **shared: Any) -> list[Json]:
     return [{"x": number(a), "y": number(b), **shared} for a, b in zip(x, y, strict=True)]
 
 
-def overlaid(overlays: Sequence[Overlay]) -> Spec | None:
+def overlaid(overlays: Sequence[Overlay]) -> Json | None:
     rows = [row for n, each in enumerate(overlays) for row in points(each.x, each.y, theory=each.label, curve=n)]
     dashes = category("theory", [*dict.fromkeys(each.label for each in overlays)], ([6, 3], [2, 2], [8, 3, 2, 3]))
     return layer(

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from perceptron_lab.backends.cpu.codegen import functions as xp
-from perceptron_lab.backends.cpu.codegen.frame import SampleArrays, samples_in
+from perceptron_lab.backends.cpu.codegen.structs import SampleArrays, samples_in
 from perceptron_lab.backends.cpu.codegen.vectors import (
     BITS,
     FLOAT64,
@@ -23,7 +23,7 @@ from perceptron_lab.backends.cpu.codegen.vectors import (
     when,
     where,
 )
-from perceptron_lab.backends.cpu.kernel.layouts import Layout, Sample, by_viewer, is_narrow
+from perceptron_lab.backends.cpu.kernel.layouts import Layout, Sample, by_reader, is_narrow
 from perceptron_lab.learning.graph import Graph
 
 ARRAYS = 4  # weights, memory, batch_sum and before; the optimizer's state follows
@@ -52,20 +52,20 @@ def block_bytes(layout: Layout) -> int:
 
 
 class Block:
-    def __init__(self, layout: Layout, frame: SimpleNamespace, scratch: Any, members: Value, index: Value):
-        """For each block, `members` lists a model for each lane, then the address of each viewer's orders.
+    def __init__(self, layout: Layout, params: SimpleNamespace, scratch: Any, members: Value, index: Value):
+        """For each block, `members` lists a model for each lane, then the address of each reader's orders.
 
-        A lane that repeats the one before it is only filling. A screened block lists its shelf last.
+        A lane that repeats the one before it is only filling. A screened block lists its cache of margins last.
         """
-        self.layout, self.scoring, self.lanes, self.frame = layout, layout.scoring, layout.models, frame
+        self.layout, self.scoring, self.lanes, self.params = layout, layout.scoring, layout.models, params
         self.real = KINDS[self.scoring.dtype]
         real_kind.set(self.real)
-        self.members = Memory(members, INT64) + index * (self.lanes + layout.viewers)
+        self.members = Memory(members, INT64) + index * (self.lanes + layout.readers)
         arrays = Memory(scratch, self.real) + index * (block_bytes(layout) * 8 // BITS[self.real])
         self.weights, self.memory, self.batch_sum, self.before = (arrays + i * layout.size for i in range(ARRAYS))
         self.moments = [arrays + (ARRAYS + i) * layout.size for i in range(len(self.scoring.states))]
         self._vectors = Memory((arrays + (ARRAYS + len(self.moments)) * layout.size).pointer, INT64)
-        self.train, self.lowering = samples_in(frame, "train"), xp.lowering(self.real)
+        self.train, self.lowering = samples_in(params, "train"), xp.lowering(self.real)
 
     def field(self, name: str, kind: Any = None) -> Memory:
         """Where the block keeps a number for each model; in the job's dtype unless another kind is named."""
@@ -79,15 +79,15 @@ class Block:
 
     def load(self, **arrays: Memory) -> None:
         """Fetch the members' settings and weights, and the other per-model arrays that are named."""
-        frame, options = self.frame, self.scoring.options
-        self.fill(self.weights, frame.units)
+        params, options = self.params, self.scoring.options
+        self.fill(self.weights, params.units)
         with loop(0, self.lanes, rolled=True) as lane:
             model = self.members[lane]
-            for name, by_model in {"unit": frame.unit, "head": frame.head, **arrays}.items():
+            for name, by_model in {"unit": params.unit, "head": params.head, **arrays}.items():
                 self.field(name, by_model.kind)[lane] = by_model[model]
             for column, name in enumerate(options):
-                self.field(f"option {name}")[lane] = frame.options[model * len(options) + column]
-            self.field("first_row", INT64)[lane] = frame.draw[model] * self.train.size
+                self.field(f"option {name}")[lane] = params.options[model * len(options) + column]
+            self.field("first_row", INT64)[lane] = params.draw[model] * self.train.size
             self.field("running", INT64)[lane] = (lane == 0) | (model != self.members[call("smax", lane - 1, 0)])
 
     def fill(self, array: Memory, source: Memory | None = None, rows_each: int = 1) -> None:
@@ -105,7 +105,7 @@ class Block:
             table[row * self.scoring.width + weight] = array[self.layout.offset(lane, weight)]
 
     def become(self, other: "Block") -> None:
-        self.members.copy_from(other.members, 8 * (self.lanes + self.layout.viewers))
+        self.members.copy_from(other.members, 8 * (self.lanes + self.layout.readers))
         self.weights.copy_from(other.weights, block_bytes(self.layout))
 
     @property
@@ -123,15 +123,15 @@ class Block:
             yield SimpleNamespace(lane=lane, model=self.members[lane], **{n: m[lane] for n, m in stored.items()})
 
     def rows_at(self, position: Value, order_offset: Value | None) -> list[Value]:
-        """Each viewer's row of x at a position of its order; with no offset into the orders, of the data."""
+        """Each reader's row of x at a position of its order; with no offset into the orders, of the data."""
         return [
-            self.field("first_row", INT64)[viewer]
-            + (position if order_offset is None else self.order(viewer)[order_offset + position])
-            for viewer in range(self.layout.viewers)
+            self.field("first_row", INT64)[reader]
+            + (position if order_offset is None else self.order(reader)[order_offset + position])
+            for reader in range(self.layout.readers)
         ]
 
-    def order(self, viewer: int) -> Memory:
-        return Memory(self.members[self.lanes + viewer], INT32)
+    def order(self, reader: int) -> Memory:
+        return Memory(self.members[self.lanes + reader], INT32)
 
     def sample(self, rows: list[Value], samples: SampleArrays | None = None) -> Sample:
         return [self.layout.sample(samples or self.train, row) for row in rows]
@@ -144,11 +144,11 @@ class Block:
 
     def quantities(self, dot: Value, samples: SampleArrays, rows: list[Value]) -> dict[str, Value]:
         """What a rule or a loss may ask for."""
-        label = by_viewer([samples.y[row] for row in rows])
+        label = by_reader([samples.y[row] for row in rows])
         target = where(label == self.get("head"), 1.0, -1.0) if self.scoring.one_vs_rest else label
         known = self.options() | {"score": self.get("unit") * dot, "target": target}
         if "sample_weight" in self.scoring.loss.inputs:
-            known["sample_weight"] = by_viewer([samples.weight[row] for row in rows])
+            known["sample_weight"] = by_reader([samples.weight[row] for row in rows])
         return known | {"output": self.scoring.output(self.lowering, known | {"score": dot})}  # only its sign matters
 
     def evaluate(self, graph: Graph, quantities: Mapping[str, Value]) -> Value:
@@ -160,7 +160,7 @@ class Block:
     ) -> Iterator[tuple[Value, list[Value], Value]]:
         """Run some code for each sample, with its index, rows and dot product, while a running model is `undecided`."""
         size = samples.size
-        first_rows = [self.frame.draw[self.members[viewer]] * size for viewer in range(self.layout.viewers)]
+        first_rows = [self.params.draw[self.members[reader]] * size for reader in range(self.layout.readers)]
         together = 1 if is_narrow(self.scoring) or self.scoring.is_sparse else SCORED_TOGETHER
         dots = Memory.on_stack(self.real, together * self.lanes)
         with (

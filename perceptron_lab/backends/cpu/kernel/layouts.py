@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perceptron_lab.backends.contract import Scoring
-from perceptron_lab.backends.cpu.codegen.frame import SampleArrays
+from perceptron_lab.backends.cpu.codegen.structs import SampleArrays
 from perceptron_lab.backends.cpu.codegen.vectors import (
     BITS,
     BOOL,
@@ -29,7 +29,7 @@ from perceptron_lab.backends.cpu.codegen.vectors import (
 
 UNROLLED = 16  # more rows of weights than this become a loop
 
-Sample = Sequence[Any]  # the row of x that each viewer is looking at: its Memory, or its features as a list
+Sample = Sequence[Any]  # the row of x that each reader is looking at: its Memory, or its features as a list
 
 
 def is_narrow(scoring: Scoring) -> bool:
@@ -62,7 +62,7 @@ Terms = Callable[[Place], Sequence[tuple[Any, Any]]]  # for each of some sums, t
 class Layout(ABC):
     scoring: Scoring
     models: int = 1
-    viewers: int = 1  # 1 if all the models see the same sample, or else as many as they are
+    readers: int = 1  # 1 if all the models see the same sample, or else as many as they are
     spacing: int = 256  # the bits of one row of running sums
 
     @property
@@ -165,7 +165,7 @@ class Lanes(Layout):
 
     def _place(self, row: Any, column: int, is_bias: bool) -> Place:
         def feature(sample: Sample) -> Any:
-            return 1.0 if is_bias else by_viewer([each[row * self.sums + column] for each in sample])
+            return 1.0 if is_bias else by_reader([each[row * self.sums + column] for each in sample])
 
         return Place(self.offset(0, column) + row * self.models, self.models, feature, lambda values: values, is_bias)
 
@@ -253,6 +253,6 @@ def _add_by_halves(vector: Value) -> Value:
     return vector
 
 
-def by_viewer(numbers: Sequence[Value]) -> Value:
-    """From a number for each viewer, a value that has each model's own."""
+def by_reader(numbers: Sequence[Value]) -> Value:
+    """From a number for each reader, a value that has each model's own."""
     return numbers[0] if len(numbers) == 1 else vector_of(numbers)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Leg, Method, State
+from perceptron_lab.backends.contract import Chunk, Method, State
 from perceptron_lab.backends.cpu.codegen.vectors import (
     FLOAT32,
     FLOAT64,
@@ -37,7 +37,7 @@ from perceptron_lab.learning import optimum
 MOST_SAMPLES = 4096
 MOST_GRAM_BYTES = 2**28
 STRETCH = 32  # margins that are updated at once
-LEDGER = 16  # float32 places that a shelf keeps before its margins: a cache line
+LEDGER = 16  # float32 places that a cache of margins keeps before its margins: a cache line
 
 
 def can_screen(method: Method, train: Samples) -> bool:
@@ -47,25 +47,25 @@ def can_screen(method: Method, train: Samples) -> bool:
     return bool(method.threshold) and is_small and not is_other_kind
 
 
-def is_worth_a_gram(train: Samples, state: State, leg: Leg, costs: Costs) -> bool:
+def is_worth_a_gram(train: Samples, state: State, chunk: Chunk, costs: Costs) -> bool:
     """Whether enough training lies ahead of models that would gain by screening."""
     draws, samples = train.y.shape
-    affordable = costs.affordable_mistakes(np, samples, len(leg.live) // draws, leg.last)
+    affordable = costs.affordable_mistakes(np, samples, len(chunk.live) // draws, chunk.last)
     epochs_to_repay = draws * (samples + 60)  # as even a tiny Gram matrix takes a call to make
-    return np.count_nonzero(state.recent[leg.live] < affordable) * (leg.last - leg.first) >= epochs_to_repay
+    return np.count_nonzero(state.recent[chunk.live] < affordable) * (chunk.last - chunk.first) >= epochs_to_repay
 
 
 def padded(samples: int) -> int:
     return -(-samples // STRETCH) * STRETCH
 
 
-def shelf_size(samples: int) -> int:
+def margin_cache_size(samples: int) -> int:
     """In float32 places."""
     return LEDGER + padded(samples)
 
 
 def gram_entries(train: Samples, fit_bias: bool) -> dict[str, object]:
-    """For the frame. `gram[i, n]` is what a unit step along sample i adds to the margin of sample n."""
+    """For the struct. `gram[i, n]` is what a unit step along sample i adds to the margin of sample n."""
     draws, samples = train.y.shape
     gram = aligned_zeros((draws, samples, padded(samples)), np.float32)
     x = train.x.astype(float, copy=False)
@@ -77,7 +77,7 @@ def gram_entries(train: Samples, fit_bias: bool) -> dict[str, object]:
     return {"gram": gram, "gram_width": padded(samples), "radii": radii}
 
 
-class Shelf:
+class MarginCache:
     """Keeps one model's margins from round to round, unless another model has needed the space."""
 
     def __init__(self, address: Value):
@@ -90,27 +90,29 @@ class Shelf:
 class ScreenedEpoch(Epoch):
     def run(self, blocks: Blocks) -> None:
         with blocks() as block:
-            model, shelf = block.members[0], Shelf(block.members[2])
-            self.margins = shelf.margins
-            # A new shelf holds zeros, which match no model: none is screened in its first epoch.
-            is_stale = (shelf.model[0] != model) | (shelf.epochs[0] != self.epoch)
+            model, margin_cache = block.members[0], MarginCache(block.members[2])
+            self.margins = margin_cache.margins
+            # A new cache of margins holds zeros, which match no model: none is screened in its first epoch.
+            is_stale = (margin_cache.model[0] != model) | (margin_cache.epochs[0] != self.epoch)
             # Doubts grow with the updates made, and each costs as much as eight margins worked out afresh.
-            with when(is_stale | (8.0 * shelf.doubts[0] > self.frame.train_size) | (shelf.changes[0] > 2.0**16)):
+            with when(
+                is_stale | (8.0 * margin_cache.doubts[0] > self.params.train_size) | (margin_cache.changes[0] > 2.0**16)
+            ):
                 self.refresh(block)
                 size = block.layout.totals(lambda place: [(place.load(block.weights),) * 2])[0][0]
-                shelf.changes[0], shelf.doubts[0], shelf.start_size[0] = 0, 0, call("sqrt", size)
-            changes, doubts = Variable(shelf.changes[0]), Variable(shelf.doubts[0])
-            self.screen(block, changes, doubts, shelf.start_size[0])
-            shelf.changes[0], shelf.doubts[0] = changes.value, doubts.value
-            shelf.model[0], shelf.epochs[0] = model, self.epoch + 1
+                margin_cache.changes[0], margin_cache.doubts[0], margin_cache.start_size[0] = 0, 0, call("sqrt", size)
+            changes, doubts = Variable(margin_cache.changes[0]), Variable(margin_cache.doubts[0])
+            self.screen(block, changes, doubts, margin_cache.start_size[0])
+            margin_cache.changes[0], margin_cache.doubts[0] = changes.value, doubts.value
+            margin_cache.model[0], margin_cache.epochs[0] = model, self.epoch + 1
 
     def refresh(self, block: Block) -> None:
-        self.margins[self.frame.gram_width - STRETCH] = value_of(np.inf, FLOAT32).spread(STRETCH)
+        self.margins[self.params.gram_width - STRETCH] = value_of(np.inf, FLOAT32).spread(STRETCH)
         with block.each_dot(block.train) as (index, (row,), dot):
-            self.margins[index] = dot * self.frame.train_y[row]
+            self.margins[index] = dot * self.params.train_y[row]
 
     def screen(self, block: Block, changes: Variable, doubts: Variable, start_size: Value) -> None:
-        frame, rate = self.frame, block.get("unit")[0].to(FLOAT64)
+        params, rate = self.params, block.get("unit")[0].to(FLOAT64)
         rests = self.method.threshold
         assert rests
         threshold = block.evaluate(rests.margin, block.options())[0].to(FLOAT64) / rate
@@ -132,7 +134,7 @@ class ScreenedEpoch(Epoch):
             is_second = (owed_at.value == at - 1) & (at & 1 == 1) & (not is_narrow(block.scoring))
             with when(~(needs_score & is_second)):
                 settle()
-            dot = Variable((frame.train_y[row] * -np.inf).spread(1))  # any score below the threshold gives the same g
+            dot = Variable((params.train_y[row] * -np.inf).spread(1))  # any score below the threshold gives the same g
             with when(needs_score):
                 (dot.value,) = block.dots([block.sample([row])])
                 with when(is_second):
@@ -141,8 +143,8 @@ class ScreenedEpoch(Epoch):
                     settle()
             owed.value, owed_at.value = self.respond(block, dot.value, [row], at, None), at
 
-            step, gram_row = owed.value[0].to(FLOAT32), frame.gram + row * frame.gram_width
-            with when(step != 0.0), loop(0, frame.gram_width, STRETCH, rolled=True) as n:
+            step, gram_row = owed.value[0].to(FLOAT32), params.gram + row * params.gram_width
+            with when(step != 0.0), loop(0, params.gram_width, STRETCH, rolled=True) as n:
                 self.margins[n] = fma(step, gram_row.vector(n, STRETCH), self.margins.vector(n, STRETCH))
             changes.value += where(abs(step) <= 2.0, 1.0, abs(step) * 0.5)  # a larger step counts as several
             position.value, bound.value = at + 1, slack(changes.value)
@@ -150,7 +152,7 @@ class ScreenedEpoch(Epoch):
 
     def slack_of(self, block: Block, threshold: Value, start_size: Value) -> Callable[[Value], Value]:
         """The most by which rounding can part a rough margin near the threshold from the true one, and more."""
-        radius = self.frame.radii[self.frame.draw[block.members[0]]]
+        radius = self.params.radii[self.params.draw[block.members[0]]]
         rough, fine = np.finfo(np.float32), np.finfo(block.scoring.dtype)
         underflow = 2.0**-100 + 4 * float(fine.tiny) / block.get("unit")[0].to(FLOAT64)
         dot_roundings = 2 * (block.layout.rows + 8)
@@ -173,7 +175,7 @@ class ScreenedEpoch(Epoch):
 
     def find(self, block: Block, position: Variable, limit: Value) -> Value:
         """Move on to the next position whose margin is not above the limit; whether there is one."""
-        samples, limit = self.frame.train_size, limit.to(FLOAT32)
+        samples, limit = self.params.train_size, limit.to(FLOAT32)
         if self.order_offset is None:
             start, found = Variable(position.value & -STRETCH), Variable(value_of(0, INT64))
             passed = Variable(position.value - start.value)

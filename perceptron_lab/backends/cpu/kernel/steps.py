@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from perceptron_lab.backends.contract import Method
-from perceptron_lab.backends.cpu.codegen.frame import samples_in
+from perceptron_lab.backends.cpu.codegen.structs import samples_in
 from perceptron_lab.backends.cpu.codegen.vectors import (
     FLOAT32,
     INT32,
@@ -28,7 +28,7 @@ from perceptron_lab.backends.cpu.codegen.vectors import (
     when,
 )
 from perceptron_lab.backends.cpu.kernel.block import OWED, Block
-from perceptron_lab.backends.cpu.kernel.layouts import Place, Sample, Strip, by_viewer, is_narrow
+from perceptron_lab.backends.cpu.kernel.layouts import Place, Sample, Strip, by_reader, is_narrow
 
 SKIPPING_WIDTH = 64  # from here on, skipping updates of zero saves more than the branch costs
 
@@ -44,44 +44,44 @@ class Update(NamedTuple):
 class Epoch:
     """One epoch's steps. They add to each block's `recent`."""
 
-    def __init__(self, method: Method, frame: SimpleNamespace, epoch: Value, first: Value):
-        self.method, self.frame, self.epoch = method, frame, epoch
+    def __init__(self, method: Method, params: SimpleNamespace, epoch: Value, first: Value):
+        self.method, self.params, self.epoch = method, params, epoch
         self.real = KINDS[method.scoring.dtype]
         self.counter = INT32 if self.real == FLOAT32 else INT64  # as wide as g, so that lanes line up
-        self.order_offset = None if method.order == "fixed" else (epoch - first) * frame.train_size
+        self.order_offset = None if method.order == "fixed" else (epoch - first) * params.train_size
         self.steps = (
-            (frame.train_size + frame.batch_size - 1) // frame.batch_size if method.batched else frame.train_size
+            (params.train_size + params.batch_size - 1) // params.batch_size if method.batched else params.train_size
         )
 
     def run(self, blocks: Blocks) -> None:
-        frame = self.frame
+        params = self.params
         if not self.method.batched:
-            self.visit(blocks, value_of(0, INT64), frame.train_size, batch=None)
+            self.visit(blocks, value_of(0, INT64), params.train_size, batch=None)
             return
         with loop(0, self.steps, rolled=True) as batch:
-            begin = batch * frame.batch_size
-            end = call("smin", begin + frame.batch_size, frame.train_size)
+            begin = batch * params.batch_size
+            end = call("smin", begin + params.batch_size, params.train_size)
             self.visit(blocks, begin, end, batch)
             scale = self.factor(batch) / self.divisor(end - begin)
             with blocks() as block:
                 block.layout.each(lambda place: self.take_batch(block, place, scale, batch))
 
     def divisor(self, size: Value) -> Any:
-        return {"none": 1, "batch_size": self.frame.batch_size, "own_size": size}[self.method.divisor]
+        return {"none": 1, "batch_size": self.params.batch_size, "own_size": size}[self.method.divisor]
 
     def write_trail(self, block: Block, slot: Value) -> None:
-        frame, watch, recent = self.frame, block.get("watch", INT64), block.get("recent", self.counter).to(INT64)
+        params, watch, recent = self.params, block.get("watch", INT64), block.get("recent", self.counter).to(INT64)
         watched, updates = block.running & (watch >= 0), block.get("updates", INT64) + recent
         with when(watched.any()), block.each_model(watched, watch=watch, recent=recent, updates=updates) as own:
-            row = own.watch * frame.trail_slots + slot
-            block.export(block.weights, own.lane, frame.trail_units, row)
+            row = own.watch * params.trail_slots + slot
+            block.export(block.weights, own.lane, params.trail_units, row)
             if self.method.keep != "last":
-                block.export(block.memory, own.lane, frame.trail_memory, row)
-            frame.trail_recent[row], frame.trail_updates[row] = own.recent, own.updates
+                block.export(block.memory, own.lane, params.trail_memory, row)
+            params.trail_recent[row], params.trail_updates[row] = own.recent, own.updates
 
     def merit(self, block: Block) -> Value:
         assert self.method.merit
-        return block.mean(self.method.merit, samples_in(self.frame, "judged"))
+        return block.mean(self.method.merit, samples_in(self.params, "judged"))
 
     def take_batch(self, block: Block, place: Place, scale: Value, batch: Value) -> None:
         total = place.load(block.batch_sum)
@@ -160,27 +160,27 @@ class Epoch:
     ) -> Value:
         """The multiple of the sample that goes to the weights, or to the batch's sum."""
         factor = self.factor(position if batch is None else batch)
-        g = self.pull(block, dot, rows, factor)
+        g = self.g_from(block, dot, rows, factor)
         g = g if counts is None else g * counts.to(self.real)
         block.set("recent", block.get("recent", self.counter) + (g != 0.0).to(self.counter), self.counter)
         return g * factor if batch is None else g
 
-    def pull(self, block: Block, dot: Value, rows: list[Value], factor: Value) -> Value:
+    def g_from(self, block: Block, dot: Value, rows: list[Value], factor: Value) -> Value:
         """The rule's g."""
-        extras = {"rate": block.get("rate") * factor, "norm": by_viewer([self.frame.norms[row] for row in rows])}
+        extras = {"rate": block.get("rate") * factor, "norm": by_reader([self.params.norms[row] for row in rows])}
         return block.evaluate(self.method.rule, block.quantities(dot, block.train, rows) | extras)
 
     def factor(self, step: Value) -> Value:
         if not self.method.scheduled:
             return value_of(1, self.real)
-        count = self.frame.factors_per_epoch
-        return self.frame.factors[(self.epoch - self.frame.leg_first) * count + call("smin", step, count - 1)]
+        count = self.params.factors_per_epoch
+        return self.params.factors[(self.epoch - self.params.chunk_first) * count + call("smin", step, count - 1)]
 
     def steps_before(self, step: Value) -> Value:
         return self.count_before(step).to(self.real)
 
     def count_before(self, step: Any) -> Value:
-        return self.epoch * self.steps + self.frame.extra_steps + step
+        return self.epoch * self.steps + self.params.extra_steps + step
 
 
 def overlap(block: Block, first: Value, second: Value) -> Value:

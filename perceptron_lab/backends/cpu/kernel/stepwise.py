@@ -15,10 +15,10 @@ Direction = Callable[[Place], Value]
 
 class StepwiseEpoch(Epoch):
     def run(self, blocks: Blocks) -> None:
-        frame, method, steps = self.frame, self.method, self.steps
-        slot = Variable(frame.slots[self.epoch - frame.leg_first])
+        params, method, steps = self.params, self.method, self.steps
+        slot = Variable(params.slots[self.epoch - params.chunk_first])
         if method.budgeted:
-            steps = call("smax", 0, call("smin", steps, frame.max_steps - self.count_before(0)))
+            steps = call("smax", 0, call("smin", steps, params.max_steps - self.count_before(0)))
         with blocks() as block:
             block.set("idle", self.steps - steps, INT64)
             if self.scores_ahead:
@@ -27,7 +27,7 @@ class StepwiseEpoch(Epoch):
             with blocks() as block:
                 self.take_step(block, step)
             if method.records_steps:
-                with when(frame.marks[slot.value] == self.count_before(step + 1)):
+                with when(params.marks[slot.value] == self.count_before(step + 1)):
                     with blocks() as block:
                         self.write_trail(block, slot.value)
                     slot.value += 1
@@ -43,7 +43,7 @@ class StepwiseEpoch(Epoch):
     def take_step(self, block: Block, step: Value) -> None:
         method, active, before = self.method, None, block.get("recent", self.counter)
         if method.budgeted:
-            active = block.get("updates", INT64) + before.to(INT64) < self.frame.max_updates
+            active = block.get("updates", INT64) + before.to(INT64) < self.params.max_updates
             block.set("idle", block.get("idle", INT64) + (~active).to(INT64), INT64)
         (self.take_batch_step if method.batched else self.take_sample_step)(block, step, active)
         if method.pockets_each_update:
@@ -53,7 +53,7 @@ class StepwiseEpoch(Epoch):
     def g_at(self, block: Block, position: Value, step: Value, active: Value | None) -> Value:
         rows = block.rows_at(position, self.order_offset)
         dot = block.get("dot") if self.scores_ahead else block.dots([block.sample(rows)])[0]
-        g = self.pull(block, dot, rows, self.factor(step))
+        g = self.g_from(block, dot, rows, self.factor(step))
         g = g if active is None else where(active, g, 0.0)
         block.set("recent", block.get("recent", self.counter) + (g != 0.0).to(self.counter), self.counter)
         return g
@@ -69,8 +69,8 @@ class StepwiseEpoch(Epoch):
                 block.layout.each_of(sample, move)
 
     def take_batch_step(self, block: Block, step: Value, active: Value | None) -> None:
-        begin, sums = step * self.frame.batch_size, block.batch_sum
-        end = call("smin", begin + self.frame.batch_size, self.frame.train_size)
+        begin, sums = step * self.params.batch_size, block.batch_sum
+        end = call("smin", begin + self.params.batch_size, self.params.train_size)
         with loop(begin, end, rolled=True) as position:
             g, sample = self.g_at(block, position, step, active), self.sample_at(block, position)
             block.layout.each_of(sample, lambda at: at.store(sums, fma(at.own(g), at.feature(sample), at.load(sums))))

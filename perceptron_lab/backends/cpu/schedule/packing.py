@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perceptron_lab.backends.cpu.codegen.frame import Frame
+from perceptron_lab.backends.cpu.codegen.structs import Struct
 from perceptron_lab.backends.cpu.codegen.vectors import (
     FLOAT64,
     INT64,
@@ -26,17 +26,17 @@ from perceptron_lab.learning.stopping import RUNNING
 ROUND_SAMPLES = 2**14  # the most in a round of several epochs, so that its orders stay in the cache
 STREAMS_AT_ONCE = 8  # the fewest whose orders there is room for
 OVERREAD = 8  # entries past the end of an order that a screened epoch may read
-MEMBERS = 2**10  # room for the lanes and viewers of one call's blocks
+MEMBERS = 2**10  # room for the lanes and readers of one call's blocks
 
-# A tier is a kind of block, as a row of numbers. It is used for FEWEST models or more, and called with up to BLOCKS.
-KERNEL, LANES, VIEWERS, FEWEST, BLOCKS = TIER_FIELDS = range(5)
+# A kind of block is a row of numbers. It is used for FEWEST models or more, and called with up to BLOCKS.
+KERNEL, LANES, VIEWERS, FEWEST, BLOCKS = BLOCK_KIND_FIELDS = range(5)
 
 # `alone`, `screened` and `fill_orders` are kernels' addresses, or 0 where one is not needed.
-PACKING = Frame(
-    int64="tiers draw key status recent cancelled members filled",
+PACKING = Struct(
+    int64="block_kinds draw key status recent cancelled members filled",
     float64="costs",
-    size="tier_count alone screened fill_orders frame samples first last shortest_round longest_round "
-    "scratch orders order_room shelves shelf_count shelf_bytes",
+    size="block_kind_count alone screened fill_orders params samples first last shortest_round longest_round "
+    "scratch orders order_room margin_caches margin_cache_count margin_cache_bytes",
 )
 
 
@@ -66,17 +66,23 @@ class Work(NamedTuple):
     cancelled: np.ndarray  # one flag, which the main thread sets when it stops waiting, as on Ctrl-C
 
 
-def thread_memory(scratch_bytes: int, order_entries: int, shelves: int, shelf_size: int, tiers: int) -> dict[str, Any]:
+def thread_memory(
+    scratch_bytes: int, order_entries: int, margin_caches: int, margin_cache_size: int, block_kinds: int
+) -> dict[str, Any]:
     """The entries of `PACKING` that each thread has of its own."""
     return {
         "scratch": aligned_zeros((scratch_bytes,), np.uint8),
         "orders": np.zeros(order_entries + OVERREAD, np.int32),
         "order_room": order_entries,
-        "shelves": aligned_zeros((shelves, shelf_size), np.float32),  # [model mod their number, place]: for screening
-        "shelf_count": shelves,
-        "shelf_bytes": 4 * shelf_size,
-        "members": np.empty((tiers + 1, MEMBERS), np.int64),  # the blocks that wait for a call, and a screened one
-        "filled": np.zeros(tiers, np.int64),  # how many of those blocks' viewers have their models
+        "margin_caches": aligned_zeros(
+            (margin_caches, margin_cache_size), np.float32
+        ),  # [model mod their number, place]: for screening
+        "margin_cache_count": margin_caches,
+        "margin_cache_bytes": 4 * margin_cache_size,
+        "members": np.empty(
+            (block_kinds + 1, MEMBERS), np.int64
+        ),  # the blocks that wait for a call, and a screened one
+        "filled": np.zeros(block_kinds, np.int64),  # how many of those blocks' readers have their models
     }
 
 
@@ -132,17 +138,17 @@ class Round:
                 call_kernel(work.fill_orders, 0, order, work.key[leader], work.samples, self.first, self.last)
             with when(work.screened != 0):
                 self.screen(begin, end.value, order)
-            with loop(0, work.tier_count, rolled=True) as tier:
-                self.seat(tier, begin, end.value, order)
+            with loop(0, work.block_kind_count, rolled=True) as block_kind:
+                self.seat(block_kind, begin, end.value, order)
             used.value += entries
             with when((begin.value == count) | (used.value + entries > work.order_room)):
-                with loop(0, work.tier_count, rolled=True) as tier:
-                    self.flush(tier)
+                with loop(0, work.block_kind_count, rolled=True) as block_kind:
+                    self.flush(block_kind)
                 used.value = 0
 
     def screen(self, begin: Variable, end: Value, order: Value) -> None:
         """Train those of a group that make few mistakes, and move `begin` past them."""
-        work, live, lone = self.work, self.live, self.work.members + self.work.tier_count * MEMBERS
+        work, live, lone = self.work, self.live, self.work.members + self.work.block_kind_count * MEMBERS
         costs = Costs(*(work.costs[index] for index in range(len(Costs._fields))))
         affordable = costs.affordable_mistakes(
             SimpleNamespace(where=where), work.samples, end - begin.value, self.first
@@ -150,34 +156,42 @@ class Round:
         with loop(begin.value, end, rolled=True) as index:
             model = live[index]
             with when((work.recent[model].to(FLOAT64) < affordable) & (work.cancelled[0] == 0)):
-                lone[0], lone[1], lone[2] = model, order, work.shelves + model % work.shelf_count * work.shelf_bytes
-                call_kernel(work.screened, work.scratch, work.frame, lone.address, 1, self.first, self.last)
+                lone[0], lone[1], lone[2] = (
+                    model,
+                    order,
+                    work.margin_caches + model % work.margin_cache_count * work.margin_cache_bytes,
+                )
+                call_kernel(work.screened, work.scratch, work.params, lone.address, 1, self.first, self.last)
                 live[index], live[begin.value] = live[begin.value], model
                 begin.value += 1
 
-    def seat(self, tier: Value, begin: Variable, end: Value, order: Value) -> None:
-        """Put a group's models into this tier's blocks, for as long as there are enough of them."""
-        work, fields = self.work, self.work.tiers + tier * len(TIER_FIELDS)
-        lanes, viewers = fields[LANES], fields[VIEWERS]
+    def seat(self, block_kind: Value, begin: Variable, end: Value, order: Value) -> None:
+        """Put a group's models into this kind of block's blocks, for as long as there are enough of them."""
+        work, fields = self.work, self.work.block_kinds + block_kind * len(BLOCK_KIND_FIELDS)
+        lanes, readers = fields[LANES], fields[VIEWERS]
         with repeat_while(lambda: end - begin.value >= fields[FEWEST]):
-            viewer, taken = work.filled[tier] % viewers, call("smin", lanes // viewers, end - begin.value)
-            block = work.members + (tier * MEMBERS + work.filled[tier] // viewers * (lanes + viewers))
-            with loop(viewer, lanes, rolled=True) as lane:  # the last model fills the lanes that nobody else takes
-                block[lane] = self.live[begin.value + call("smin", lane - viewer, taken - 1)]
-            with loop(viewer, viewers, rolled=True) as later:
+            reader, taken = work.filled[block_kind] % readers, call("smin", lanes // readers, end - begin.value)
+            block = work.members + (block_kind * MEMBERS + work.filled[block_kind] // readers * (lanes + readers))
+            with loop(reader, lanes, rolled=True) as lane:  # the last model fills the lanes that nobody else takes
+                block[lane] = self.live[begin.value + call("smin", lane - reader, taken - 1)]
+            with loop(reader, readers, rolled=True) as later:
                 block[lanes + later] = order
             begin.value += taken
-            work.filled[tier] += 1
-            with when(work.filled[tier] == fields[BLOCKS] * viewers):
-                self.flush(tier)
+            work.filled[block_kind] += 1
+            with when(work.filled[block_kind] == fields[BLOCKS] * readers):
+                self.flush(block_kind)
 
-    def flush(self, tier: Value) -> None:
-        work, fields, members = self.work, self.work.tiers + tier * len(TIER_FIELDS), self.work.members + tier * MEMBERS
-        is_alone = (work.filled[tier] == 1) & (fields[VIEWERS] > 1)
+    def flush(self, block_kind: Value) -> None:
+        work, fields, members = (
+            self.work,
+            self.work.block_kinds + block_kind * len(BLOCK_KIND_FIELDS),
+            self.work.members + block_kind * MEMBERS,
+        )
+        is_alone = (work.filled[block_kind] == 1) & (fields[VIEWERS] > 1)
         with when(is_alone):
             members[1] = members[fields[LANES]]
-        with when((work.filled[tier] > 0) & (work.cancelled[0] == 0)):
+        with when((work.filled[block_kind] > 0) & (work.cancelled[0] == 0)):
             kernel = where(is_alone, work.alone, fields[KERNEL])
-            blocks = (work.filled[tier] + fields[VIEWERS] - 1) // fields[VIEWERS]
-            call_kernel(kernel, work.scratch, work.frame, members.address, blocks, self.first, self.last)
-        work.filled[tier] = 0
+            blocks = (work.filled[block_kind] + fields[VIEWERS] - 1) // fields[VIEWERS]
+            call_kernel(kernel, work.scratch, work.params, members.address, blocks, self.first, self.last)
+        work.filled[block_kind] = 0

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from perceptron_lab.backends.cpu.schedule.block_kinds import BlockKind
 from perceptron_lab.backends.cpu.schedule.packing import Work
-from perceptron_lab.backends.cpu.schedule.tiers import Tier
 
 SMALLEST_TASK = 2**19  # multiply-adds that are worth waking a thread for
 TASKS_PER_THREAD = 6
@@ -20,7 +20,7 @@ def group_starts(work: Work, live: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.r_[True, (draws[1:] != draws[:-1]) | (keys[1:] != keys[:-1]), True])
 
 
-def cut(work: Work, live: np.ndarray, groups: np.ndarray, widest: Tier, threads: int) -> list[int]:
+def cut(work: Work, live: np.ndarray, groups: np.ndarray, widest: BlockKind, threads: int) -> list[int]:
     """Near-equal tasks. A call's models stay together, and so do small groups, whose orders would be made twice."""
     count, scoring, lanes = len(live), widest.layout.scoring, widest.layout.models
     step_size, draws = scoring.width + 4, int(np.count_nonzero(np.diff(work.draw[live[groups[:-1]]])))

@@ -1,4 +1,4 @@
-"""A cell is the part of a sweep that one kernel can train side by side: only numbers and seeds vary in it."""
+"""A subgrid is the part of a sweep that one kernel can train side by side: only numbers and seeds vary in it."""
 
 import itertools
 import json
@@ -17,7 +17,7 @@ from perceptron_lab.learning.learner import loss_and_stop
 from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.sweeps.spec import Spec, length
 
-MOST_CELLS = 10_000
+MOST_SUBGRIDS = 10_000
 
 
 def _is_per_row(key: str, block: Mapping[str, Sequence[Any]]) -> bool:
@@ -25,7 +25,7 @@ def _is_per_row(key: str, block: Mapping[str, Sequence[Any]]) -> bool:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Subgrid:
     config: Mapping[str, Any]
     axes: Mapping[str, np.ndarray]  # the settings are their product, with `lr` changing fastest
     seeds: Sequence[int]
@@ -89,25 +89,25 @@ class Cell:
 
     @cached_property
     def data_key(self) -> str:
-        """The same for cells with the same data."""
+        """The same for subgrids with the same data."""
         return json.dumps([self.group("dataset"), not self.needs_classes])
 
 
-def cells_of(spec: Spec) -> list[Cell]:
+def subgrids_of(spec: Spec) -> list[Subgrid]:
     def shared_keys(block: Mapping[str, Any]) -> list[str]:
         return [key for key in block if not _is_per_row(key, block) and key != "seed"]
 
     count = sum(math.prod(len(block[key]) for key in shared_keys(block)) for block in spec.blocks)
-    if count > MOST_CELLS:
+    if count > MOST_SUBGRIDS:
         raise InputError(
             f"The sweep has {count:,} combinations of keys other than lr, seed, tol, init.scale and the numbers of a "
-            f"rule, optimizer or penalty. The limit is {MOST_CELLS:,}."
+            f"rule, optimizer or penalty. The limit is {MOST_SUBGRIDS:,}."
         )
-    cells = []
+    subgrids = []
     for block in spec.blocks:
         per_row = sorted((key for key in block if _is_per_row(key, block)), key=lambda key: key == "lr")
         axes, shared = {key: np.array(block[key], dtype=float) for key in per_row}, shared_keys(block)
         own = tuple(group for group in keys.GROUPS if f"{group}={block[group][0]}" in spec.own_parts)
         for values in itertools.product(*(block[key] for key in shared)):
-            cells.append(Cell(dict(zip(shared, values, strict=True)), axes, block["seed"], own))
-    return cells
+            subgrids.append(Subgrid(dict(zip(shared, values, strict=True)), axes, block["seed"], own))
+    return subgrids

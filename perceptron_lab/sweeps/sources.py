@@ -1,4 +1,4 @@
-"""Gives cells their data and their functions, including those parts that exist only in the caller's memory."""
+"""Gives subgrids their data and their functions, including those parts that exist only in the caller's memory."""
 
 import hashlib
 import os
@@ -14,13 +14,13 @@ from perceptron_lab.datasets.record import Dataset, Outline
 from perceptron_lab.errors import InputError
 from perceptron_lab.learning.learner import Learner
 from perceptron_lab.learning.parts import MODULES, Part
-from perceptron_lab.sweeps.cells import Cell
+from perceptron_lab.sweeps.subgrids import Subgrid
 
 MOST_OPEN = 4
 
 
 @dataclass
-class Materials:
+class Sources:
     data: Any = None
     test_data: Any = None
     parts: Mapping[str, Part] = field(default_factory=dict)  # the user's own, by names such as `rule=huber`
@@ -28,29 +28,29 @@ class Materials:
     folder: Path | None = None  # the sweep's, with which its data may have moved
     _opened: OrderedDict[str, Dataset] = field(default_factory=OrderedDict, init=False)
 
-    def read(self, cell: Cell, wants_classes: bool) -> Outline:
+    def read(self, subgrid: Subgrid, wants_classes: bool) -> Outline:
         """For the first time, so that it may have questions."""
-        return self._open(cell, cell.group("dataset"), wants_classes).outline
+        return self._open(subgrid, subgrid.group("dataset"), wants_classes).outline
 
-    def dataset(self, cell: Cell, outline: Outline) -> Dataset:
+    def dataset(self, subgrid: Subgrid, outline: Outline) -> Dataset:
         """Just as it was when the outline was made."""
-        if cell.data_key not in self._opened:
-            options = cell.group("dataset") | dict(outline.reading)
+        if subgrid.data_key not in self._opened:
+            options = subgrid.group("dataset") | dict(outline.reading)
             options |= {"sparse": outline.is_sparse} if "task" in options else {}
             for name in (key.removeprefix("dataset.") for key in keys.PATH_KEYS):
                 options |= {name: self._find(path, outline.file_hashes[path])} if (path := options.get(name)) else {}
-            if not _is_the_same(outline, now := self._open(cell, options, cell.needs_classes).outline):
-                del self._opened[cell.data_key]
+            if not _is_the_same(outline, now := self._open(subgrid, options, subgrid.needs_classes).outline):
+                del self._opened[subgrid.data_key]
                 raise InputError(f"The data has changed since this sweep began. It is now read as {now.description}")
-        return self._opened[cell.data_key]
+        return self._opened[subgrid.data_key]
 
-    def _open(self, cell: Cell, options: Mapping[str, Any], wants_classes: bool) -> Dataset:
+    def _open(self, subgrid: Subgrid, options: Mapping[str, Any], wants_classes: bool) -> Dataset:
         if options["name"] == "arrays" and self.data is None:
             raise InputError("This sweep's data came from Python. Pass the same again, as data=...")
         if len(self._opened) >= MOST_OPEN:
             self._opened.popitem(last=False)
-        self._opened[cell.data_key] = open_dataset(options, wants_classes, self.data, self.test_data)
-        return self._opened[cell.data_key]
+        self._opened[subgrid.data_key] = open_dataset(options, wants_classes, self.data, self.test_data)
+        return self._opened[subgrid.data_key]
 
     def _find(self, path: str, digest: str) -> str:
         for place in filter(Path.is_file, self._places(path)):
@@ -69,20 +69,20 @@ class Materials:
         for folder in (self.folder.absolute(), *self.folder.absolute().parents) if self.folder else ():
             yield from (folder.joinpath(*steps[start:]) for start in range(len(steps)))
 
-    def keywords(self, cell: Cell) -> dict[str, Any]:
+    def keywords(self, subgrid: Subgrid) -> dict[str, Any]:
         """For `PerceptronBatch`: all that its models share."""
-        config, keywords = cell.config, {key: cell.config[key] for key in Learner.plain_keys()}
+        config, keywords = subgrid.config, {key: subgrid.config[key] for key in Learner.plain_keys()}
         keywords |= {"init": config["init.name"]} | {
-            f"init.{key}": each for key, each in cell.group("init").items() if key != "name"
+            f"init.{key}": each for key, each in subgrid.group("init").items() if key != "name"
         }
         for group in MODULES:
-            options = cell.group(group) | {
-                key.partition(".")[2]: 0.0 for key in cell.axes if key.startswith(f"{group}.")
+            options = subgrid.group(group) | {
+                key.partition(".")[2]: 0.0 for key in subgrid.axes if key.startswith(f"{group}.")
             }
             name = str(options.pop("name"))
             usual = (
                 self.parts.get(f"{group}={name}", Part(name, None, {}, is_own=True))
-                if group in cell.own_parts
+                if group in subgrid.own_parts
                 else Part.of(group, name)
             )
             keywords[group] = replace(

@@ -18,7 +18,7 @@ CACHE_BYTES = 24 * 1024  # of weights that the first-level cache holds beside th
 
 
 @dataclass(frozen=True)
-class Tier:
+class BlockKind:
     layout: Layout
     fewest: int  # models with the same samples that make it worth using
 
@@ -27,7 +27,7 @@ class Tier:
         """In one call. Wide blocks overflow the cache anyway, and then more of them share each load of x."""
         if self.layout.scoring.is_sparse:  # one block's weights are more than the cache holds
             return 1
-        if self.layout.viewers == self.layout.models:  # each model has data of its own, which must fit too
+        if self.layout.readers == self.layout.models:  # each model has data of its own, which must fit too
             return MOST_BLOCKS // 2
         weight_bytes = self.layout.size * np.dtype(self.layout.scoring.dtype).itemsize
         return int(np.clip(CACHE_BYTES // weight_bytes, MOST_BLOCKS // 2, MOST_BLOCKS))
@@ -43,19 +43,22 @@ def alone(scoring: Scoring) -> Layout:
     return Lanes(scoring, 1) if is_narrow(scoring) else Strip(scoring)
 
 
-def tiers_for(scoring: Scoring) -> list[Tier]:
+def block_kinds_for(scoring: Scoring) -> list[BlockKind]:
     """Widest first. The last takes any model, whatever its samples."""
     lanes = register_lanes(scoring)
     if scoring.is_sparse:
         return [
-            Tier(SparseLanes(scoring, 2 * lanes), lanes + 1),
-            Tier(SparseLanes(scoring, lanes), 2),
-            Tier(alone(scoring), 1),
+            BlockKind(SparseLanes(scoring, 2 * lanes), lanes + 1),
+            BlockKind(SparseLanes(scoring, lanes), 2),
+            BlockKind(alone(scoring), 1),
         ]
-    shared = [Tier(Lanes(scoring, 2 * lanes), lanes + 1), Tier(Lanes(scoring, lanes), 2 if scoring.width <= 12 else 3)]
+    shared = [
+        BlockKind(Lanes(scoring, 2 * lanes), lanes + 1),
+        BlockKind(Lanes(scoring, lanes), 2 if scoring.width <= 12 else 3),
+    ]
     if not is_narrow(scoring):
-        return [*shared, Tier(alone(scoring), 1)]
-    return [*shared, Tier(Lanes(scoring, 4, viewers=4), 1)]
+        return [*shared, BlockKind(alone(scoring), 1)]
+    return [*shared, BlockKind(Lanes(scoring, 4, readers=4), 1)]
 
 
 _cycles_alone: dict[tuple[Any, ...], float] = defaultdict(float)  # by the wider kernel that would have saved them

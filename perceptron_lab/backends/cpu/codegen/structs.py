@@ -9,24 +9,24 @@ import numpy as np
 from perceptron_lab.backends.cpu.codegen.vectors import INT64, KINDS, Memory, Value
 
 
-class Frame:
+class Struct:
     def __init__(self, **names: str):
         """The entries, by what each points to. `real` is the job's dtype; a `size` is a number, not an address."""
         self._entries = [(name, kind) for kind, own in names.items() for name in own.split()]
 
     def pack(self, entries: Mapping[str, Any]) -> np.ndarray:
-        """The caller must keep the arrays alive while the frame is in use."""
+        """The caller must keep the arrays alive while the struct is in use."""
         values = (entries.get(name, 0) for name, _ in self._entries)
         return np.array([each.ctypes.data if isinstance(each, np.ndarray) else each for each in values], np.int64)
 
     def unpack(self, address: Value, dtype: str) -> SimpleNamespace:
         """Inside a kernel: each entry under its name."""
-        table, frame = Memory(address, INT64), SimpleNamespace()
+        table, params = Memory(address, INT64), SimpleNamespace()
         for index, (name, kind) in enumerate(self._entries):
             setattr(
-                frame, name, table[index] if kind == "size" else Memory(table[index], KINDS.get(kind, KINDS[dtype]))
+                params, name, table[index] if kind == "size" else Memory(table[index], KINDS.get(kind, KINDS[dtype]))
             )
-        return frame
+        return params
 
 
 class SampleArrays(NamedTuple):
@@ -38,16 +38,16 @@ class SampleArrays(NamedTuple):
     size: Value
 
 
-def samples_in(frame: SimpleNamespace, name: str) -> SampleArrays:
-    """The job's `train`, `gauge` or `judged`."""
-    return SampleArrays(*(getattr(frame, f"{name}_{field}") for field in SampleArrays._fields))
+def samples_in(params: SimpleNamespace, name: str) -> SampleArrays:
+    """The job's `train`, `loss_set` or `judged`."""
+    return SampleArrays(*(getattr(params, f"{name}_{field}") for field in SampleArrays._fields))
 
 
 def _of_samples(*fields: str) -> str:
-    return "".join(f" {name}_{field}" for name in ("train", "gauge", "judged") for field in fields)
+    return "".join(f" {name}_{field}" for name in ("train", "loss_set", "judged") for field in fields)
 
 
-JOB = Frame(
+JOB = Struct(
     real="norms unit rate head options units memory moments factors scores trail_units trail_memory"
     + _of_samples("x", "y", "weight"),
     float32="gram",
@@ -55,6 +55,6 @@ JOB = Frame(
     int32=_of_samples("columns"),
     int64="draw watch epochs updates recent failed_at idle status slots marks trail_recent trail_updates"
     + _of_samples("starts"),
-    size="batch_size max_epochs max_steps max_updates hold gram_width leg_first extra_steps factors_per_epoch "
+    size="batch_size max_epochs max_steps max_updates hold gram_width chunk_first extra_steps factors_per_epoch "
     "trail_slots" + _of_samples("size"),
 )
