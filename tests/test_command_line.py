@@ -130,7 +130,7 @@ def test_no_key_of_a_config_is_dropped_in_silence(caplog):
         ("sweep init=given init.weights=[1,2]", "each of the 4 features"),
         ("sweep threads=1,2", "takes one value"),
         ("sweep dtype=float32 lr=1e-40", "Use dtype=float64"),
-        ("sweep init.scale=${lr}", "an axis cannot be linked"),
+        ("sweep lr=${lr}", "it refers to itself"),
         ("sweep --config-dir . --config-name broken", 'broken.yaml", line 1'),
         ("sweep --config-dir . --config-name typo", "Did you mean max_epochs?"),
         ("sweep --config-dir nowhere", "is not a folder"),

@@ -13,7 +13,7 @@ from perceptron_lab.backends.cpu.codegen import functions as xp
 from perceptron_lab.backends.cpu.codegen.compiler import compiled
 from perceptron_lab.backends.cpu.codegen.vectors import KINDS, Memory, loop
 from perceptron_lab.backends.cpu.kernel import screening
-from perceptron_lab.backends.cpu.schedule import tiers
+from perceptron_lab.backends.cpu.schedule import block_kinds
 from perceptron_lab.backends.cpu.schedule.packing import Costs
 from perceptron_lab.engine.run import Run
 from perceptron_lab.learning import rules
@@ -88,7 +88,7 @@ def test_screening_changes_no_bit(case, monkeypatch):
     never, always = results(1e9), results(1e-9)
     assert (never[2], always[2]) == (False, True)
     np.testing.assert_equal(never[:2], always[:2])
-    # Now models move in and out of screening, and take each other's shelves.
+    # Now models move in and out of screening, and take each other's caches.
     monkeypatch.setattr("perceptron_lab.backends.cpu.CACHED_MARGINS", 400)
     for mistake_cost in (1e-9, 2.5):
         np.testing.assert_equal(results(mistake_cost), always)
@@ -116,7 +116,7 @@ def test_a_quantity_is_never_screened():
 def test_registers_of_any_width_give_the_same_bits(monkeypatch):
     case, by_width = parity.CASES[6], []
     for lanes in (2, 8):
-        monkeypatch.setattr(tiers, "register_lanes", lambda scoring, lanes=lanes: lanes)
+        monkeypatch.setattr(block_kinds, "register_lanes", lambda scoring, lanes=lanes: lanes)
         by_width.append(Run(*parity.set_up(cpu(), case, GROUPS)).finish().results())
     np.testing.assert_equal(*by_width)
 

@@ -115,9 +115,9 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
 def test_a_live_sweep_fills_in_under_the_python_loader(browser, monkeypatch):
     start, may_go_on = runner.Trainer.start, threading.Event()
 
-    def held_up(trainer, batch):
+    def held_up(trainer, batch, **keywords):
         assert not batch.index or may_go_on.wait(90)
-        return start(trainer, batch)
+        return start(trainer, batch, **keywords)
 
     monkeypatch.setattr(runner.Trainer, "start", held_up)
     training = threading.Thread(target=lambda: perceptron_lab.sweep(*STUDY, folder="logs/live"))

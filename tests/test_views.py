@@ -47,7 +47,7 @@ def rows_of(chart):
     [
         ("", "learning_curves loss_functions"),
         ("dataset=xor lr=0.1,1 seed=0,1", "fit_against_rate epochs_against_rate"),
-        ("dataset=wine max_epochs=3 history_seeds=0", "confusion_matrices loss_functions"),
+        ("dataset=wine max_epochs=3 history_seeds=0", "confusion_matrices scores_by_class"),
         ("dataset=regression rule=delta lr=1e100,1e120", "fit_against_rate epochs_against_rate"),
         ("dataset=regression dataset.features=1 rule=delta lr=0.01", "fitted_lines learning_curves"),
         ("stop=never lr=0.1,1 max_epochs=3", "fit_against_rate learning_curves"),

@@ -32,7 +32,7 @@ from perceptron_lab.sweeps.spec import length
 from perceptron_lab.sweeps.subgrids import Subgrid
 
 MOST_DRAWS = 20
-SOLVER_WORK = 1e8  # see `_solver_work`; over all datasets, it is about half a second at most
+SOLVER_WORK = 1.2e8  # see `_solver_work`; over all datasets, it is about half a second at most
 SECONDS = 2.0  # for each kind, after which no more of it is begun
 
 

@@ -157,7 +157,7 @@ CHARTS = {
         lambda c: c.number and c.names_a_best_rate, lambda c: c.by_number().chart(BEST_RATE)
     ),
     "updates_against_numbers": Entry(
-        lambda c: c.number and "updates" in c.outcome.measures and all(g.loss == "zero_one" for g in c.outcome.groups),
+        lambda c: c.number and "updates" in c.outcome.measures and c.outcome.is_on_line,
         lambda c: c.by_number().chart(Measure.mean_of("updates")),
     ),
     "decision_boundaries": Entry(_has("planes"), lambda c: planes.decision_boundaries(c.outcome)),

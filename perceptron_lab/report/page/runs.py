@@ -92,7 +92,7 @@ class Runs:
                     "The replay ends elsewhere than the row: it ran on the CPU, with this release's rounding."
                 )
             if again.frames:
-                plane = Plane(again.x, again.y, batch.section.outline, batch.slab.subgrid.config.get("rule.tie"))
+                plane = Plane(again.x, again.y, batch.section.outline, batch.section.subgrid.config.get("rule.tie"))
                 charts.append(plane.moving(again.frames))
             charts.append(run_curves(again.history))
         return html(
