@@ -168,9 +168,8 @@ class Epoch:
     def g_from(self, block: Block, dot: Value, rows: list[Value], factor: Value) -> Value:
         """The rule's g."""
         if self.method.threshold and self.method.threshold.needs_score:
-            dot = fma(
-                dot, 0.0, dot
-            )  # after an infinite step, one layout's padding gives NaN where another gives infinity
+            # After an infinite step, one layout's padding gives NaN where another gives infinity. Now both give NaN.
+            dot = fma(dot, 0.0, dot)
         extras = {"rate": block.get("rate") * factor, "norm": by_reader([self.params.norms[row] for row in rows])}
         return block.evaluate(self.method.rule, block.quantities(dot, block.train, rows) | extras)
 
