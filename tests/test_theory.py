@@ -56,3 +56,9 @@ def test_a_checks_formula_is_arithmetic_and_no_more():
     assert evaluate("-sqrt(lr) + 2 ** dataset.features", {"lr": 9, "dataset.features": 3}.get) == 5
     with pytest.raises(InputError, match="Cannot read the formula"):
         evaluate("open('file')", {}.get)
+
+
+def test_a_budget_is_named_as_what_ended_the_runs(lab):
+    printed = lab("sweep experiment=null dataset=xor max_updates=5").out
+    assert "within 1,000 epochs or 5 updates" in printed
+    assert ">1,000" not in printed

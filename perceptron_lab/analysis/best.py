@@ -66,7 +66,7 @@ class Best:
         return value if math.isnan(self.interval[0]) or low == high else f"{value} ({before_interval}{span(low, high)})"
 
     def _text(self, value: float) -> str:
-        return measure_text(self.group.criterion.measure, value, self.group.cap)
+        return self.group.measure_text(self.group.criterion.measure, value)
 
     def reason(self) -> str:
         """Why it is withheld, as a clause, and then what to try."""
@@ -87,7 +87,7 @@ class Best:
             remedy = "Try other features." if _is_hopeless(group) else "Try other rates, more epochs or other features."
             return f"nothing here {'clearly ' * group.fit.is_held_out}beats a constant, {level}. {remedy}"
         if self.verdict is Verdict.NOT_CONVERGED:
-            return f"at no rate did half of the runs converge within {counted(group.cap, 'epoch')}."
+            return f"at no rate did half of the runs converge within {group.limits_text}."
         return "the sweep is not finished."
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.regimes import Regime
 from perceptron_lab.analysis.tables import Group
-from perceptron_lab.analysis.wording import epochs_text, percent, span
+from perceptron_lab.analysis.wording import percent, span
 from perceptron_lab.sweeps.spec import length
 from perceptron_lab.text import counted
 
@@ -134,7 +134,7 @@ def _on_the_rate(best: Best) -> Iterator[str]:
         yield f"Every rate gave the same {group.criterion.name}."
     elif slowest["epochs_median"] > 1.5 * best.leader["epochs_median"] and not slowest["share_diverged"]:
         ends = (
-            f"{epochs_text(row['epochs_median'], group.cap)} at lr={group.rate_text(row['lr'])}"
+            f"{group.measure_text('epochs', row['epochs_median'])} at lr={group.rate_text(row['lr'])}"
             for row in (slowest, best.leader)
         )
         if is_perceptron and not from_zero:
@@ -183,7 +183,7 @@ def _on_convergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
         return
     if best.verdict is not Verdict.NOT_CONVERGED or not best.rivals:
         share = f"{'At most ' * bool(best.rivals)}{percent(most)} of runs" if most else "No run"
-        yield f"{share} converged within {counted(group.cap, 'epoch')}."
+        yield f"{share} converged within {group.limits_text}."
     seeks_separation = group.subgrid.built_in_rule in SEEKING_SEPARATION
     needs_separation = group.stop == "separated" or (group.stop == "clean_epoch" and seeks_separation)
     scaling = group.scaling_advice
@@ -201,4 +201,4 @@ def _on_convergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
         yield f"Try another schedule or a larger tol{scaling}."
     else:
         larger = ", larger rates" * bool(regimes[-1] == Regime.TOO_SLOW)
-        yield f"Try a larger max_epochs{larger}{scaling}."
+        yield f"Try a larger {' or '.join(group.limits)}{larger}{scaling}."

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from perceptron_lab.analysis import ranking
 from perceptron_lab.analysis.ranking import Criterion
-from perceptron_lab.analysis.wording import shown
+from perceptron_lab.analysis.wording import measure_text, shown
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.errors import InputError
 from perceptron_lab.learning import stopping
@@ -23,11 +23,13 @@ from perceptron_lab.sweeps.merge import FOLD
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.store import open_table, read_evidence
 from perceptron_lab.sweeps.subgrids import Subgrid
+from perceptron_lab.text import counted
 
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
 CURVE_SEEDS = 32
 MOST_RUNS = 10**6
+LIMIT_KEYS = ("max_epochs", "max_steps", "max_updates")
 ENCODING_KEYS = ("standardize", "expand", "degree", "gamma", "ngrams", "binary")  # they leave the task as it is
 
 Item = TypeVar("Item")
@@ -74,6 +76,19 @@ class Group:
     @property
     def fit(self) -> Criterion:
         return Criterion.of_fit(self.subgrid, self.outline)
+
+    @property
+    def limits(self) -> dict[str, int]:
+        """What may end a run that has not converged."""
+        return {key: self.subgrid.config[key] for key in LIMIT_KEYS if self.subgrid.config[key]}
+
+    @property
+    def limits_text(self) -> str:
+        return " or ".join(counted(count, key[4:-1]) for key, count in self.limits.items())
+
+    def measure_text(self, measure: str, value: float) -> str:
+        is_cut_short = measure == "epochs" and np.isinf(value) and len(self.limits) > 1
+        return "over budget" if is_cut_short else measure_text(measure, value, self.cap)
 
     @property
     def scaling_advice(self) -> str:

@@ -9,7 +9,7 @@ from perceptron_lab.analysis import findings
 from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.tables import Group
-from perceptron_lab.analysis.wording import measure_name, measure_text, percent, shown
+from perceptron_lab.analysis.wording import measure_name, percent, shown
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.merge import ALL_MEASURES
 from perceptron_lab.sweeps.plan import Plan
@@ -137,7 +137,7 @@ def _best_rate_row(best: Best, has_choice: bool) -> dict[str, str]:
         present = {}
     for measure, name in MEASURE_NAMES.items():
         value = leader.get("epochs_median" if measure == "epochs" else f"mean_{measure}")
-        row[name] = measure_text(measure, value, group.cap) if present.get(measure) else ""
+        row[name] = group.measure_text(measure, value) if present.get(measure) else ""
         if measure == "epochs":
             row["converged"] = percent(leader["share_converged"]) if stops else ""
             row["diverged"] = percent(leader["share_diverged"]) if leader["share_diverged"] else ""
