@@ -116,13 +116,12 @@ class PerceptronBatch(torch.nn.Module):
     def load(cls, path: saving.Location, **own: Any) -> Self:
         """On the CPU. To train on with a function of your own, give it again, as `rule=` or `optimizer=`."""
         stored = saving.read(path)
+        stored["keywords"] = {key: each for key, each in stored["keywords"].items() if key not in MODULES}
         for group, part in stored["parts"].items():
-            function = (
-                Part.of(group, own.get(group, part["name"])).function if group in own or not part["is_own"] else None
-            )
-            usual = {} if part["is_own"] else Part.of(group, part["name"]).options
+            usual = Part(part["name"], None, {}) if part["is_own"] else Part.built_in(group, part["name"])
+            function = (Part.of(group, own[group]) if group in own else usual).function
             stored["keywords"][group] = Part(
-                part["name"], function, {**usual, **part["options"]}, is_own=part["is_own"]
+                part["name"], function, {**usual.options, **part["options"]}, is_own=part["is_own"]
             )
         module = cls(stored["features"], classes=stored["classes"], **stored["keywords"])
         for name, buffer in stored["buffers"].items():

@@ -162,3 +162,19 @@ def test_loading_runs_no_code():
         with pytest.raises(InputError, match="no saved PerceptronBatch"):
             PerceptronBatch.load(name)
     assert not Path("ran").exists()
+
+
+def test_a_file_that_a_folder_or_a_saved_module_names_is_never_run(sweep, lab):
+    Path("trap.py").write_text("open('sprung', 'w')")
+    done = sweep("dataset=and", folder="run")
+    done.model(0).save("model.pt")
+    stored = torch.load("model.pt")
+    stored["parts"]["rule"]["name"] = "trap.py:rule"
+    torch.save(stored, "model.pt")
+    with pytest.raises(InputError, match="no rule called"):
+        PerceptronBatch.load("model.pt")
+    manifest = Path("run/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"perceptron"', '"trap.py:rule"'))
+    for command in ("trace run --row 0", "sweep --from run"):
+        lab(command, status=2)
+    assert not Path("sprung").exists()

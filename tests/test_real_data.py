@@ -114,7 +114,7 @@ def test_classes_or_regression():
     assert arrays((x, x > 2)).labels == [False, True]
     assert arrays((x, 2 * x), task="classes").outline.heads == 6
     data = arrays((x, 2 * x), wants_classes=False)
-    assert (data.outline.classes, data.labels.size) == ((), 0)
+    assert (data.outline.classes, data.labels) == ((), [])
     assert "regression" in data.outline.description
     assert draw(data)[0].y.tolist() == [[0, 2, 4, 6, 8, 10]]
     assert draw(arrays((x, x % 2), wants_classes=False, task="regression"))[0].y.tolist() == [[0, 1] * 3]

@@ -173,7 +173,7 @@ def test_names_stay_text_and_bad_folders_fail_alone(browser, sweep, lab):
             until(lambda: texts(browser, "#ranking td") and texts(browser, "#explore svg"))
         find(browser, "#ranking [data-opens]").click()
         find(browser, "dialog [data-opens]").click()
-        wait_for(browser, "dialog .notice", "no function called trap.py:rule")
+        wait_for(browser, "dialog .notice", "no rule called trap.py:rule")
         assert not Path("sprung").exists()
         find(browser, "dialog form button:last-child").click()
 

@@ -22,6 +22,7 @@ class Repeat(Request):
         had |= {group: [*dict.fromkeys(block[group][0] for block in earlier.blocks)] for group in keys.GROUPS}
         had |= {key: earlier.axes[key] for key in earlier.leading} | dict(earlier.links)
         unstored = [each.partition("=")[0] for each in earlier.own_parts] + ["dataset"] * ("arrays" in had["dataset"])
+        unstored += [group for group in keys.GROUPS if any(":" in str(name) for name in had[group])]  # never run
         for group in {*unstored} - changes.values.keys():
             raise InputError(f"That sweep's {group} came from Python. Repeat it there, or name one: {group}=NAME.")
         return cls(

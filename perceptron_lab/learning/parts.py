@@ -51,6 +51,12 @@ class Part:
     is_own: bool = False
 
     @classmethod
+    def built_in(cls, group: str, name: str) -> "Part":
+        """For a name that a folder or a saved module holds, which must never lead to a file."""
+        catalog.defaults(group, name)  # which refuses any other
+        return cls.of(group, name)
+
+    @classmethod
     def of(cls, group: str, given: Any) -> "Part":
         """From a built-in's name or function; or from the user's function, `Rule`, or `FILE.py:NAME`."""
         if isinstance(given, Part):

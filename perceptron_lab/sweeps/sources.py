@@ -83,7 +83,7 @@ class Sources:
             usual = (
                 self.parts.get(f"{group}={name}", Part(name, None, {}, is_own=True))
                 if group in subgrid.own_parts
-                else Part.of(group, name)
+                else Part.built_in(group, name)
             )
             keywords[group] = replace(
                 usual, options=({"loss": None, "stop": None} if group == "rule" else {}) | {**usual.options, **options}
