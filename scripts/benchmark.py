@@ -16,6 +16,8 @@ from pathlib import Path
 import numba
 import numpy as np
 import pandas as pd
+import peer_loops
+import peer_streams
 import peers
 import torch
 from threadpoolctl import threadpool_limits
@@ -29,7 +31,12 @@ from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams
 from perceptron_lab.engine.problem import Problem
 
-PEERS = {"numba": peers.numba_loop, "jax": peers.jax_scan, "torch": peers.batched_torch, "sklearn": peers.scikit_learn}
+PEERS = {
+    "numba": peer_loops.numba_loop,
+    "jax": peers.jax_scan,
+    "torch": peers.batched_torch,
+    "sklearn": peers.scikit_learn,
+}
 GPU_PEERS = {name: functools.partial(PEERS[name], on_gpu=True) for name in ("jax", "torch")}
 
 
@@ -109,7 +116,7 @@ class Contest:
         if work.draws_for_each_seed:
 
             def draw_and_train():
-                x, y = peers.numba_data(self.seed, work.samples, work.features, work.data == "line")
+                x, y = peer_streams.numba_data(self.seed, work.samples, work.features, work.data == "line")
                 return train(
                     replace(task, x=x.astype(self.dtype, copy=False), targets=y.astype(self.dtype, copy=False))
                 )
@@ -191,7 +198,7 @@ def on_line_learning(threads):
             return model.begin(problem, seeds.repeat(len(rates))).finish().results(measured=False)["weights"]
 
         numba.set_num_threads(threads)
-        theirs = functools.partial(peers.numba_online, seeds, rates, features, 500 * epochs)
+        theirs = functools.partial(peer_loops.numba_online, seeds, rates, features, 500 * epochs)
         yield _against({"work": f"fresh samples, {features} features"}, ours, {"Numba": (theirs, 2)})
 
 
@@ -205,7 +212,7 @@ def sparse_data(threads):
             return PerceptronBatch(x.shape[1], rates, threads=threads, **keys).fit(x, y).weight.numpy()
 
         numba.set_num_threads(threads)
-        loop = functools.partial(peers.numba_sparse, x.data, x.indices, x.indptr, y, x.shape[1], rates, 20)
+        loop = functools.partial(peer_loops.numba_sparse, x.data, x.indices, x.indptr, y, x.shape[1], rates, 20)
         theirs = {"Numba": (loop, 2 * (count > 1))}
         theirs["scikit-learn"] = (
             functools.partial(peers.scikit_learn_sparse, x, y, rates, 20, threads),
