@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -22,11 +21,12 @@ from perceptron_lab.backends.devices import usable_cores
 ROOT = Path(__file__).resolve().parents[1]
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-x", "tests/test_cuda.py"]
 WORKLOADS = [
-    equal_epochs("delta", 2, 5, 2**20, epochs=5),
-    equal_epochs("delta", 60, 5, 2**18, epochs=5),
-    equal_epochs("delta", 784, 5, 2**14, epochs=5),
-    replace(ragged("perceptron", 10, 512), floor=5),
+    equal_epochs("delta", features=2, models=2**20, epochs=5),
+    equal_epochs("delta", features=60, models=2**18, epochs=5),
+    equal_epochs("delta", features=784, models=2**14, epochs=5),
+    ragged("perceptron", features=10, seeds=512),
 ]
+FLOOR = 5  # over the faster peer
 
 
 def row(check, measured, goal, passed):
@@ -70,7 +70,7 @@ def speeds(device="cuda", workloads=WORKLOADS):
             ours = measured.pop("ours")
             ratio, name = ours / max(measured.values()), f"{work.family}: {work.name}, {dtype}"
             text = f"{ours:,.0f} M steps/s, {ratio:.1f}x {max(measured, key=measured.get)}"
-            yield row(name, text + ", answers DIFFER" * bool(differing), "5x", ratio >= work.floor and not differing)
+            yield row(name, text + ", answers DIFFER" * bool(differing), "5x", ratio >= FLOOR and not differing)
             if work.features == 60:
                 share = ours * 2e6 * 61 / peak_rate(dtype)
                 yield row(f"share of the multiply-add peak, {dtype}", f"{share:.0%}", "25%", share >= 0.25)
