@@ -21,13 +21,15 @@ from perceptron_lab.engine import checks
 from perceptron_lab.engine.inits import Start
 from perceptron_lab.engine.job import to_units
 from perceptron_lab.engine.keywords import from_keywords
-from perceptron_lab.engine.measures import Columns
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
+from perceptron_lab.formulas import Array
 from perceptron_lab.inputs import as_features, largest_size, name_of, on_host
 from perceptron_lab.learning import stopping
 from perceptron_lab.learning.parts import MODULES, Part
+
+PROGRESS = "progress_"  # begins the name of each buffer that only `partial_fit` needs
 
 
 @contextmanager
@@ -86,7 +88,6 @@ class PerceptronBatch(torch.nn.Module):
         self.labels: list[Any] | None = None  # of the classes, once known; empty for regression
         self.columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
         self.encoder: Encoder | None = None  # from raw data to features, for a sweep's row
-        self._progress: Mapping[str, np.ndarray] = {}  # see `Run.progress`
 
         place = resolve_device(keys.checked("device", str(device)), self.features)
         self.register_buffer(
@@ -104,13 +105,14 @@ class PerceptronBatch(torch.nn.Module):
             "dtype": name_of(self.lr.dtype)
         }
         keywords |= {"init" if name == "name" else f"init.{name}": value for name, value in self._init.items()}
-        buffers = {name: each.cpu() for name, each in self.named_buffers()}
+        buffers = {name: each.cpu() for name, each in self.named_buffers() if not name.startswith(PROGRESS)}
         contents = {name: getattr(self, name) for name in ("features", "classes", "labels", "columns", "encoder")}
         contents |= {
             "parts": parts,
             "keywords": keywords | self._numbers | {name: buffers[name] for name in ("lr", "seed")},
         }
-        saving.write(path, contents | {"buffers": buffers, "progress": dict(self._progress)})
+        progress = {name: each.cpu() for name, each in self._progress().items()}
+        saving.write(path, contents | {"buffers": buffers, "progress": progress})
 
     @classmethod
     def load(cls, path: saving.Location, **own: Any) -> Self:
@@ -127,7 +129,7 @@ class PerceptronBatch(torch.nn.Module):
         for name, buffer in stored["buffers"].items():
             module.register_buffer(name, buffer)
         module.labels, module.columns, module.encoder = stored["labels"], stored["columns"], stored["encoder"]
-        module._progress = {name: on_host(each) for name, each in stored["progress"].items()}
+        module._set_progress(stored["progress"])
         return module
 
     @property
@@ -188,10 +190,10 @@ class PerceptronBatch(torch.nn.Module):
             known = targets_from(on_host(classes), len(classes), True, None)[1]
         problem, labels = self._problem(x, y, sample_weight, None, known)
         order = self._training_order(problem)
-        run, progress = self.begin(problem, order=order, stop="never"), dict(self._progress)
+        run, progress = self.begin(problem, order=order, stop="never"), self._progress()
         if not progress:
             counts = {"epochs": self.epochs, "updates": self.updates, "status": self.status_code}
-            progress = {name: np.repeat(on_host(each)[:, None], problem.heads, 1) for name, each in counts.items()}
+            progress = {name: each[:, None].repeat(1, problem.heads) for name, each in counts.items()}
             progress["updates"][:, 1:] = 0  # a row's are the sum of its heads'
         return self._adopt(run.add_epoch({name: each[order] for name, each in progress.items()}), order, labels, x)
 
@@ -199,7 +201,7 @@ class PerceptronBatch(torch.nn.Module):
     def begin(
         self,
         problem: Problem,
-        draws: np.ndarray | None = None,
+        draws: Array = None,
         watched: np.ndarray | None = None,
         order: Any = np.s_[:],
         **changes: Any,
@@ -214,10 +216,11 @@ class PerceptronBatch(torch.nn.Module):
             learner, (problem.samples, problem.features), problem.classes, "validation" in problem.held_out, is_fresh
         )
         problem = problem if learner.is_plain else problem.dense()
-        draws = np.arange(count) * (problem.draws > 1) if draws is None else draws
+        if draws is None:
+            draws = torch.arange(count, device=self.seed.device) * (problem.draws > 1)
         if self.labels is None and (problem.heads != self.bias[0].numel() or self._init["name"] == "least_squares"):
             self._start_afresh(problem.heads, problem, draws)
-        rows = self._numbers | {"lr": on_host(self.lr), "seed": on_host(self.seed), "draw": draws}
+        rows = self._numbers | {"lr": self.lr, "seed": self.seed, "draw": draws}
         start = self._weights()[order][..., : self.features + learner.fit_bias]
         watched = np.zeros(count, bool) if watched is None else watched
         return Run(problem, learner, {key: each[order] for key, each in rows.items()}, start, watched)
@@ -230,7 +233,7 @@ class PerceptronBatch(torch.nn.Module):
         if any(len(each.y) != len(train.y) for each in held_out.values()):
             raise InputError("Where each model has training data of its own, it needs validation data of its own too.")
         dtype = keys.checked("dtype", name_of(self.lr.dtype))
-        checks.check_rates(on_host(self.lr), dtype)
+        checks.check_rates(self.lr, dtype)
         return Problem(self._backend(), train, len(labels), dtype, held_out, bool(self.learner.class_weight)), labels
 
     def _samples(self, x: Any, y: Any, weight: Any, known: list[Any] | None) -> tuple[Samples, list[Any]]:
@@ -257,20 +260,32 @@ class PerceptronBatch(torch.nn.Module):
 
     def _training_order(self, problem: Problem) -> Any:
         """Models that share a seed see the samples in one order, and train fastest side by side."""
-        seeds = on_host(self.seed)
-        return np.s_[:] if problem.draws > 1 or (seeds[1:] >= seeds[:-1]).all() else seeds.argsort(kind="stable")
+        is_sorted = problem.draws > 1 or (self.seed[1:] >= self.seed[:-1]).all()
+        return np.s_[:] if is_sorted else on_host(self.seed.argsort(stable=True))
 
     def _adopt(self, run: Run, order: Any, labels: list[Any], x: Any) -> Self:
         back = order if isinstance(order, slice) else order.argsort()
-        self.take({name: each[back] for name, each in run.results(measured=False).items()})
-        self._progress = {name: each[back] for name, each in run.progress().items()}
+        self.take({name: each[back] for name, each in run.outcome().items()})
+        self._set_progress({name: each[back] for name, each in run.progress().items()})
         self.labels, self.columns = labels, self.columns or list(getattr(x, "columns", ())) or None
         return self
 
+    def _progress(self) -> dict[str, torch.Tensor]:
+        """See `Run.progress`. It is held in buffers, so that it follows the module's device and dtype."""
+        buffers = self.named_buffers(remove_duplicate=False)
+        return {name.removeprefix(PROGRESS): each for name, each in buffers if name.startswith(PROGRESS)}
+
+    def _set_progress(self, progress: Mapping[str, Array]) -> None:
+        for name in self._progress():
+            delattr(self, PROGRESS + name)
+        for name, values in progress.items():
+            values = torch.as_tensor(values)
+            like = self.lr if values.is_floating_point() else self.seed
+            self.register_buffer(PROGRESS + name, values.to(like), persistent=False)
+
     def get_extra_state(self) -> Any:
-        progress = {name: torch.from_numpy(each) for name, each in self._progress.items()}
         encodes = bool(self.encoder and self.encoder.changes_values)
-        return {"labels": self.labels, "encodes": encodes, "progress": progress}
+        return {"labels": self.labels, "encodes": encodes, "progress": self._progress()}
 
     def set_extra_state(self, state: Any) -> None:
         if state["encodes"] and not self.encoder:
@@ -279,7 +294,7 @@ class PerceptronBatch(torch.nn.Module):
                 "Use perceptron_lab.load(DIR).model(row), or keep the module with its own `save`."
             )
         self.labels = state["labels"]
-        self._progress = {name: on_host(each) for name, each in state.get("progress", {}).items()}
+        self._set_progress(state.get("progress", {}))
 
     def extra_repr(self) -> str:
         return f"models={len(self.lr)}, features={self.features}, rule={self.learner.rule.name}"
@@ -307,17 +322,16 @@ class PerceptronBatch(torch.nn.Module):
         self.register_buffer("weight", weights[..., : self.features].contiguous())
         self.register_buffer("bias", weights[..., -1].clone() if has_bias else torch.zeros_like(weights[..., -1]))
 
-    def _start_afresh(self, heads: int, problem: Problem | None = None, draws: np.ndarray | None = None) -> None:
-        seeds = on_host(self.seed)
+    def _start_afresh(self, heads: int, problem: Problem | None = None, draws: Array = None) -> None:
         # A start that depends on the data goes with a draw; any other goes with a seed.
-        kinds = seeds if draws is None or not problem or problem.draws == 1 else draws
-        _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
-        seeds = seeds[firsts]
+        kinds = torch.as_tensor(draws).to(self.seed) if problem and problem.draws > 1 else self.seed
+        distinct, places = kinds.unique_consecutive(return_inverse=True)
+        seeds = on_host(distinct.scatter(0, places, self.seed))
         start = Start(Streams(self._backend(), seeds), self.features, heads, self.learner.fit_bias, problem)
         self._set_weights(start.for_rows(self._init, places, self._numbers.get("init.scale")))
 
-    def take(self, results: Columns) -> None:
-        """Become the models of a run's `results`."""
+    def take(self, results: Mapping[str, Array]) -> None:
+        """Become the models of a run's `outcome`."""
         self._set_weights(results["weights"])
         for buffer, name in ((self.epochs, "epochs"), (self.updates, "updates"), (self.status_code, "status")):
-            buffer.copy_(torch.from_numpy(results[name]))
+            buffer.copy_(torch.as_tensor(results[name]))

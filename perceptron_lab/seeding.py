@@ -7,8 +7,6 @@ device. Everything here is arithmetic on int64, which wraps around.
 import enum
 import math
 
-import numpy as np
-
 from perceptron_lab.formulas import Array, Namespace
 
 # SplitMix64's constants, as signed numbers because torch has no unsigned 64-bit arithmetic.
@@ -37,10 +35,10 @@ def bits(key: Array, position: Array) -> Array:
     return z ^ ((z >> 31) & 0x1FFFFFFFF)
 
 
-def stream_keys(seeds: Array, purpose: Purpose) -> np.ndarray:
-    """The key of each seed's stream for one purpose."""
-    seeds = np.atleast_1d(np.asarray(seeds, dtype=np.int64))
-    return bits(bits(seeds, np.zeros_like(seeds)), np.full_like(seeds, purpose))
+def stream_keys(seeds: Array, purpose: Purpose) -> Array:
+    """The key of each seed's stream for one purpose, from an array of int64."""
+    zeros = 0 * seeds
+    return bits(bits(seeds, zeros), zeros + purpose.value)
 
 
 def uniform(xp: Namespace, random_bits: Array) -> Array:

@@ -195,7 +195,7 @@ def on_line_learning(threads):
             model = PerceptronBatch(features, np.tile(rates, len(seeds)), seed=seeds.repeat(len(rates)), **shared)
             later = functools.partial(data.epochs, streams)
             problem = Problem(streams.arrays, data.draw(streams).train, 2, "float64", later_epochs=later)
-            return model.begin(problem, seeds.repeat(len(rates))).finish().results(measured=False)["weights"]
+            return model.begin(problem, seeds.repeat(len(rates))).finish().outcome()["weights"]
 
         numba.set_num_threads(threads)
         theirs = functools.partial(peer_loops.numba_online, seeds, rates, features, 500 * epochs)

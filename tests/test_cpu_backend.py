@@ -131,7 +131,7 @@ def test_shuffles_of_four_rows_are_uniform_over_seeds_and_over_epochs():
 
 @pytest.mark.parametrize("order", ["shuffled", "random", "fixed"])
 def test_orders_are_the_references(order):
-    key = seeding.stream_keys(2**62 + 5, seeding.Purpose.ORDER)[0]
+    key = seeding.stream_keys(np.array([2**62 + 5]), seeding.Purpose.ORDER)[0]
     assert cpu().visiting_order(order, key, 37, 9).tolist() == reference.visiting_order(order, 2**62 + 5, 9, 37)
 
 

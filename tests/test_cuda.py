@@ -137,7 +137,7 @@ def test_a_users_own_rule_means_the_same_on_all_three_back_ends_as_in_numpy(back
 @pytest.mark.parametrize("order", ["shuffled", "random"])
 def test_orders_are_those_of_the_reference(backend, order):
     seeds, epochs = [0, 1, 2**40], range(2**32, 2**32 + 50)
-    keys = backend.asarray(seeding.stream_keys(seeds, seeding.Purpose.ORDER))
+    keys = seeding.stream_keys(backend.asarray(seeds), seeding.Purpose.ORDER)
     table = backend.to_host(backend._orders(order, 13, keys, epochs.start, epochs.stop))[:-1].reshape(50, 13, 3)
     expected = [[reference.visiting_order(order, seed, epoch, 13) for seed in seeds] for epoch in epochs]
     assert table.mT.tolist() == expected

@@ -194,3 +194,9 @@ perceptron_lab.sweep("experiment=null")
 assert settings() == before
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("options", [{"optimizer": "momentum"}, {"keep": "average"}, {"keep": "pocket"}], ids=str)
+def test_partial_fit_carries_its_state_into_another_dtype(options):
+    double, single = (PerceptronBatch(3, [0.01, 0.02], rule="delta", **options).partial_fit(X, Y) for _ in range(2))
+    torch.testing.assert_close(single.float().partial_fit(X, Y).weight, double.partial_fit(X, Y).weight.float())

@@ -37,7 +37,7 @@ class Choice(Best):
             changes = {"stop": "never", "keep": "last", "max_epochs": self._epochs_that_validation_chose()}
         module, backend = trainer.module(batch, dataset.outline.features, **changes), trainer.backend(batch)
         streams = Streams(backend, module.seed.cpu().numpy())
-        module.take(module.begin(problem_of(subgrid, dataset, backend, streams, 0)).finish().results(measured=False))
+        module.take(module.begin(problem_of(subgrid, dataset, backend, streams, 0)).finish().outcome())
         return for_raw_data(module, dataset, 0)
 
     def _epochs_that_validation_chose(self) -> int:

@@ -172,7 +172,7 @@ class Trail(NamedTuple):
 class Chunk:
     """A stretch of training, short enough to wait for. Epochs count from 0."""
 
-    live: np.ndarray  # int64, ascending: the running models, all of which have run `first` epochs
+    live: Array  # int64, ascending: the running models, all of which have run `first` epochs
     first: int
     last: int  # not included
     factors: Array  # [epoch - first, step], or [epoch - first, 1] if the same at each step; the job's dtype

@@ -20,7 +20,7 @@ class EagerBackend(TorchArrays):
 
     @torch.no_grad()
     def advance(self, job: Job, state: State, chunk: Chunk) -> None:
-        live = self.asarray(chunk.live)
+        live = chunk.live
         numbers_each = job.batch_size * job.method.scoring.width + job.train.y.shape[1]
         for epoch in range(chunk.first, chunk.last):
             for chosen in parts(live, numbers_each):

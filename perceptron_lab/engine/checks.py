@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_lab.errors import InputError
+from perceptron_lab.formulas import Array
 from perceptron_lab.learning.learner import Learner, is_ridge
 
 MOST_SOLVER_WORK = 1e13  # samples x features x the lesser of the two, for each problem that is solved
@@ -51,7 +52,7 @@ def checked_weights(given: Any, shape: tuple[int, ...]) -> np.ndarray:
     return weights
 
 
-def check_rates(rates: np.ndarray, dtype: str) -> None:
+def check_rates(rates: Array, dtype: str) -> None:
     """Weights are held in units of the rate, and those must not overflow."""
     if dtype == "float32" and not 1e-30 <= rates.min() <= rates.max() <= 1e30:
         raise InputError("With dtype=float32, lr must be from 1e-30 to 1e+30. Use dtype=float64 for other rates.")

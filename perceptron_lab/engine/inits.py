@@ -36,7 +36,7 @@ class Start:
         drawn = self.streams.draw(distribution, seeding.Purpose.START, self.heads, self.features + 1)
         return drawn[..., : self.width]
 
-    def for_rows(self, config: Mapping[str, Any], seed_places: np.ndarray, scale: np.ndarray | None) -> Array:
+    def for_rows(self, config: Mapping[str, Any], seed_places: Array, scale: np.ndarray | None) -> Array:
         """[row, head, weight] on the device, by the keys of a file in configs/init/."""
         backend, options = self.streams.arrays, dict(config)
         by_seed = backend.asarray(INITS[options.pop("name")](self, **options), "float64")

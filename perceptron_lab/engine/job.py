@@ -16,7 +16,7 @@ from perceptron_lab.learning.threshold import threshold_of
 NO_LIMIT = 1e300  # finite, so that an infinite weight or loss still exceeds it
 NO_BUDGET = 2**62
 
-Numbers = Mapping[str, np.ndarray]  # [row], by key: `seed`, `draw`, `lr`, `tol`, and `Learner.numbers`
+Numbers = Mapping[str, Array]  # [row], by key: `seed`, `draw`, `lr`, `tol`, and `Learner.numbers`
 
 
 def to_units(xp: Namespace, weights: Array, unit: Array) -> Array:
@@ -70,32 +70,42 @@ def merit_of(backend: Backend, method: Method, models: Models, units: Array, jud
 
 
 def prepare(problem: Problem, learner: Learner, rows: Numbers, start: Array, watched: np.ndarray) -> tuple[Job, State]:
-    """`start` is [row, head, weight]. `watched` says of each row whether its history is kept."""
+    """`start` is [row, head, weight]. `watched` says of each row whether its history is kept.
+
+    Whatever has an entry for each model is worked out on the device, which on a card is far quicker than sending it.
+    """
     backend, heads, dtype, method = problem.backend, problem.heads, learner.dtype, method_for(learner, problem)
     scoring, count, xp = method.scoring, len(watched) * heads, backend.xp
+    rows = {key: backend.asarray(values) for key, values in rows.items()}
 
-    def per_model(values: np.ndarray, dtype: str) -> Array:
-        return backend.asarray(np.repeat(values, heads, axis=0) if heads > 1 else values, dtype)
+    def per_model(values: Array, dtype: str) -> Array:
+        """From what broadcasts to [row, head]."""
+        return backend.asarray(xp.broadcast_to(values, (len(watched), heads)), dtype).reshape(count)
 
-    rate = per_model(rows["lr"], dtype)
+    def zeros(*shape: int, dtype: str = dtype) -> Array:
+        return xp.zeros((count, *shape), dtype=getattr(xp, dtype), device=rate.device)
+
+    rate = per_model(rows["lr"][:, None], dtype)
+    options = zeros(len(scoring.options))
+    for column, key in enumerate(scoring.options):
+        options[:, column] = per_model(rows[key][:, None], dtype)
     models = Models(
         unit=rate if method.is_plain else xp.ones_like(rate),
         rate=rate,
-        draw=per_model(rows["draw"], "int64"),
-        head=backend.asarray(np.tile(np.arange(heads), len(watched)), dtype),
-        options=per_model(np.array([rows[key] for key in scoring.options]).reshape(-1, len(watched)).T, dtype),
+        draw=per_model(rows["draw"][:, None], "int64"),
+        head=per_model(backend.asarray(np.arange(heads)), dtype),
+        options=options,
     )
     start = backend.asarray(start, dtype).reshape(count, scoring.width)
-    units = backend.asarray(to_units(xp, start, models.unit[:, None]) if start.any() else start * 0)
+    is_zero = not start.any()
+    units = zeros(scoring.width) if is_zero else backend.asarray(to_units(xp, start, models.unit[:, None]))
     judged = problem.validation if learner.validates else problem.train
-    start_loss, record = np.zeros(count), np.zeros(count)
-    if method.loss_can_grow and start.any():
-        start_loss = backend.to_host(backend.measure(scoring, models, units, problem.train).loss)
-    if method.merit:
-        record = merit_of(backend, method, models, units, judged)
+    start_loss = zeros(dtype="float64")
+    if method.loss_can_grow and not is_zero:
+        start_loss = backend.measure(scoring, models, units, problem.train).loss
 
     ceiling, safe = _divergence_limits(problem, learner, method, rows, start_loss.reshape(-1, heads))
-    watched = np.repeat(watched, heads)
+    is_watched = per_model(backend.asarray(watched)[:, None], "bool")
     keys = seeding.stream_keys(rows["seed"], seeding.Purpose.ORDER) if learner.order != "fixed" else 0 * rows["seed"]
     job = Job(
         method=method,
@@ -109,48 +119,54 @@ def prepare(problem: Problem, learner: Learner, rows: Numbers, start: Array, wat
         max_updates=learner.max_updates or NO_BUDGET,
         hold=learner.epochs_to_hold,
         models=models,
-        key=per_model(keys, "int64"),
-        goal=backend.asarray(_goals(problem, learner, method, rows).ravel(), "float64"),
-        ceiling=backend.asarray(ceiling.ravel(), "float64"),
-        safe=backend.asarray(safe.ravel(), "float64"),
-        watch=backend.asarray(np.where(watched, np.cumsum(watched) - 1, -1), "int64"),
+        key=per_model(keys[:, None], "int64"),
+        goal=per_model(_goals(problem, learner, method, rows), "float64"),
+        ceiling=per_model(ceiling, "float64"),
+        safe=per_model(safe, "float64"),
+        watch=is_watched.cumsum(0) * is_watched - 1,
     )
-    memory = units[:, :0] if method.keep == "last" else units * 1 if method.keep == "pocket" else xp.zeros_like(units)
-    moments = xp.zeros((count, len(scoring.states), scoring.width), dtype=units.dtype, device=units.device)
-    counters = (backend.asarray(np.zeros(count, dtype=np.int64)) for _ in State._fields[4:])
-    return job, State(units, backend.asarray(memory), moments, backend.asarray(record, "float64"), *counters)
+    memory = units * 1 if method.keep == "pocket" else zeros(scoring.width * (method.keep == "average"))
+    record = merit_of(backend, method, models, units, judged) if method.merit else zeros(dtype="float64")
+    counters = (zeros(dtype="int64") for _ in State._fields[4:])
+    return job, State(units, memory, zeros(len(scoring.states), scoring.width), record, *counters)
 
 
-def _loss_unit(learner: Learner, rows: Numbers) -> np.ndarray | float:
+def _loss_unit(learner: Learner, rows: Numbers) -> Array:
     """A loss's landmarks are known for a margin of 1, and scale with the margin."""
-    return np.reshape(rows.get("rule.margin", 1.0), (-1, 1)) if learner.loss.has_margin else 1.0
+    return rows["rule.margin"][:, None] if learner.loss.has_margin and "rule.margin" in rows else 1.0
 
 
-def _goals(problem: Problem, learner: Learner, method: Method, rows: Numbers) -> np.ndarray:
-    """[row, head]."""
-    tol, draws, loss = rows["tol"][:, None], rows["draw"], learner.loss
+def _for_rows(problem: Problem, rows: Numbers, by_draw: np.ndarray) -> Array:
+    return problem.backend.asarray(by_draw)[rows["draw"]]
+
+
+def _goals(problem: Problem, learner: Learner, method: Method, rows: Numbers) -> Array:
+    """[row, head], or [row, 1]."""
+    backend, tol, loss = problem.backend, rows["tol"][:, None], learner.loss
     if not method.stop_needs("loss"):
-        return np.repeat(tol, problem.heads, axis=1)
-    zero = problem.zero_loss(loss)[draws]
-    baseline = problem.least_constant_loss(loss)[draws] if learner.fit_bias else zero
+        return tol
+    zero = _for_rows(problem, rows, problem.zero_loss(loss))
+    baseline = _for_rows(problem, rows, problem.least_constant_loss(loss)) if learner.fit_bias else zero
     if method.ridge:
-        best = np.maximum(baseline - problem.gain_under_ridge(learner.fit_bias, draws, rows[method.ridge]), 0)
+        draws, alphas = (backend.to_host(rows[key]) for key in ("draw", method.ridge))
+        best = (baseline - backend.asarray(problem.gain_under_ridge(learner.fit_bias, draws, alphas))).clip(min=0)
     else:
-        best = problem.least_loss(loss, learner.fit_bias)[draws]
-    scale = np.where(baseline - best > 1e-9 * baseline + 1e-24 * zero, baseline - best, zero)
+        best = _for_rows(problem, rows, problem.least_loss(loss, learner.fit_bias))
+    scale = backend.xp.where(baseline - best > 1e-9 * baseline + 1e-24 * zero, baseline - best, zero)
     return (best + tol * scale) * _loss_unit(learner, rows)
 
 
 def _divergence_limits(
-    problem: Problem, learner: Learner, method: Method, rows: Numbers, start_loss: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    problem: Problem, learner: Learner, method: Method, rows: Numbers, start_loss: Array
+) -> tuple[Array, Array]:
     """[row, head] twice: the job's `ceiling` and `safe`."""
+    xp, unit, factor = problem.backend.xp, _loss_unit(learner, rows), learner.divergence
     if not method.loss_can_grow:
-        return np.full_like(start_loss, NO_LIMIT), np.full_like(start_loss, NO_LIMIT)
-    unit, draws, factor = _loss_unit(learner, rows), rows["draw"], learner.divergence
-    reference = np.maximum(start_loss, problem.zero_loss(learner.loss)[draws] * unit)
-    ceiling = factor * np.minimum(np.where(reference > 0, reference, 1.0), NO_LIMIT / factor)
+        return (xp.full_like(start_loss, NO_LIMIT),) * 2
+    reference = xp.maximum(start_loss, _for_rows(problem, rows, problem.zero_loss(learner.loss)) * unit)
+    ceiling = factor * xp.where(reference > 0, reference, 1.0).clip(max=NO_LIMIT / factor)
     # No loss exceeds (|z| + |t| + margin + 1)^2, and |z| <= |w| * radius. The half leaves room for rounding.
-    largest_target = 1.0 if problem.classes else np.abs(problem.targets[0]).max(axis=1)[draws, None]
+    largest_target = 1.0 if problem.classes else _for_rows(problem, rows, np.abs(problem.targets[0]).max(1)[:, None])
     heaviest = 1.0 if problem.train.weight is None else float(problem.train.weight.max())
-    return ceiling, (np.sqrt(ceiling / heaviest) / 2 - largest_target - unit - 1) / problem.radius[draws, None]
+    radius = _for_rows(problem, rows, problem.radius[:, None])
+    return ceiling, (xp.sqrt(ceiling / heaviest) / 2 - largest_target - unit - 1) / radius

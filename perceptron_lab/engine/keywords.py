@@ -65,7 +65,11 @@ def _checked_array(key: str, value: Any) -> np.ndarray:
     values = np.ravel(value)
     if not values.size:
         raise InputError(f"{key} holds no values.")
-    suspects = values if values.dtype.kind not in "iuf" else [values.min(), values.max(), values[np.argmax(values % 1)]]
+    suspects = (
+        values
+        if values.dtype.kind not in "iuf"
+        else [values.min(), values.max(), values[np.argmax(values != values.round())]]
+    )
     for each in np.asarray(suspects).tolist():
         keys.checked(key, each)
-    return values.astype(np.int64 if key == "seed" else float)
+    return values.astype(np.int64 if key == "seed" else float, copy=False)

@@ -57,7 +57,7 @@ def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
     def take(rows: np.ndarray, factors: np.ndarray) -> None:
         samples, trail = samples_at(rows), Trail.like(state, backend.xp, 0, 1)
         chunk = Chunk(
-            np.array([0]),
+            backend.asarray(np.array([0])),
             0,
             1,
             backend.asarray(factors[None], problem.dtype),

@@ -64,36 +64,32 @@ class Run:
             pass
         return self
 
-    def progress(self) -> Columns:
-        """All that `add_epoch` needs to go on with other data, as [row, head, ...]."""
+    def progress(self) -> dict[str, Array]:
+        """All that `add_epoch` needs to go on with other data, as [row, head, ...] on the device."""
         state = self.state._asdict() | {"steps": self._steps()}
-        names = [
-            "steps",
-            "epochs",
-            "updates",
-            "status",
-            "moments",
-            *["units", "memory"] * (self.learner.keep != "last"),
-        ]
+        names = ["steps", "epochs", "updates", "status", "moments"] + ["units", "memory"] * (
+            self.learner.keep != "last"
+        )
         rows = len(self.state.status) // self.problem.heads, self.problem.heads
-        return {name: self.backend.to_host(state[name]).reshape(*rows, *state[name].shape[1:]) for name in names}
+        return {name: state[name].reshape(*rows, *state[name].shape[1:]) for name in names}
 
-    def add_epoch(self, progress: Mapping[str, np.ndarray]) -> "Run":
+    def add_epoch(self, progress: Mapping[str, Array]) -> "Run":
         """Train each model, unless it diverged, for the epoch after its last. `progress` need not be whole."""
-        count, method = len(self.state.status), self.job.method
-        earlier = {name: each.reshape(count, *each.shape[2:]).copy() for name, each in progress.items()}
-        epochs = earlier["epochs"].copy()
+        backend, method, xp, count = self.backend, self.job.method, self.backend.xp, len(self.state.status)
+        earlier = {name: backend.asarray(each).reshape(count, *each.shape[2:]) for name, each in progress.items()}
+        epochs, waiting = earlier["epochs"], earlier["status"] != stopping.DIVERGED
         usual_steps = epochs * self._epoch_steps
-        extra_steps, goes_on = earlier.pop("steps", usual_steps) - usual_steps, earlier["status"] != stopping.DIVERGED
-        earlier["status"] = np.where(goes_on, stopping.RUNNING, stopping.DIVERGED)
-        placed = {name: self.backend.asarray(each) for name, each in earlier.items()}
-        self.state, self._extra_steps = self.state._replace(**placed), self.backend.asarray(extra_steps)
+        self._extra_steps = earlier.pop("steps", usual_steps) - usual_steps
+        for name, values in earlier.items():
+            getattr(self.state, name)[:] = values
+        self.state.status[waiting] = stopping.RUNNING
         if method.keep == "pocket":  # its merit was on the earlier data
-            self.state.record[:] = merit_of(self.backend, method, self.job.models, self.state.memory, self.job.judged)
-        for self.epoch, extra in np.unique(np.column_stack([epochs, extra_steps])[goes_on], axis=0).tolist():
-            live = np.flatnonzero(goes_on & (epochs == self.epoch) & (extra_steps == extra))
-            self.job = replace(self.job, max_epochs=self.epoch + 1)
-            self.backend.advance(self.job, self.state, self._next_chunk(live, 1, extra))
+            self.state.record[:] = merit_of(backend, method, self.job.models, self.state.memory, self.job.judged)
+        while len(places := xp.where(waiting)[0]):
+            self.epoch, extra = int(epochs[places[0]]), int(self._extra_steps[places[0]])
+            live = places[(epochs[places] == self.epoch) & (self._extra_steps[places] == extra)]
+            self.job, waiting[live] = replace(self.job, max_epochs=self.epoch + 1), False
+            backend.advance(self.job, self.state, self._next_chunk(live, 1, extra))
         return self
 
     def snapshot(self) -> Columns:
@@ -111,26 +107,29 @@ class Run:
         history = {name.removeprefix("history."): saved[name] for name in saved if name.startswith("history.")}
         self._history = [history] if history else []
 
-    def results(self, measured: bool = True) -> Columns:
-        """A value for each row. `weights` is [row, head, weight], with the bias last."""
-        state, heads = self.state, self.problem.heads
-        units = self._kept(state.units, state.memory, self._steps())
+    def outcome(self) -> dict[str, Array]:
+        """A value for each row, on the device. `weights` is [row, head, weight], with the bias last."""
+        state, xp = self.state, self.backend.xp
         with np.errstate(all="ignore"):
-            weights = self.backend.to_host(units * self.job.models.unit[:, None])
+            weights = self._final_units() * self.job.models.unit[:, None]
         weights += 0.0  # this and replacing infinities remove the only traces of which kernel ran
-        weights[np.isinf(weights)] = np.nan
+        weights[xp.isinf(weights)] = np.nan
         status = self._by_row(state.status)
         return {
-            "status": np.where((status == stopping.DIVERGED).any(1), stopping.DIVERGED, status.max(1)),
-            "epochs": self._by_row(state.epochs).max(1),
+            "status": xp.where((status == stopping.DIVERGED).any(1), stopping.DIVERGED, xp.amax(status, 1)),
+            "epochs": xp.amax(self._by_row(state.epochs), 1),
             "updates": self._by_row(state.updates).sum(1),
-            **(measure_rows(self.problem, self.job.method.scoring, self.job.models, units) if measured else {}),
-            "weights": weights.reshape(len(status), heads, -1),
+            "weights": weights.reshape(len(status), self.problem.heads, -1),
         }
+
+    def results(self) -> Columns:
+        """The `outcome` and its measures, on the host."""
+        measures = measure_rows(self.problem, self.job.method.scoring, self.job.models, self._final_units())
+        return {name: self.backend.to_host(values) for name, values in self.outcome().items()} | measures
 
     def history(self) -> Columns:
         """The watched rows' recorded moments and their ends, sorted by `row` and step; empty if none."""
-        last_steps = self._by_row(self._steps())[self._watched_rows].max(1)
+        last_steps = self._watched_steps()
         unrecorded, endings = ~np.isin(last_steps, self._marks), []
         if len(rows := self._watched_rows[unrecorded]):
             models = self._models_of(rows)
@@ -145,11 +144,14 @@ class Run:
         )
         return {name: values[order] for name, values in history.items()}
 
-    def _live(self) -> np.ndarray:
-        return np.flatnonzero(self.backend.to_host(self.state.status) == stopping.RUNNING)
+    def _live(self) -> Array:
+        return self.backend.xp.where(self.state.status == stopping.RUNNING)[0]
 
-    def _by_row(self, values: Array) -> np.ndarray:
-        return self.backend.to_host(values).reshape(-1, self.problem.heads)
+    def _by_row(self, values: Array) -> Array:
+        return values.reshape(-1, self.problem.heads)
+
+    def _watched_steps(self) -> np.ndarray:
+        return self._by_row(self.backend.to_host(self._steps()[self._models_of(self._watched_rows)])).max(1)
 
     def _models_of(self, rows: np.ndarray) -> Array:
         heads = self.problem.heads
@@ -158,7 +160,7 @@ class Run:
     def _steps(self) -> Array:
         return self.state.epochs * self._epoch_steps + self._extra_steps - self.state.idle
 
-    def _next_chunk(self, live: np.ndarray, length: int, extra_steps: int = 0) -> Chunk:
+    def _next_chunk(self, live: Array, length: int, extra_steps: int = 0) -> Chunk:
         learner, problem, first, each = self.learner, self.problem, self.epoch, self._epoch_steps
         numbers_an_epoch = 8 * learner.factors(0, 1, problem.samples).size
         numbers_an_epoch += problem.draws * problem.samples * problem.features * bool(problem.later_epochs)
@@ -188,7 +190,7 @@ class Run:
 
     def _note_history(self, chunk: Chunk) -> None:
         if len(marks := chunk.marks[:-1]):
-            places, slots = np.nonzero(marks <= self._by_row(self._steps())[self._watched_rows].max(1)[:, None])
+            places, slots = np.nonzero(marks <= self._watched_steps()[:, None])
             if len(places):
                 where = self._models_of(places), self.backend.asarray(np.repeat(slots, self.problem.heads))
                 trail = Trail(*(values[where] for values in chunk.trail))
@@ -216,10 +218,14 @@ class Run:
             )
         own = Models(*(each[models] for each in self.job.models))
         counts = {"row": rows, "epoch": -(-steps // self._epoch_steps), "step": steps}
-        counts |= {"updates": self._by_row(then.recent).sum(1), "total_updates": self._by_row(then.updates).sum(1)}
+        for name, values in (("updates", then.recent), ("total_updates", then.updates)):
+            counts[name] = self.backend.to_host(self._by_row(values).sum(1))
         return counts | measure_rows(
             self.problem, self.job.method.scoring, own, self._kept(then.units, then.memory, at)
         )
+
+    def _final_units(self) -> Array:
+        return self._kept(self.state.units, self.state.memory, self._steps())
 
     def _kept(self, units: Array, memory: Array, steps: Array) -> Array:
         if self.job.method.keep != "average":

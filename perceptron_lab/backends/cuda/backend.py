@@ -35,7 +35,7 @@ class TritonBackend(TorchArrays):
         tile, plan = tile_for(job.method.scoring), traced_method(job.method)
         task = _task(job, state, chunk, *(self.asarray(each, "int64") for each in (chunk.slots, chunk.marks)))
         most_streams = max(1, ORDER_ENTRIES // task.train.size)
-        for live in _by_streams(self.asarray(chunk.live), job.key, most_streams):
+        for live in _by_streams(chunk.live, job.key, most_streams):
             first = chunk.first
             # Between rounds, the models that still run close ranks, so finished ones stop costing time.
             while first < chunk.last and len(live):

@@ -77,6 +77,7 @@ def _outcome(backend: Backend, like: Job, like_chunk: Chunk) -> dict[str, np.nda
         np.repeat(backend.to_host(like.models.options[:1]), MODELS, axis=0),
         rng.uniform(0.01, 0.03, MODELS),
     )
+    everyone = backend.asarray(np.arange(MODELS))
     unit = rates if like.method.is_plain else np.ones(MODELS)
     loss_set, judged = (
         train if own is like.train else samples(_like(own.y.shape[1])) for own in (like.loss_set, like.judged)
@@ -93,7 +94,7 @@ def _outcome(backend: Backend, like: Job, like_chunk: Chunk) -> dict[str, np.nda
         goal=backend.asarray(rng.choice([-1.0, 1e9], MODELS)),
         ceiling=backend.asarray(np.full(MODELS, 1e9)),
         safe=backend.asarray(rng.choice([0.0, 1e3], MODELS)),
-        watch=backend.asarray(np.arange(MODELS)),
+        watch=everyone,
     )
     units = rng.normal(size=(MODELS, scoring.width)) * 0.6 / unit[:, None]
     memory = units[:, : 0 if like.method.keep == "last" else None].copy()
@@ -105,9 +106,7 @@ def _outcome(backend: Backend, like: Job, like_chunk: Chunk) -> dict[str, np.nda
     factors = reals(rng.uniform(0.5, 1, (epochs, steps)) if job.method.scheduled else np.ones((epochs, steps)))
     slots = np.r_[0, [1 if job.method.records_steps else -1] * (epochs - 1)].astype(np.int64)
     marks = np.array([like_chunk.extra_steps + 1, -1])
-    backend.advance(
-        job, state, Chunk(np.arange(MODELS), 0, epochs, factors, slots, marks, trail, like_chunk.extra_steps)
-    )
+    backend.advance(job, state, Chunk(everyone, 0, epochs, factors, slots, marks, trail, like_chunk.extra_steps))
     measures = backend.measure(scoring, job.models, state.units, train)
     outcome = state._asdict() | measures._asdict() | {"history": trail.units}
     return {name: backend.to_host(values) for name, values in outcome.items()}
