@@ -37,7 +37,7 @@ PEERS = {
     "torch": peers.batched_torch,
     "sklearn": peers.scikit_learn,
 }
-GPU_PEERS = {name: functools.partial(PEERS[name], on_gpu=True) for name in ("jax", "torch")}
+GPU_PEERS = {"jax": peers.jax_on_card, "torch": peers.torch_on_card}
 
 
 def best_time(action, repeats):
@@ -92,7 +92,8 @@ class Contest:
 
         def fit():
             model.weight, model.bias = (each.clone() for each in start)
-            return model.fit(*(self._draw() if self.work.draws_for_each_seed else (self.x, self.y)))
+            model.fit(*(self._draw() if self.work.draws_for_each_seed else (self.x, self.y)))
+            return model.epochs[0].item()  # which waits for a card
 
         seconds, _ = best_time(fit, self.repeats)
         return seconds, _flat_weights(model), np.repeat(model.epochs.cpu().numpy(), self.heads)
@@ -126,7 +127,8 @@ class Contest:
             targets = np.where(self.y == np.arange(10)[:, None], 1, -1) if self.heads > 1 else self.y[None]
             task = replace(task, x=self.x[None], targets=targets.astype(self.dtype), goal=self._goal())
             seconds, answer = best_time(lambda: train(task), self.repeats)
-        return seconds, *answer
+        weights, epochs = (np.asarray(each.cpu() if torch.is_tensor(each) else each) for each in answer)
+        return seconds, weights.reshape(-1, work.features + 1), epochs.ravel()
 
     def _goal(self):
         if self.work.keys["stop"] != "loss_gap":

@@ -1,6 +1,7 @@
 """The same perceptrons in JAX, torch and scikit-learn, as fast as we can make them, with no code of the package.
 
 A peer takes a `Task` and gives (weights [model, feature + 1], epochs [model]). It may train only the first models.
+On a card, it keeps its inputs, orders and graph from an untimed first call, and leaves its answer there.
 """
 
 import functools
@@ -11,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from peer_streams import order_table, orders_of_epoch
+
+CARD_UNROLL = 10  # steps in one turn of JAX's scan
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Options:
     penalty: str = "none"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     options: Options
     x: np.ndarray  # [draw, sample, feature]: one draw, or one for each model
@@ -57,7 +60,7 @@ def _array_pull(xp, rule, z, t):
 
 
 @functools.cache
-def _jax_kernel(options):
+def _jax_kernel(options, unroll):
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -73,7 +76,7 @@ def _jax_kernel(options):
         def epoch(state):
             w, count, _ = state
             visited = (rows, targets) if orders is None else (rows[orders[count]], targets[orders[count]])
-            (w, updated), _ = jax.lax.scan(step, (w, False), visited, unroll=2)
+            (w, updated), _ = jax.lax.scan(step, (w, False), visited, unroll=unroll)
             return w, count + 1, updated
 
         if options.stop == "never":
@@ -84,61 +87,99 @@ def _jax_kernel(options):
     return jax.jit(over_models if options.order == "fixed" else jax.vmap(over_models, (0, 0, None, None, 0)))
 
 
-def jax_scan(task, on_gpu=False):
+def _jax_inputs(task):
+    rows = _with_bias(task.x[0])
+    if task.options.order == "fixed":
+        return task.start, task.lr, rows, task.targets[0], None
+    seeds = np.unique(task.seed)
+    by_seed = task.start.reshape(len(seeds), -1, rows.shape[1]), task.lr.reshape(len(seeds), -1)
+    return *by_seed, rows, task.targets[0], order_table(seeds, task.options.max_epochs, len(rows), True)
+
+
+def jax_scan(task):
     """vmap over models and scan over samples; for the perceptron and delta rules, on one draw."""
-    options, kernel, rows = task.options, _jax_kernel(task.options), _with_bias(task.x[0])
-    if options.order != "fixed":
-        seeds = np.unique(task.seed)
-        orders = order_table(seeds, options.max_epochs, len(rows), True)
-        by_seed = task.start.reshape(len(seeds), -1, rows.shape[1]), task.lr.reshape(len(seeds), -1)
-        weights, epochs = kernel(*by_seed, rows, task.targets[0], orders)
-        return np.asarray(weights).reshape(task.start.shape), np.asarray(epochs).ravel()
+    kernel, (start, lr, rows, targets, orders) = _jax_kernel(task.options, 2), _jax_inputs(task)
 
-    def train(models):
-        return [np.asarray(each) for each in kernel(task.start[models], task.lr[models], rows, task.targets[0], None)]
+    def train(part):
+        answer = kernel(start[part], lr[part], rows, targets, orders if orders is None else orders[part])
+        return np.asarray(answer[0]).reshape(-1, rows.shape[1]), np.asarray(answer[1]).ravel()
 
-    # On a CPU, blocks that fit the cache, a thread each, are faster than one large array.
-    block = len(task.lr) if on_gpu else max(16, 2**14 >> rows.shape[1].bit_length())
+    # Blocks that fit the cache, a thread each, are faster than one large array.
+    block = max(16, 2**14 >> rows.shape[1].bit_length())
     with ThreadPoolExecutor(task.threads) as pool:
-        parts = list(pool.map(train, [slice(at, at + block) for at in range(0, len(task.lr), block)]))
+        parts = list(pool.map(train, [slice(at, at + block) for at in range(0, len(lr), block)]))
     return tuple(np.concatenate(each) for each in zip(*parts, strict=True))
 
 
-def batched_torch(task, on_gpu=False):
-    """A matrix-vector product and a rank-one update for each sample; on a GPU, each epoch is one CUDA graph."""
-    options, device = task.options, "cuda" if on_gpu else "cpu"
-    torch.set_num_threads(task.threads)
-    seeds = np.unique(task.seed) if options.order != "fixed" else task.seed[:1]
-    rows, targets = (torch.tensor(_with_bias(task.x[0]), device=device), torch.tensor(task.targets[0], device=device))
-    lr = torch.tensor(task.lr, device=device).reshape(len(seeds), 1, -1)
-    w = torch.tensor(task.start, device=device).reshape(len(seeds), -1, rows.shape[1]).mT.contiguous()
-    visits = torch.arange(len(rows), device=device).repeat(len(seeds), 1)
-    running, epochs = torch.ones_like(lr, dtype=torch.bool), torch.zeros_like(lr, dtype=torch.int64)
+@functools.lru_cache(1)
+def _jax_on_card(task):
+    import jax
 
-    def epoch():
-        x, t, updated = rows[visits], targets[visits], torch.zeros_like(running)
-        for i in range(len(rows)):
-            g = _array_pull(torch, options.rule, x[:, i, None] @ w, t[:, i, None, None])
-            if options.stop != "never":
+    return functools.partial(_jax_kernel(task.options, CARD_UNROLL), *jax.device_put(_jax_inputs(task)))
+
+
+def jax_on_card(task):
+    weights, epochs = _jax_on_card(task)()
+    return weights.block_until_ready(), epochs
+
+
+class TorchBatch:
+    """A matrix-vector product and a rank-one update for each sample; on a card, each epoch is one CUDA graph."""
+
+    def __init__(self, task, device):
+        self.options = options = task.options
+        torch.set_num_threads(task.threads)
+        self.seeds = np.unique(task.seed) if options.order != "fixed" else task.seed[:1]
+        self.rows, self.targets, lr, start = (
+            torch.tensor(each, device=device) for each in (_with_bias(task.x[0]), task.targets[0], task.lr, task.start)
+        )
+        self.lr, self.start = lr.reshape(len(self.seeds), 1, -1), start.reshape(len(self.seeds), -1, start.shape[1]).mT
+        self.w = self.start.clone(memory_format=torch.contiguous_format)
+        self.visits = torch.arange(len(self.rows), device=device).repeat(len(self.seeds), 1)
+        self.running, self.epochs = (torch.ones_like(self.lr, dtype=kind) for kind in (torch.bool, torch.int64))
+        self.orders, self.run_epoch = None, self.epoch
+        if device != "cpu":
+            if options.order != "fixed":
+                table = order_table(self.seeds, options.max_epochs, len(self.rows), True)
+                self.orders = torch.tensor(table.view(np.int32), device=device)
+            self.epoch()  # the warm-up that capturing needs
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                self.epoch()
+            self.run_epoch = graph.replay
+
+    def epoch(self):
+        x, t, updated = self.rows[self.visits], self.targets[self.visits], torch.zeros_like(self.running)
+        for i in range(len(self.rows)):
+            g = _array_pull(torch, self.options.rule, x[:, i, None] @ self.w, t[:, i, None, None])
+            if self.options.stop != "never":
                 updated |= g != 0
-            w.addcmul_(x[:, i, :, None], g.mul_(lr))
-        epochs.add_(running)
-        if options.stop != "never":
-            running.logical_and_(updated)
+            self.w.addcmul_(x[:, i, :, None], g.mul_(self.lr))
+        self.epochs.add_(self.running)
+        if self.options.stop != "never":
+            self.running.logical_and_(updated)
 
-    run_epoch = epoch
-    for count in range(options.max_epochs):
-        if options.order != "fixed":
-            visits.copy_(torch.from_numpy(orders_of_epoch(seeds, count, len(rows))))
-        if on_gpu and count == 1:  # the first epoch was the warm-up that capturing needs
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph):
-                epoch()
-            run_epoch = graph.replay
-        run_epoch()
-        if options.stop != "never" and not running.any():
-            break
-    return w.mT.reshape(task.start.shape).cpu().numpy(), epochs.ravel().cpu().numpy()
+    def train(self):
+        self.w.copy_(self.start), self.running.fill_(True), self.epochs.zero_()
+        for count in range(self.options.max_epochs):
+            if self.orders is not None:
+                self.visits.copy_(self.orders[:, count])
+            elif self.options.order != "fixed":
+                self.visits.copy_(torch.from_numpy(orders_of_epoch(self.seeds, count, len(self.rows))))
+            self.run_epoch()
+            if not self.running.any():
+                break
+        return self.w.mT, self.epochs
+
+
+def batched_torch(task):
+    return TorchBatch(task, "cpu").train()
+
+
+_torch_on_card = functools.lru_cache(1)(functools.partial(TorchBatch, device="cuda"))
+
+
+def torch_on_card(task):
+    return _torch_on_card(task).train()
 
 
 def scikit_learn(task, most_models=60):
