@@ -160,6 +160,16 @@ def test_predict_names_a_cell_that_it_cannot_read(sweep, lab):
     assert "row 4, column 'b'" in lab("predict run new.csv", 2).err
 
 
+@pytest.mark.parametrize("stop", ["stop=patience patience=8", "stop=never max_epochs=20"])
+def test_a_refit_under_class_weights_stops_where_the_balanced_error_was_least(sweep, stop):
+    lopsided(600, 0).to_csv("data.csv", index=False)
+    keys = f"dataset=file dataset.path=data.csv dataset.validation_fraction=0.4 class_weight=balanced rule=hinge {stop}"
+    history = sweep(f"{keys} lr=1e-3").history
+    plain, balanced = (history[name].argmin() + 1 for name in ("validation_error", "validation_balanced_error"))
+    assert plain != balanced
+    assert sweep(f"{keys} lr=1e-3 keep=best_validation").best().refit().epochs.item() == balanced
+
+
 def test_a_refit_stops_where_the_validation_error_was_least(sweep):
     keys = "dataset=breast_cancer dataset.validation_fraction=0.3 stop=patience keep=best_validation rule=hinge lr=1e-3"
     done = sweep(f"{keys} dataset.standardize=true")

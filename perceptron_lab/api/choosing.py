@@ -41,9 +41,12 @@ class Choice(Best):
         return for_raw_data(module, dataset, 0)
 
     def _epochs_that_validation_chose(self) -> int:
-        run = self.trainer.start(self.first_run, watch_all=True, history_every="epoch").finish()
-        history = run.history()
-        return int(history["epoch"][history["validation_error" if run.problem.classes else "validation_loss"].argmin()])
+        """The test of `patience` fails just when the validation rows find better weights than any before."""
+        run = self.trainer.start(self.first_run).finish()
+        if run.learner.stop != "patience":
+            epochs = int(run.state.epochs.max())
+            run = self.trainer.start(self.first_run, stop="patience", patience=epochs, max_epochs=epochs).finish()
+        return max(1, int(run.state.failed_at.max()))
 
 
 def _with_nothing_to_choose(dataset: Dataset) -> Dataset:
