@@ -133,7 +133,7 @@ class Problem:
     @property
     def _dense_x(self) -> np.ndarray:
         x = self._unrounded_x
-        return x.to_dense() if isinstance(x, SparseDraws) else self._on_host(self.backend.asarray(x))
+        return x.to_dense() if isinstance(x, SparseDraws) else self._on_host(x)
 
     def least_loss(self, loss: Loss, fit_bias: bool) -> np.ndarray:
         """[draw, head]."""

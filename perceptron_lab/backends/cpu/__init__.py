@@ -55,8 +55,8 @@ class CpuBackend:
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(values, dtype=dtype)
 
-    def to_host(self, values: np.ndarray) -> np.ndarray:
-        return values
+    def to_host(self, values: Array) -> np.ndarray:
+        return np.asarray(values)
 
     def dot(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """NumPy cuts a sum longer than its buffer at places that depend on the other axes."""
