@@ -9,8 +9,9 @@ import pandas as pd
 
 from perceptron_lab.analysis import comparison
 from perceptron_lab.analysis.comparison import Sampling
+from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.ranking import mostly_diverged
-from perceptron_lab.analysis.tables import Group, Tables
+from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.analysis.wording import measure_text, span
 from perceptron_lab.sweeps.spec import length
 from perceptron_lab.text import counted, pasteable

@@ -19,8 +19,9 @@ import numpy as np
 import pandas as pd
 
 from perceptron_lab.analysis import portraits, theory
+from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.ranking import Criterion
-from perceptron_lab.analysis.tables import Group, Tables, spread_over
+from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
 from perceptron_lab.errors import first_line

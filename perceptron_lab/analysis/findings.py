@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from perceptron_lab.analysis.best import Best, Verdict
+from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.regimes import Regime
-from perceptron_lab.analysis.tables import Group
 from perceptron_lab.analysis.wording import percent, span
 from perceptron_lab.sweeps.spec import length
 from perceptron_lab.text import counted

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from perceptron_lab.analysis.best import Best, judge
+from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.regimes import regimes
-from perceptron_lab.analysis.tables import MOST_GROUPS, Group, Tables, spread_over
+from perceptron_lab.analysis.tables import MOST_GROUPS, Tables
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.keys import as_text
 

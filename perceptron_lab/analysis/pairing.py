@@ -7,8 +7,8 @@ from typing import Any
 
 from perceptron_lab import keys
 from perceptron_lab.analysis import comparison
+from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.tables import Group
 from perceptron_lab.analysis.wording import span
 from perceptron_lab.sweeps.spec import Spec
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_lab.analysis.tables import Group, Tables, spread_over
+from perceptron_lab.analysis.groups import Group, spread_over
+from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets.expansion import Expanded
 from perceptron_lab.datasets.record import Draw, Samples, Streams

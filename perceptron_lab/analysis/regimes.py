@@ -5,8 +5,9 @@ import enum
 import numpy as np
 import pandas as pd
 
+from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.ranking import mostly_diverged
-from perceptron_lab.analysis.tables import Group, Tables, spread_over
+from perceptron_lab.analysis.tables import Tables
 
 MOST_EXAMINED = 400  # settings, over all groups
 FEWEST_EPOCHS = 20

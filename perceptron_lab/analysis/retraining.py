@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.portraits import MOST_POINTS
-from perceptron_lab.analysis.tables import spread_over
 from perceptron_lab.engine.replay import Step, replay
 from perceptron_lab.engine.run import Columns, Run
 from perceptron_lab.learning.graph import on_arrays

@@ -1,157 +1,27 @@
-"""A folder's tables, read when they are first needed, and its settings gathered into groups."""
+"""A sweep's settings, gathered into groups and ranked."""
 
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from perceptron_lab.analysis import ranking
+from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.ranking import Criterion
-from perceptron_lab.analysis.wording import measure_text, shown
-from perceptron_lab.datasets.record import Outline
-from perceptron_lab.errors import InputError
+from perceptron_lab.analysis.stored import StoredTables
+from perceptron_lab.analysis.wording import shown
 from perceptron_lab.learning import stopping
-from perceptron_lab.sweeps.manifest import Manifest
-from perceptron_lab.sweeps.merge import FOLD
-from perceptron_lab.sweeps.plan import Batch
-from perceptron_lab.sweeps.store import open_table, read_evidence
 from perceptron_lab.sweeps.subgrids import Subgrid
-from perceptron_lab.text import counted
 
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
-CURVE_SEEDS = 32
-MOST_RUNS = 10**6
-LIMIT_KEYS = ("max_epochs", "max_steps", "max_updates")
 ENCODING_KEYS = ("standardize", "expand", "degree", "gamma", "ngrams", "binary")  # they leave the task as it is
 
-Item = TypeVar("Item")
 
-
-def spread_over(items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` of the items, evenly spaced, with the first and the last."""
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """The settings that differ only in their rate."""
-
-    number: int
-    label: str
-    subgrid: Subgrid
-    outline: Outline
-    rates: pd.DataFrame  # its rows of the summary, by rising rate
-    leader: pd.Series  # the one of them that ranks first
-    theory: Mapping[str, Any]  # see `analysis.evidence`
-    constant: float | None  # the best constant answer's measure of `fit`, if it is known
-
-    @property
-    def cap(self) -> int:
-        return self.subgrid.config["max_epochs"]
-
-    @property
-    def loss(self) -> str:
-        return self.subgrid.loss_and_stop(self.outline)[0]
-
-    @property
-    def stop(self) -> str:
-        return self.subgrid.loss_and_stop(self.outline)[1]
-
-    @property
-    def hold(self) -> int:
-        return stopping.epochs_to_hold(self.stop, self.subgrid.config["hold"], self.subgrid.config["patience"])
-
-    @property
-    def criterion(self) -> Criterion:
-        return Criterion.of(self.subgrid, self.outline)
-
-    @property
-    def fit(self) -> Criterion:
-        return Criterion.of_fit(self.subgrid, self.outline)
-
-    @property
-    def limits(self) -> dict[str, int]:
-        """What may end a run that has not converged."""
-        return {key: self.subgrid.config[key] for key in LIMIT_KEYS if self.subgrid.config[key]}
-
-    @property
-    def limits_text(self) -> str:
-        return " or ".join(counted(count, key[4:-1]) for key, count in self.limits.items())
-
-    def measure_text(self, measure: str, value: float) -> str:
-        is_cut_short = measure == "epochs" and np.isinf(value) and len(self.limits) > 1
-        return "over budget" if is_cut_short else measure_text(measure, value, self.cap)
-
-    @property
-    def scaling_advice(self) -> str:
-        is_open = self.subgrid.config.get("dataset.standardize") is False and not self.outline.is_sparse
-        return ", or dataset.standardize=true" * is_open
-
-    def some_rates(self, count: int) -> pd.DataFrame:
-        return self.rates.iloc[spread_over(range(len(self.rates)), count)]
-
-    def number_of(self, key: str) -> float:
-        """Its value of a key such as `tol`, which may differ within a subgrid."""
-        return self.leader.get(key, self.subgrid.axes[key][0])
-
-    def rate_text(self, lr: float) -> str:
-        """With enough digits to tell it from its neighbours."""
-        return f"{lr:.{self._rate_digits}g}"
-
-    @cached_property
-    def _rate_digits(self) -> int:
-        rates = np.sort(self.subgrid.axes["lr"])
-        closest = np.min(np.diff(rates) / rates[1:], initial=1.0)
-        return min(17, max(3, int(np.ceil(1 - np.log10(closest)))))
-
-
-class Tables:
-    def __init__(self, manifest: Manifest, folder: Path):
-        self.manifest, self.plan, self._folder = manifest, manifest.plan, folder
-
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """One row for each perceptron."""
-        return self._read("results.parquet")
-
-    @cached_property
-    def settings(self) -> pd.DataFrame:
-        """The summary. A quantile that falls among the unfinished runs is infinite."""
-        return self._read("summary.parquet")
-
-    @cached_property
-    def history(self) -> pd.DataFrame:
-        """One row for each epoch of the first seeds."""
-        return self._read("history.parquet")
-
-    @cached_property
-    def evidence(self) -> dict[str, Any]:
-        """See `analysis.evidence`. A sweep has none until it is finished."""
-        return read_evidence(self._folder) or {}
-
-    def _table(self, name: str) -> Path:
-        return self._folder / name
-
-    def _read(self, name: str) -> pd.DataFrame:
-        with open_table(self._table(name)) as file:
-            return file.read().to_pandas()
-
-    @cached_property
-    def finished_runs(self) -> int:
-        return int(self.settings["runs"].sum())
-
-    @property
-    def partial(self) -> bool:
-        return self.finished_runs < self.plan.runs
-
+class Tables(StoredTables):
     @property
     def rate_count(self) -> int:
         return len(self.plan.spec.blocks[0]["lr"])
@@ -251,52 +121,6 @@ class Tables:
         older = {int(self.subgrid_numbers(int(setting))): value for setting, value in by_setting.items()}
         return older | {int(subgrid): value for subgrid, value in self.evidence.get("constants", {}).items()}
 
-    def runs_of(self, settings: np.ndarray, seeds: int, columns: list[str]) -> pd.DataFrame:
-        """The results of each setting's first seeds in all folds, one setting after another. The sweep is finished."""
-        return self.result_rows(self.plan.rows_of(settings, seeds).ravel(), columns)
-
-    def finished_batches(self) -> Iterable[Batch]:
-        """In the order of the results."""
-        return self.plan.batches()
-
-    def locate(self, row: int) -> Batch:
-        """A row of `results`, as a batch of its own."""
-        remaining = row
-        for batch in self.finished_batches():
-            if 0 <= remaining < len(batch.rows):
-                return replace(batch, rows=batch.rows[remaining : remaining + 1])
-            remaining -= len(batch.rows)
-        raise InputError(f"There is no row {row}: the results have rows 0 to {self.finished_runs - 1:,}.")
-
-    def runs_with(self, setting: int, columns: list[str]) -> pd.DataFrame:
-        """Up to `MOST_RUNS` of a setting's runs, with their seeds and any folds, by their rows in the results."""
-        rows, first, found = [], 0, 0
-        for batch in self.finished_batches():
-            place, width = setting - batch.section.first_setting, len(batch.section.settings)
-            if 0 <= place < width and found < MOST_RUNS:
-                rows.append(np.arange(first + (place - batch.rows.start) % width, first + len(batch.rows), width))
-                found += len(rows[-1])
-            first += len(batch.rows)
-        keys = ["seed", *[FOLD] * (self.plan.outline(self.subgrid_of(setting)).folds > 1)]
-        return self.result_rows(own := np.concatenate(rows)[:MOST_RUNS], [*dict.fromkeys([*keys, *columns])]).set_index(
-            own
-        )
-
-    def result_rows(self, rows: np.ndarray, columns: list[str] | None = None) -> pd.DataFrame:
-        """Only the stretches of the file that hold them are read."""
-        with open_table(self._table("results.parquet")) as file:
-            starts = np.cumsum([0, *(file.metadata.row_group(index).num_rows for index in range(file.num_row_groups))])
-            stretches = (np.searchsorted(starts, rows, side="right") - 1).astype(np.min_scalar_type(len(starts)))
-            order = np.argsort(stretches, kind="stable")  # in linear time, as the type is small
-            parts = [
-                file.read_row_group(index, columns).take(own - starts[index])
-                for index, own in enumerate(np.split(rows[order], np.cumsum(np.bincount(stretches))))
-                if len(own)
-            ]
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        return pa.concat_tables(parts).take(places).to_pandas()
-
     def label(self, row: pd.Series | Mapping[str, Any], keys: Sequence[str]) -> str:
         """Such as `perceptron, normal, init.scale=0.1`. An option's name needs no key to be understood."""
         named = {key: shown(np.asarray(row[key]).item()) for key in keys if pd.notna(row[key])}
@@ -311,56 +135,11 @@ class Tables:
         return len({Path(str(path)).name for path in paths}) == len(paths)
 
     @cached_property
-    def _subgrid_ends(self) -> list[int]:
-        return list(itertools.accumulate(subgrid.settings for subgrid in self.plan.subgrids))
-
-    def subgrid_numbers(self, settings: Any) -> np.ndarray:
-        return np.searchsorted(self._subgrid_ends, settings, side="right")
-
-    def subgrid_of(self, setting: int) -> Subgrid:
-        return self.plan.subgrids[int(self.subgrid_numbers(setting))]
-
-    def tally(self, settings: Sequence[int]) -> pd.DataFrame:
-        """How many runs of these settings converged at each epoch."""
-        return self._rows_of("epochs.parquet", ["setting", "epochs", "count"], setting=settings)
-
-    def history_rows(self, settings: Sequence[int], seeds: Sequence[int]) -> pd.DataFrame:
-        """With every column."""
-        with open_table(self._table("history.parquet")) as file:
-            columns = file.schema_arrow.names
-        return self._rows_of("history.parquet", columns, setting=settings, seed=seeds)
-
-    def histories(self, settings: Sequence[int], columns: list[str], by_step: bool = False) -> pd.DataFrame:
-        """Of the first seeds: run after run, each by rising epoch. Without `by_step`, an epoch has its last point."""
-        seeds, has_steps = self.plan.spec.axes["seed"][:CURVE_SEEDS], self.records_steps
-        names = ["setting", "epoch", *["step"] * has_steps, *columns]
-        rows = self._rows_of("history.parquet", names, setting=settings, seed=seeds)
-        if by_step or not has_steps:
-            return rows
-        return rows[(rows["epoch"].diff(-1) != 0) | ~(rows["step"].diff(-1) < 0)].reset_index(drop=True)
-
-    @cached_property
     def is_on_line(self) -> bool:
         return any(subgrid.config.get("dataset.fresh") for subgrid in self.plan.subgrids)
-
-    @cached_property
-    def records_steps(self) -> bool:
-        return any(subgrid.config["history_every"] != "epoch" for subgrid in self.plan.subgrids)
 
     def curve_rates(self, group: Group, count: int) -> pd.DataFrame:
         """A few of the group's rates, among those that have a history. The leader is one."""
         rates = group.rates[group.rates["setting"] % self.plan.history_stride == 0]
         places = spread_over(range(len(rates)), count if len(rates) <= count else count - 1)
         return rates.iloc[sorted({*places, *np.flatnonzero(rates["setting"] == group.leader["setting"])})]
-
-    def _rows_of(self, name: str, columns: list[str], **wanted: Sequence[int]) -> pd.DataFrame:
-        """Those that have one of the wanted values in each such column."""
-        if not self._table(name).exists():
-            return pd.DataFrame(columns=columns)
-        with open_table(self._table(name)) as file:
-            parts = [file.schema_arrow.empty_table().select(columns)]
-            for batch in file.iter_batches(2**18, columns=list({*columns, *wanted})):
-                for column, values in wanted.items():
-                    batch = batch.filter(pc.is_in(batch[column], pa.array(map(int, values), pa.int64())))
-                parts.append(pa.table(batch.select(columns)))
-        return pa.concat_tables(parts).to_pandas()

@@ -69,9 +69,7 @@ def sweep(
     sources = Sources(data, test_data, parts)
     store = planning.begin(request, sources, command)
     for line in store.manifest.plan.descriptions(only_users_data=True):
-        logging.getLogger(__name__).warning(
-            printable(line)
-        )  # the least level that is shown: it tells of anything left out
+        logging.getLogger(__name__).warning(printable(line))  # the least level that a notebook shows
     return completion.complete(store, sources, Machine(), figures=() if views else None)
 
 

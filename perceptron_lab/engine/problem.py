@@ -39,8 +39,7 @@ class Problem:
         self._sparse = train.is_sparse and backend.takes_sparse
         self.train = self.on_device(self._balanced(train) if balances_classes else train)
         self.held_out = {name: self.on_device(self._weighed_alike(each)) for name, each in (held_out or {}).items()}
-        self._balances = balances_classes
-        self._unrounded_x = train.x  # a solver would take the rounding of float32 for one more feature
+        self._balances, self._given = balances_classes, train
         self._least_losses: dict[tuple[Loss, bool], np.ndarray] = {}
 
     def on_device(self, samples: Samples) -> Samples:
@@ -65,10 +64,8 @@ class Problem:
 
     @cached_property
     def _densified(self) -> "Problem":
-        train = replace(self.train, x=self._unrounded_x.to_dense())
-        dense = Problem(self.backend, train, self.classes, self.dtype, self.held_out)
-        dense._balances = self._balances
-        return dense
+        train = replace(self._given, x=self._dense_x)
+        return Problem(self.backend, train, self.classes, self.dtype, self.held_out, self._balances)
 
     def _on_host(self, values: Array) -> np.ndarray:
         return self.backend.to_host(values).astype(float, copy=False)
@@ -132,8 +129,8 @@ class Problem:
 
     @property
     def _dense_x(self) -> np.ndarray:
-        x = self._unrounded_x
-        return x.to_dense() if isinstance(x, SparseDraws) else self._on_host(x)
+        """Not rounded to the dtype: a solver would take the rounding of float32 for one more feature."""
+        return self._given.x.to_dense() if self._given.is_sparse else self._on_host(self._given.x)
 
     def least_loss(self, loss: Loss, fit_bias: bool) -> np.ndarray:
         """[draw, head]."""

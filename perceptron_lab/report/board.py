@@ -19,8 +19,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from perceptron_lab.analysis import curves, pairing
+from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.tables import Group, spread_over
 from perceptron_lab.analysis.wording import epochs_text, measure_name, percent, shown
 from perceptron_lab.report import overview
 from perceptron_lab.report.charts.arranging import drawn_rates

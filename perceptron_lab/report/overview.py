@@ -7,8 +7,8 @@ from typing import Any
 from perceptron_lab import keys
 from perceptron_lab.analysis import findings
 from perceptron_lab.analysis.best import Best, Verdict
+from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.tables import Group
 from perceptron_lab.analysis.wording import measure_name, percent, shown
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.merge import ALL_MEASURES

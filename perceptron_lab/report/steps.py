@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.retraining import Frame, update_frames
 from perceptron_lab.analysis.summary import spreadsheet_text
-from perceptron_lab.analysis.tables import spread_over
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine.replay import Step
 from perceptron_lab.report.charts.planes import Plane

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.intervals import with_intervals
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.ranking import mostly_diverged
-from perceptron_lab.analysis.tables import Group, spread_over
 from perceptron_lab.report.charts import vega
 
 Row = dict[str, Any]  # of the summary, with its intervals

@@ -9,8 +9,8 @@ import pandas as pd
 
 from perceptron_lab.analysis import curves, predictions
 from perceptron_lab.analysis.best import Verdict
+from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.tables import Group
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
 from perceptron_lab.report.charts.measures import CONVERGED, Measure, training_twin

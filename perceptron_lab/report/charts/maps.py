@@ -7,9 +7,9 @@ import json
 import numpy as np
 import pandas as pd
 
+from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.ranking import mostly_diverged
-from perceptron_lab.analysis.tables import spread_over
 from perceptron_lab.analysis.wording import shown
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import label, numbered

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from perceptron_lab.analysis.best import Verdict
+from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.intervals import with_intervals
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.pairing import matched_groups
-from perceptron_lab.analysis.tables import Group, spread_over
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import drawn_rates
 from perceptron_lab.report.charts.measures import EPOCHS, Measure

@@ -1,9 +1,9 @@
 """The settings in their order of merit, with intervals and ties."""
 
 from perceptron_lab.analysis.best import Best, Verdict
+from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.intervals import with_intervals
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.tables import spread_over
 from perceptron_lab.report.charts.measures import measures_of
 from perceptron_lab.report.charts.vega import left_out
 from perceptron_lab.report.page.cells import Cell, setting_cells

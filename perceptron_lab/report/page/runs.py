@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.intervals import with_intervals
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.retraining import EARLY_STEPS, Replayed
-from perceptron_lab.analysis.tables import Group, spread_over
 from perceptron_lab.analysis.wording import measure_name, measure_text
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import overview

@@ -4,8 +4,8 @@ import string
 from collections.abc import Sequence
 
 from perceptron_lab.analysis import pairing
+from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.tables import Group
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import overview
 from perceptron_lab.report.charts import vega

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlencode
 
-from perceptron_lab.analysis.tables import spread_over
+from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import overview
 from perceptron_lab.report.page.listing import Listed, listing

@@ -29,7 +29,7 @@ OVERREAD = 8  # entries past the end of an order that a screened epoch may read
 MEMBERS = 2**10  # room for the lanes and readers of one call's blocks
 
 # A kind of block is a row of numbers. It is used for FEWEST models or more, and called with up to BLOCKS.
-KERNEL, LANES, VIEWERS, FEWEST, BLOCKS = BLOCK_KIND_FIELDS = range(5)
+KERNEL, LANES, READERS, FEWEST, BLOCKS = BLOCK_KIND_FIELDS = range(5)
 
 # `alone`, `screened` and `fill_orders` are kernels' addresses, or 0 where one is not needed.
 PACKING = Struct(
@@ -74,14 +74,10 @@ def thread_memory(
         "scratch": aligned_zeros((scratch_bytes,), np.uint8),
         "orders": np.zeros(order_entries + OVERREAD, np.int32),
         "order_room": order_entries,
-        "margin_caches": aligned_zeros(
-            (margin_caches, margin_cache_size), np.float32
-        ),  # [model mod their number, place]: for screening
+        "margin_caches": aligned_zeros((margin_caches, margin_cache_size), np.float32),  # by model, modulo their count
         "margin_cache_count": margin_caches,
         "margin_cache_bytes": 4 * margin_cache_size,
-        "members": np.empty(
-            (block_kinds + 1, MEMBERS), np.int64
-        ),  # the blocks that wait for a call, and a screened one
+        "members": np.empty((block_kinds + 1, MEMBERS), np.int64),  # blocks that wait for a call, and a screened one
         "filled": np.zeros(block_kinds, np.int64),  # how many of those blocks' readers have their models
     }
 
@@ -168,7 +164,7 @@ class Round:
     def seat(self, block_kind: Value, begin: Variable, end: Value, order: Value) -> None:
         """Put a group's models into this kind of block's blocks, for as long as there are enough of them."""
         work, fields = self.work, self.work.block_kinds + block_kind * len(BLOCK_KIND_FIELDS)
-        lanes, readers = fields[LANES], fields[VIEWERS]
+        lanes, readers = fields[LANES], fields[READERS]
         with repeat_while(lambda: end - begin.value >= fields[FEWEST]):
             reader, taken = work.filled[block_kind] % readers, call("smin", lanes // readers, end - begin.value)
             block = work.members + (block_kind * MEMBERS + work.filled[block_kind] // readers * (lanes + readers))
@@ -187,11 +183,11 @@ class Round:
             self.work.block_kinds + block_kind * len(BLOCK_KIND_FIELDS),
             self.work.members + block_kind * MEMBERS,
         )
-        is_alone = (work.filled[block_kind] == 1) & (fields[VIEWERS] > 1)
+        is_alone = (work.filled[block_kind] == 1) & (fields[READERS] > 1)
         with when(is_alone):
             members[1] = members[fields[LANES]]
         with when((work.filled[block_kind] > 0) & (work.cancelled[0] == 0)):
             kernel = where(is_alone, work.alone, fields[KERNEL])
-            blocks = (work.filled[block_kind] + fields[VIEWERS] - 1) // fields[VIEWERS]
+            blocks = (work.filled[block_kind] + fields[READERS] - 1) // fields[READERS]
             call_kernel(kernel, work.scratch, work.params, members.address, blocks, self.first, self.last)
         work.filled[block_kind] = 0
