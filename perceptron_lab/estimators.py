@@ -9,6 +9,7 @@ from sklearn.utils.extmath import row_norms
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from perceptron_lab.engine.checks import checked_weights
 from perceptron_lab.model import PerceptronBatch
 
 NUMBERS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -45,10 +46,15 @@ class _Estimator(BaseEstimator):
         keywords = self.get_params(deep=False) | {"rule": self.rule or ("perceptron" if classes else "delta")}
         options, seed, alpha = (keywords.pop(name) for name in ("options", "random_state", "alpha"))
         seed = seed if isinstance(seed, int) else check_random_state(seed).randint(2**31)
-        if self.lr == "auto":  # at which no step of the delta rule overshoots
-            keywords["lr"] = 1 / (1 + float(row_norms(x, squared=True).max()))
+        keywords["lr"] = 1.0 if self.lr == "auto" else self.lr
         keywords |= {"init": "zeros", "seed": seed} | ({"alpha": alpha} if self.penalty != "none" else {})
         self.model_ = PerceptronBatch(x.shape[1], classes=classes, **keywords | (options or {}))
+
+    def _limit_rate(self, x: Any, sample_weight: Any) -> None:
+        """`auto` is the largest rate at which no step of the delta rule on any sample so far overshoots."""
+        if self.lr == "auto":
+            weights = 1.0 if sample_weight is None else checked_weights(sample_weight, x.shape[:1])
+            self.model_.lr.clamp_(max=1 / float(np.max(weights * (1 + row_norms(x, squared=True)))))
 
     def _scores(self, x: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -78,6 +84,7 @@ class PerceptronClassifier(ClassifierMixin, _Estimator):
         x, y = validate_data(self, X, y, **NUMBERS)
         check_classification_targets(y)
         self._declare(x, y)
+        self._limit_rate(x, sample_weight)
         self.model_.fit(x, self.classes_.searchsorted(y), sample_weight)
         return self._note()
 
@@ -90,6 +97,7 @@ class PerceptronClassifier(ClassifierMixin, _Estimator):
         if not np.isin(y, self.classes_).all():
             raise ValueError(f"y has labels that are not among the classes, {self.classes_}.")
         declared = np.arange(len(self.classes_))
+        self._limit_rate(x, sample_weight)
         self.model_.partial_fit(x, self.classes_.searchsorted(y), declared, sample_weight)
         return self._note()
 
@@ -113,6 +121,7 @@ class PerceptronRegressor(RegressorMixin, _Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         x, y = validate_data(self, X, y, y_numeric=True, **NUMBERS)
         self._start(x, 0)
+        self._limit_rate(x, sample_weight)
         self.model_.fit(x, y.astype(float), sample_weight)
         return self._note()
 
@@ -121,6 +130,7 @@ class PerceptronRegressor(RegressorMixin, _Estimator):
         x, y = validate_data(self, X, y, reset=is_first, y_numeric=True, **NUMBERS)
         if is_first:
             self._start(x, 0)
+        self._limit_rate(x, sample_weight)
         self.model_.partial_fit(x, y.astype(float), sample_weight=sample_weight)
         return self._note()
 

@@ -30,6 +30,16 @@ def as_features(x: Any, models: int, features: int, device: torch.device) -> tor
     return SparseDraws.of(x.numpy()) if x.ndim == 2 and not x.is_cuda and is_mostly_zeros(x.numpy()) else x
 
 
+def in_order_of(columns: list[Any], x: Any) -> Any:
+    """A DataFrame goes by its names, if it has any of these. Anything else goes by place."""
+    names = list(getattr(x, "columns", ()))
+    if names == columns or not (shared := {*names} & {*columns}):
+        return x
+    if missing := [name for name in columns if name not in shared]:
+        raise InputError(f"x lacks the column {missing[0]!r}, which the module was fitted on.")
+    return x[columns]
+
+
 def largest_size(values: torch.Tensor | SparseDraws) -> float:
     """NaN if any value is."""
     if isinstance(values, SparseDraws):

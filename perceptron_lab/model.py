@@ -25,7 +25,7 @@ from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array
-from perceptron_lab.inputs import as_features, largest_size, name_of, on_host
+from perceptron_lab.inputs import as_features, in_order_of, largest_size, name_of, on_host
 from perceptron_lab.learning import stopping
 from perceptron_lab.learning.parts import MODULES, Part
 
@@ -265,8 +265,7 @@ class PerceptronBatch(torch.nn.Module):
 
     def _adopt(self, run: Run, order: Any, labels: list[Any], x: Any) -> Self:
         back = order if isinstance(order, slice) else order.argsort()
-        self.take({name: each[back] for name, each in run.outcome().items()})
-        self._set_progress({name: each[back] for name, each in run.progress().items()})
+        self.take(*({name: each[back] for name, each in own.items()} for own in (run.outcome(), run.progress())))
         self.labels, self.columns = labels, self.columns or list(getattr(x, "columns", ())) or None
         return self
 
@@ -305,8 +304,8 @@ class PerceptronBatch(torch.nn.Module):
     def _features(self, x: Any) -> torch.Tensor | SparseDraws:
         if self.encoder:
             x = self.encoder.transform(x)
-        elif self.columns and list(names := getattr(x, "columns", ())) != self.columns and {*names} == {*self.columns}:
-            x = x[self.columns]
+        elif self.columns:
+            x = in_order_of(self.columns, x)
         return as_features(x, len(self.lr), self.features, self.lr.device)
 
     def _weights(self) -> torch.Tensor:
@@ -330,8 +329,9 @@ class PerceptronBatch(torch.nn.Module):
         start = Start(Streams(self._backend(), seeds), self.features, heads, self.learner.fit_bias, problem)
         self._set_weights(start.for_rows(self._init, places, self._numbers.get("init.scale")))
 
-    def take(self, results: Mapping[str, Array]) -> None:
+    def take(self, results: Mapping[str, Array], progress: Mapping[str, Array] | None = None) -> None:
         """Become the models of a run's `outcome`."""
+        self._set_progress(progress or {})
         self._set_weights(results["weights"])
         for buffer, name in ((self.epochs, "epochs"), (self.updates, "updates"), (self.status_code, "status")):
             buffer.copy_(torch.as_tensor(results[name]))

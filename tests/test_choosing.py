@@ -177,3 +177,42 @@ def test_a_refit_stops_where_the_validation_error_was_least(sweep):
     assert done.results["epochs"][0] == errors.argmin() + 1 + 5
     assert done.results["validation_error"][0] == errors.min()
     assert model.epochs.item() == errors.argmin() + 1
+
+
+def test_a_refit_keeps_averaging_and_can_be_trained_on(sweep):
+    table, keys = lopsided(200, 0), {"rule": "hinge", "keep": "average", "schedule": "inverse_scaling"}
+    refit = sweep("dataset.validation_fraction=0.3 stop=patience", data=table, **keys).best().refit()
+    x, y = table[["a", "b"]], table["label"]
+    plain = PerceptronBatch(2, stop="never", max_epochs=refit.epochs.item(), **keys).fit(x, y)
+    assert refit.weight.equal(plain.weight)
+    assert refit.partial_fit(x[:50], y[:50]).weight.equal(plain.partial_fit(x[:50], y[:50]).weight)
+
+
+def test_predict_takes_a_file_of_text_alone_and_overwrites_no_earlier_predictions(sweep, lab):
+    reviews(150, 0)[["label", "review"]].to_csv("train.csv", index=False)
+    sweep("experiment=sentiment dataset.path=train.csv dataset.text=review rule=perceptron lr=1 seed=0", folder="run")
+    texts = {"new.a": ["fine, great", "", "awful", "NA", "poor stale broken"], "new.b": ["fine great", "awful poor"]}
+    for name, own in texts.items():
+        pd.DataFrame({"review": own}).to_csv(f"{name}.csv", index=False)
+    for name in ("new.a", "new.b", "new.a"):
+        lab(f"predict run {name}.csv")
+    written = {path.stem: pd.read_csv(path)["prediction"].tolist() for path in Path("run/predictions").iterdir()}
+    assert {name: len(each) for name, each in written.items()} == {"new.a": 5, "new.a-2": 5, "new.b": 2}
+    assert written["new.a"][::2] == ["'=good", "bad", "bad"]
+
+
+def test_predict_takes_libsvm_rows_without_labels(sweep, lab):
+    Path("train.txt").write_text("+1 1:1\n-1 2:1\n" * 5)
+    Path("new.txt").write_text("2:1\n1:2 2:0.5\n")
+    sweep("dataset=file dataset.path=train.txt init=zeros", folder="run")
+    lab("predict run new.txt --row 0")
+    assert pd.read_csv("run/predictions/new.csv")["prediction"].tolist() == [-1, 1]
+    assert "label" in lab("sweep dataset=file dataset.path=new.txt", 2).err
+
+
+def test_a_module_names_the_column_that_a_table_lacks():
+    table = lopsided(40, 0)
+    model = PerceptronBatch(2, max_epochs=2).fit(table[["a", "b"]], table["label"])
+    assert model(table[["label", "b", "a"]]).equal(model(table[["a", "b"]].to_numpy()))
+    with pytest.raises(InputError, match="lacks the column 'b'"):
+        model(table[["b", "a"]].rename(columns={"b": "c"}))

@@ -34,3 +34,13 @@ def test_two_partial_fits_are_one_pass_over_both_parts():
     options = {"lr": 0.01, "order": "fixed", "optimizer": "momentum", "schedule": "inverse_scaling", "max_epochs": 1}
     parts = PerceptronClassifier(**options).partial_fit(x[:50], y[:50], classes=[0, 1, 2]).partial_fit(x[50:], y[50:])
     np.testing.assert_allclose(parts.coef_, PerceptronClassifier(**options).fit(x, y).coef_, rtol=1e-12)
+
+
+def test_the_automatic_rate_allows_for_later_rows_and_for_weights():
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    x, streamed = x[np.argsort((x**2).sum(axis=1))], PerceptronRegressor()
+    for row in x:
+        streamed.partial_fit(row[None], [row @ [1, 2, 3]])
+    np.testing.assert_allclose(streamed.coef_, [1, 2, 3], rtol=0.1)
+    weighted = PerceptronRegressor().fit(x, x @ [1, 2, 3], np.full(300, 10))
+    np.testing.assert_allclose(weighted.coef_, [1, 2, 3], rtol=0.02)

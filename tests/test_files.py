@@ -221,10 +221,11 @@ def test_a_test_file_is_matched_by_column_name(write):
             read(path, test_path=write(text, "other.csv"))
 
 
-def test_libsvm_files_share_one_width(write):
-    _, train, test = read(write("+1 1:0.5 \n-1 2:2\n", "train"), test_path=write("-1 4:3\n", "test"))
-    assert train.x.tolist() == [[[0.5, 0, 0, 0], [0, 2, 0, 0]]]
-    assert (test.x.tolist(), test.y.tolist()) == ([[[0, 0, 0, 3]]], [[-1]])
+@pytest.mark.parametrize("held_out", ["-1 2:7\n", "-1 0:1 2:7 9:3\n"])
+def test_the_training_rows_of_a_libsvm_file_set_its_width(write, held_out):
+    _, train, test = read(write("+1 1:0.5 3:0\n-1 2:2\n", "train"), test_path=write(held_out, "test"))
+    assert train.x.tolist() == [[[0.5, 0, 0], [0, 2, 0]]]
+    assert (test.x.tolist(), test.y.tolist()) == ([[[0, 7, 0]]], [[-1]])
     assert read(write("1 0:7\n0 1:2\n", "from zero"))[1].x.tolist() == [[[7, 0], [0, 2]]]
 
 

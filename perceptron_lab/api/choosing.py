@@ -28,16 +28,18 @@ class Choice(Best):
     first_run: Batch
 
     def refit(self) -> "PerceptronBatch":
-        """The leader, with its first seed, trained on all but the test rows."""
+        """The leader, with its first seed, trained on all but the test rows, or `dataset.train_size` of those."""
         if self.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
             raise InputError(f"There is no setting to refit: {self.reason()}")
         trainer, batch, (subgrid, outline) = self.trainer, self.first_run, (self.group.subgrid, self.group.outline)
         dataset, changes = _with_nothing_to_choose(trainer.sources.dataset(subgrid, outline)), {}
-        if trainer.module(batch).learner.validates:
-            changes = {"stop": "never", "keep": "last", "max_epochs": self._epochs_that_validation_chose()}
+        if (learner := trainer.module(batch).learner).validates:
+            keep = "average" if learner.keep == "average" else "last"
+            changes = {"stop": "never", "keep": keep, "max_epochs": self._epochs_that_validation_chose()}
         module, backend = trainer.module(batch, dataset.outline.features, **changes), trainer.backend(batch)
         streams = Streams(backend, module.seed.cpu().numpy())
-        module.take(module.begin(problem_of(subgrid, dataset, backend, streams, 0)).finish().outcome())
+        run = module.begin(problem_of(subgrid, dataset, backend, streams, 0)).finish()
+        module.take(run.outcome(), run.progress())
         return for_raw_data(module, dataset, 0)
 
     def _epochs_that_validation_chose(self) -> int:

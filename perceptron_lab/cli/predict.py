@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -25,7 +26,7 @@ from perceptron_lab.datasets.tabular.table import Table
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.report import terminal
-from perceptron_lab.sweeps.files import written_whole
+from perceptron_lab.sweeps.files import numbered_names, written_whole
 from perceptron_lab.sweeps.plan import Section
 from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.sources import Sources
@@ -65,25 +66,26 @@ def predict(arguments: Sequence[str]) -> int:
     columns = _columns(np.asarray(model.predict(table)[0]), model(table)[0].numpy(), model.labels or [])
     with written_whole(output) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
         csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
-    terminal.say(
-        f"{best}\nThat setting was trained again, on all but the test rows." if best else f"Row {options.row}."
-    )
-    terminal.say(f"{counted(len(table), 'prediction')}, in the order of {table.source}: {output}")
+    size = run.section.subgrid.config.get("dataset.train_size")
+    rows = f"its {counted(size, 'training row')}" if size else "all but the test rows"
+    terminal.say(f"{best}\nThat setting was trained again, on {rows}." if best else f"Row {options.row}.")
+    skipped = "".join(f" ({note})" for note in table.notes)
+    terminal.say(f"{counted(len(table), 'prediction')}, in the order of {table.source}{skipped}: {output}")
     return 0
 
 
 def _output(named: Path | None, folder: Path, file: Path) -> Path:
-    """Only the folder's own earlier predictions are ever replaced."""
-    output = named or folder / "predictions" / f"{file.name.partition('.')[0]}.csv"
-    if output.exists() and (named or (file.exists() and output.samefile(file))):
-        raise InputError(f"{output} exists, and predict overwrites no such file. Give --output a new name.")
+    """A file that does not exist yet."""
     if not named:
-        if output.parent.is_symlink():
-            raise InputError(f"{output.parent} is a link, and nothing is written through one. Give --output FILE.")
-        output.parent.mkdir(exist_ok=True)
-    if not output.parent.is_dir():
-        raise InputError(f"There is no folder {output.parent} to write into.")
-    return output
+        if (own := folder / "predictions").is_symlink():
+            raise InputError(f"{own} is a link, and nothing is written through one. Give --output FILE.")
+        own.mkdir(exist_ok=True)
+        return next(path for name in numbered_names(file.stem) if not os.path.lexists(path := own / f"{name}.csv"))
+    if named.exists():
+        raise InputError(f"{named} exists, and predict overwrites no such file. Give --output a new name.")
+    if not named.parent.is_dir():
+        raise InputError(f"There is no folder {named.parent} to write into.")
+    return named
 
 
 def _read(path: str, given: dict[str, Any], section: Section) -> Table:

@@ -66,8 +66,8 @@ class Run:
 
     def progress(self) -> dict[str, Array]:
         """All that `add_epoch` needs to go on with other data, as [row, head, ...] on the device."""
-        state = self.state._asdict() | {"steps": self._steps()}
-        names = ["steps", "epochs", "updates", "status", "moments"] + ["units", "memory"] * (
+        state = self.state._asdict() | {"steps": self._steps(), "unit": self.job.models.unit * 1}
+        names = ["steps", "epochs", "updates", "status", "moments"] + ["unit", "units", "memory"] * (
             self.learner.keep != "last"
         )
         rows = len(self.state.status) // self.problem.heads, self.problem.heads
@@ -80,8 +80,10 @@ class Run:
         epochs, waiting = earlier["epochs"], earlier["status"] != stopping.DIVERGED
         usual_steps = epochs * self._epoch_steps
         self._extra_steps = earlier.pop("steps", usual_steps) - usual_steps
+        unit = self.job.models.unit
+        rescaling = (earlier.pop("unit", unit) / unit)[:, None]  # 1, unless the rate has been changed since
         for name, values in earlier.items():
-            getattr(self.state, name)[:] = values
+            getattr(self.state, name)[:] = values * rescaling if name in ("units", "memory") else values
         self.state.status[waiting] = stopping.RUNNING
         if method.keep == "pocket":  # its merit was on the earlier data
             self.state.record[:] = merit_of(backend, method, self.job.models, self.state.memory, self.job.judged)

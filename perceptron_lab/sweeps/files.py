@@ -40,11 +40,15 @@ def refuse_links(paths: Iterable[Path]) -> None:
             raise InputError(f"{link} is a link, and nothing is written through one. Remove it, and try again.")
 
 
+def numbered_names(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}-{number}" for number in itertools.count(2))
+
+
 def new_folder(name: Path | str) -> Path:
     """Makes the folder, with a number added if the name is taken. Two processes never get the same one."""
     Path(name).parent.mkdir(parents=True, exist_ok=True)
-    for number in itertools.count(1):
-        path = Path(name if number == 1 else f"{name}-{number}")
+    for path in map(Path, numbered_names(str(name))):
         with suppress(FileExistsError):
             path.mkdir()
             break

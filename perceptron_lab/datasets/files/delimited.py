@@ -46,7 +46,7 @@ def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
         layout=found | {"separator": dialect.separator, "decimal": dialect.decimal},
     )
     _refuse_swallowed_rows(table, dialect)
-    return _without_empty_rows(table)
+    return _without_rows(table, _blank_lines(texts) if dialect.width == 1 else _empty_rows(table))
 
 
 def _cells(source: str, content: bytes, dialect: Dialect) -> Any:
@@ -69,8 +69,9 @@ def _cells(source: str, content: bytes, dialect: Dialect) -> Any:
             arrow_csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(names, pa.string()),
-                null_values=cells.MISSING_MARKS,
+                null_values=cells.MISSING_MARKS if dialect.width > 1 else [""],
                 strings_can_be_null=True,
+                quoted_strings_can_be_null=dialect.width > 1,
             ),
         )
 
@@ -134,10 +135,21 @@ def _refuse_swallowed_rows(table: Table, dialect: Dialect) -> None:
                 raise InputError(f"{place}, {table.title(index)}: a quote is not closed. Close or remove it.")
 
 
-def _without_empty_rows(table: Table) -> Table:
+def _blank_lines(texts: Any) -> np.ndarray:
+    """In a single column, `""` and a mark such as `NA` are rows with a missing value."""
+    import pyarrow.compute as pc
+
+    return np.flatnonzero(pc.utf8_is_space(texts.column(0)).fill_null(True).to_numpy())
+
+
+def _empty_rows(table: Table) -> np.ndarray:
     empty = np.arange(len(table))
     for index in reversed(range(table.width)):
         empty = empty[table.column(index).take(empty).absent()]
+    return empty
+
+
+def _without_rows(table: Table, empty: np.ndarray) -> Table:
     filled = np.ones(len(table), dtype=bool)
     filled[empty] = False
     if between := np.count_nonzero(~np.trim_zeros(filled)) if len(empty) else 0:

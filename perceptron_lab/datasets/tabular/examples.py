@@ -18,6 +18,7 @@ from perceptron_lab.datasets.tabular.roles import Roles, assign_roles
 from perceptron_lab.datasets.tabular.schema import Schema
 from perceptron_lab.datasets.tabular.table import FEW_VALUES, Table
 from perceptron_lab.errors import InputError
+from perceptron_lab.text import counted
 
 PROSE_WORDS = 4  # cells longer than this, on average, are text and not names
 
@@ -54,10 +55,15 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
         def targets(table: Table, label: int) -> np.ndarray:
             return classes.targets(table, label) if classes else table.column(label).numbers.copy()
 
-        notes, held_out = [*table.notes, *roles.notes], {}
+        held_out = {}
         if options.has_one_test_set:
             is_tested = one_test_set(targets(table, label) * is_classes, options.test_fraction or 0)
-            table, held_out["test"] = table.keep(~is_tested), (table.keep(is_tested), roles.features, label)
+            table, tested = table.keep(~is_tested), table.keep(is_tested)
+        if table.layout.get("format") == "libsvm" and not options.is_settled:
+            roles = _as_wide_as_its_rows(table, roles)
+        if options.has_one_test_set:
+            held_out["test"] = tested, roles.features, label
+        notes = [*table.notes, *roles.notes]
         schema = Schema.of(table, roles, tables["train"].width, options)
         for name in tables.keys() - {"train"}:
             other, its_roles = schema.locate(tables[name], labelled=True)
@@ -80,6 +86,17 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
     origins = {"train": (table, roles.features)} | {name: each[:2] for name, each in held_out.items()}
     title = " to ".join(dict.fromkeys(table.title(roles.labels[end]) for end in (0, -1)))
     return Examples(schema, classes, Draw(**sets), origins, title, tuple(notes), reading)
+
+
+def _as_wide_as_its_rows(table: Table, roles: Roles) -> Roles:
+    """A LIBSVM file states no width. Held-out rows must not set it, as starts and kernels depend on it."""
+    written = table.numbers.indices
+    first, last = int(table.names[0] == "feature_0" and written.all()), written.max(initial=0)
+    if not (features := [index for index in roles.features if first <= index <= last]):
+        raise InputError(f"No column of {table.source} is left as a feature.")
+    beyond = len(roles.features) - len(features)
+    notes = [f"{counted(beyond, 'feature')} that only held-out rows have left out"] * bool(beyond)
+    return replace(roles, features=features, notes=roles.notes + notes)
 
 
 def _weights(table: Table, roles: Roles) -> np.ndarray | None:

@@ -53,7 +53,7 @@ def assign_roles(table: Table, interview: Interview, wants_classes: bool) -> Rol
     has_serials = (
         seeks_ids and not table.names and remaining[0] == 0 and 0 not in labels and _are_serials(table.column(0))
     )
-    candidates = [index for index in remaining[has_serials:] if index not in ids]
+    candidates = [index for index in remaining[has_serials:] if index not in ids and index not in text]
     labels = labels or _find_labels(table, candidates or remaining, interview, wants_classes, set(chosen))
     if has_serials:
         ids.append(0)
