@@ -72,6 +72,9 @@ def test_keys_follow_the_swept_keys_that_they_name(sweep):
         ("dataset=teacher dataset.fresh=true stop=loss_gap", "no least loss"),
         ("dataset=teacher dataset.fresh=true dataset.expand=rbf", "landmarks"),
         ("dataset=teacher dataset.load=2 dataset.samples=5", "Keep one"),
+        ("dataset=teacher dataset.load=2 lr=${div:1,${dataset.samples}}", "takes the place of dataset.samples"),
+        ("dataset=teacher dataset.fresh=true keep=pocket", "fresh samples have none"),
+        ("dataset=teacher max_steps=1000,150000", "Set max_epochs=1500"),
         ("dataset=boolean dataset.m=30", "dataset.m <= dataset.features"),
         ("dataset.train_size=101", "more than the 100 training rows"),
         ("dataset=teacher dataset.samples=90000000 dataset.expand=rbf", "GB of memory"),
@@ -117,3 +120,30 @@ def test_one_more_key_learns_xor(sweep):
     done = sweep("dataset=xor dataset.expand=null,polynomial,rbf")
     assert done.results["status"].tolist() == ["max_epochs", "converged", "converged"]
     assert done.model(1).predict([[0, 0], [0, 1], [1, 0], [1, 1]]).tolist() == [[0, 1, 1, 0]]
+
+
+def test_rounding_gives_no_rate_a_better_angle_to_the_teacher(sweep):
+    done = sweep("dataset=teacher dataset.fresh=true init=zeros lr=logspace(-3,0,7) max_epochs=20 seed=range(10)")
+    assert (done.results.groupby("seed")["teacher_error"].nunique() == 1).all()
+    assert done.best().verdict == "any"
+
+
+@pytest.mark.parametrize(("dtype", "epochs"), [("float32", 100), ("float64", 1000)])
+def test_the_geometry_is_right_while_the_weights_are_finite(sweep, dtype, epochs):
+    keys = "dataset=teacher dataset.fresh=true dataset.margin=0 dataset.features=50 rule=adatron fit_bias=false"
+    rows = sweep(f"{keys} init.scale=0.14 lr=0.07 max_epochs={epochs} dtype={dtype} seed=range(8)").results
+    assert rows["weight_norm"].max() > np.finfo(dtype).max ** 0.5
+    np.testing.assert_allclose(rows["weight_norm"], np.hypot.reduce(np.stack(rows["weights"]), axis=1), rtol=1e-5)
+    assert rows["teacher_error"].mean() == pytest.approx(rows["train_error"].mean(), abs=0.04)
+
+
+def test_a_small_training_set_does_not_widen_the_interval_beyond_its_runs(sweep):
+    keys = "dataset=breast_cancer dataset.standardize=true dataset.test_fraction=0.3 max_epochs=30 seed=range(20)"
+    done = sweep(f"{keys} dataset.train_size=10")
+    (low, high), errors = done.best().interval, done.results["test_error"]
+    assert errors.min() < low < errors.mean() < high < errors.max()
+
+
+def test_a_rate_whose_loss_explodes_does_not_tie(sweep):
+    keys = "dataset=regression rule=delta dataset.fresh=true dataset.test_samples=50 init=zeros max_steps=3"
+    assert sweep(f"{keys} lr=0.01,0.07,2 seed=range(200)").best().ties["lr"].tolist() == []

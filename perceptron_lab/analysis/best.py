@@ -131,7 +131,9 @@ def judge(tables: Tables, group: Group, field: pd.DataFrame) -> Best:
     if len(rivals) > 1 or criterion.measure != "epochs":
         values, place = _values(tables, group, rivals), rivals["setting"].tolist().index(leader["setting"])
         sampling = Sampling.of(group.subgrid, group.outline, criterion.measure, values.shape[1])
-        tied = rivals[comparison.ties(values, place, sampling) & (np.arange(len(rivals)) != place)]
+        # A few runs near divergence would make a loss vary so much that no gap could be told.
+        compared = np.log(np.maximum(values, np.finfo(float).tiny)) if criterion.measure.endswith("loss") else values
+        tied = rivals[comparison.ties(compared, place, sampling) & (np.arange(len(rivals)) != place)]
         if criterion.measure != "epochs":
             mean, sem = np.array([leader[criterion.column]]), comparison.standard_error(values[[place]])
             low, high = comparison.mean_interval(mean, sem, np.array([values.shape[1]]), sampling)[:, 0]

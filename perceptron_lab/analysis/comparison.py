@@ -17,7 +17,7 @@ from perceptron_lab.sweeps.subgrids import Subgrid
 class Sampling:
     """What a setting's runs have in common, which limits what more of them can tell. Fields may be arrays."""
 
-    overlap: Any = 0.0  # held-out rows over training rows, if all runs split one table
+    overlap: Any = 0.0  # held-out rows over the others, if all runs split one table
     tested_rows: Any = math.inf  # the distinct rows behind a held-out error
     one_test_set: Any = False
 
@@ -28,12 +28,13 @@ class Sampling:
         fraction = config.get("dataset.validation_fraction" if on_validation else "dataset.test_fraction")
         is_split = bool(folds_are_its_rows or (fraction and (on_validation or not outline.validation_samples)))
         held_out = outline.validation_samples if on_validation else outline.test_samples
-        overlap = held_out / outline.samples if is_split else 0.0
+        others = outline.samples + outline.spare_samples
+        overlap = held_out / others if is_split else 0.0
         if not (held_out and measure.startswith(("test", "validation")) and measure.endswith("error")):
             return cls(overlap)
         is_redrawn = is_split or bool(config.get("dataset.resample"))
         tested = held_out * (runs if is_redrawn else 1)
-        rows = min(tested, outline.samples + held_out) if is_split else tested
+        rows = min(tested, others + held_out) if is_split else tested
         return cls(overlap, rows * (outline.balance if "balanced" in measure else 1), runs == 1 or not is_redrawn)
 
     def reach(self, sem: Any, runs: Any, tail: float) -> np.ndarray:

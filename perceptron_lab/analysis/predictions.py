@@ -13,6 +13,7 @@ from perceptron_lab.learning import schedules
 from perceptron_lab.sweeps.subgrids import Subgrid
 
 FEWEST_FEATURES = 20  # for the theory of many features
+WHOLE_EPOCHS = 30  # later, a schedule's jumps are smoothed, or the solver would crawl over each
 ROOT_2_PI = math.sqrt(2 * math.pi)
 ON_LINE = {"dataset.fresh": True, "fit_bias": False, "keep": "last", "penalty.name": "none", "max_updates": None}
 
@@ -40,7 +41,8 @@ def by_step(
 
 def at_the_end(subgrid: Subgrid, outline: Outline, row: Mapping[str, Any], measure: str) -> Prediction | None:
     config = _config(subgrid, outline, row)
-    if measure == "share_converged" and config["dataset.name"] == "random_labels" and not config.get("dataset.expand"):
+    is_one_plain_set = not (config.get("dataset.expand") or config.get("dataset.fresh"))
+    if measure == "share_converged" and config["dataset.name"] == "random_labels" and is_one_plain_set:
         share = theory.cover_share(outline.samples, outline.features + config["fit_bias"])
         return Prediction("separable (Cover's theorem)", np.array([share]))
     batch = config["batch_size"]
@@ -80,7 +82,8 @@ def _lms_loss(config: Mapping[str, Any], outline: Outline, steps: np.ndarray) ->
     with np.errstate(all="ignore"):
         decay = factor ** steps.astype(float)
         added = addend * (steps if factor == 1 else (1 - decay) / (1 - factor))
-        return noise + decay * (1 + features * (_start_variance(config) or 0)) + added
+        loss = noise + decay * (1 + features * (_start_variance(config) or 0)) + added
+    return np.maximum(loss, np.finfo(float).tiny)  # a log axis has no place for 0
 
 
 def _has_a_teacher(config: Mapping[str, Any], outline: Outline) -> bool:
@@ -100,7 +103,8 @@ def _teacher_error(config: Mapping[str, Any], outline: Outline, steps: np.ndarra
     usual_rate = config["lr"] * size * (2 if rule == "perceptron" else 1)
 
     def change(alpha: float, state: np.ndarray) -> tuple[float, float]:
-        now = {"step": alpha * size, "epoch": max(0.0, alpha * size / outline.samples - 0.5)}
+        epochs = alpha * size / outline.samples
+        now = {"step": alpha * size, "epoch": epochs // 1 if epochs < WHOLE_EPOCHS else epochs - 0.5}
         rate = usual_rate * apply(getattr(schedules, config["schedule.name"]), np, options | now)
         overlap, length = state[0], math.sqrt(abs(state[1]))
         cosine = min(1.0, max(-1.0, overlap / length))

@@ -38,6 +38,10 @@ def followed(
     tree = OmegaConf.create({"vars": dict(tables)})
     for key in {**plain, **links}.keys() - set(keys.GROUPS):
         OmegaConf.update(tree, key, links[key] if key in links else plain[key][0])
+    if any(plain.get("dataset.load", ())) and _is_referred_to(tree, "dataset.samples", links, 0):
+        raise InputError(
+            "dataset.load takes the place of dataset.samples, so ${...} must refer to it and the features."
+        )
     swept = [key for key, values in plain.items() if values[1:]]
     sources = [key for key in swept if _is_referred_to(tree, key, links, plain[key][0])]
     if sources and (fixed := {*sources, *links} & {"seed", *keys.MACHINE_KEYS}):

@@ -44,6 +44,7 @@ class RealData:
             samples=sizes["train"],
             test_samples=sizes.get("test", 0),
             validation_samples=sizes.get("validation", 0),
+            spare_samples=len(self._strata) - sum(each.shape[1] for each in ends[0].values()),
             features=len(names),
             classes=examples.classes.names if examples.classes else (),
             per_seed=self._is_split,

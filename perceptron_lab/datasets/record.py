@@ -60,6 +60,7 @@ class Outline:
     reading: Mapping[str, Any] = field(default_factory=dict)  # the keys with which to read it again in the same way
     digest: str = ""  # of real data's numbers, as they were read
     validation_samples: int = 0
+    spare_samples: int = 0  # rows that `dataset.train_size` leaves out
     is_lopsided: bool = False  # whether the plain error would hide a rare class
     balance: float = 1.0  # what a row is worth to a balanced error, against a row of even classes
     is_sparse: bool = False

@@ -31,6 +31,8 @@ def check_suits(
         "Fresh samples have no least loss and no class shares, so stop=loss_gap and class_weight do not apply.": (
             is_fresh and (stop == "loss_gap" or learner.class_weight)
         ),
+        "keep=pocket compares weights on one training set, and fresh samples have none. Use keep=best_validation, "
+        "with dataset.validation_samples.": is_fresh and learner.keep == "pocket",
         f"stop=loss_gap needs the least loss, and none is solved for under penalty={learner.penalty.name} with "
         f"rule={learner.rule.name}. Use stop=never or stop=small_step.": (
             stop == "loss_gap"

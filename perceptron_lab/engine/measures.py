@@ -5,7 +5,7 @@ import numpy as np
 from perceptron_lab.backends.contract import Models, Scoring
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.problem import Problem
-from perceptron_lab.formulas import Array
+from perceptron_lab.formulas import Array, Namespace
 
 Columns = dict[str, np.ndarray]
 
@@ -16,22 +16,33 @@ def measure_rows(problem: Problem, scoring: Scoring, models: Models, units: Arra
     """A value for each row, of each measure that applies. A row's models are its heads."""
     backend, columns = problem.backend, {}
     with np.errstate(all="ignore"):
-        weights = units * models.unit[:, None]
-        features = weights[:, : problem.features]
-        lengths = np.sqrt(backend.to_host(backend.dot(features, features)).astype(float)).reshape(-1, problem.heads)
-        columns["weight_norm"] = np.sqrt(sum(each**2 for each in lengths.T))
+        weights, scale = _scaled_down(
+            backend.xp, (units * models.unit[:, None]).reshape(-1, problem.heads * scoring.width)
+        )
+        features, scale = weights.reshape(units.shape)[:, : problem.features], problem.on_host(scale)
+        lengths = np.sqrt(problem.on_host(backend.dot(features, features))).reshape(-1, problem.heads)
+        columns["weight_norm"] = np.sqrt(sum(each**2 for each in lengths.T)) * scale[:, 0]
         for name, samples in {"train": problem.train, **problem.held_out}.items():
             loss, agreement, errors = _on_samples(problem, scoring, models, units, samples, by_class=name != "train")
             columns[f"{name}_loss"] = np.where(np.isfinite(loss), loss, np.inf)
             columns |= {f"{name}_{kind}": values for kind, values in errors.items() if problem.classes}
             if name == "train" and problem.classes:
-                columns["margin"] = (agreement / lengths).min(axis=1)
+                columns["margin"] = (agreement / (lengths * scale)).min(axis=1)
         if problem.train.teacher is not None:  # whose plane has no bias, so a bias is part of the angle
-            along = backend.dot(backend.asarray(features, "float64"), problem.train.teacher[models.draw])
-            cosines = backend.to_host(along) / np.sqrt(backend.to_host(backend.dot(weights, weights)))
+            direction, _ = _scaled_down(backend.xp, units)  # not the weights, which each rate rounds in its own way
+            normal = backend.asarray(direction[:, : problem.features], "float64")
+            along = backend.dot(normal, problem.train.teacher[models.draw])
+            cosines = backend.to_host(along) / np.sqrt(problem.on_host(backend.dot(direction, direction)))
             columns["teacher_error"] = np.where(np.isnan(cosines), 0.5, np.arccos(np.clip(cosines, -1, 1)) / np.pi)
     columns["weight_norm"][np.isnan(columns["weight_norm"])] = np.inf
     return columns
+
+
+def _scaled_down(xp: Namespace, rows: Array) -> tuple[Array, Array]:
+    """Each over a power of two, so that no bit changes and no square overflows; and that power, as [row, 1]."""
+    largest = xp.amax(abs(rows), 1)[:, None]
+    scale = xp.where(largest > 0, largest / (2 * xp.frexp(largest)[0]), 1.0)
+    return rows / scale, scale
 
 
 def _on_samples(

@@ -67,7 +67,7 @@ class Problem:
         train = replace(self._given, x=self._dense_x)
         return Problem(self.backend, train, self.classes, self.dtype, self.held_out, self._balances)
 
-    def _on_host(self, values: Array) -> np.ndarray:
+    def on_host(self, values: Array) -> np.ndarray:
         return self.backend.to_host(values).astype(float, copy=False)
 
     def _weighed_alike(self, samples: Samples) -> Samples:
@@ -80,7 +80,7 @@ class Problem:
         if not self.classes:
             raise InputError("class_weight=balanced needs class labels, but these targets are continuous.")
         codes = self.class_indices(samples)
-        own = np.ones(codes.shape) if samples.weight is None else self._on_host(samples.weight)
+        own = np.ones(codes.shape) if samples.weight is None else self.on_host(samples.weight)
         totals = np.stack([np.bincount(*each, self.classes) for each in zip(codes, own, strict=True)])
         parts = own.sum(axis=1, keepdims=True) / np.count_nonzero(totals, axis=1, keepdims=True)
         return replace(samples, weight=own * parts / np.take_along_axis(np.where(totals, totals, 1), codes, 1))
@@ -93,12 +93,12 @@ class Problem:
     @cached_property
     def targets(self) -> np.ndarray:
         """[head, draw, sample], on the host."""
-        y = self._on_host(self.train.y)
+        y = self.on_host(self.train.y)
         return np.where(y == np.arange(self.heads)[:, None, None], 1.0, -1.0) if self.heads > 1 else y[None]
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        return np.ones_like(self.targets[0]) if self.train.weight is None else self._on_host(self.train.weight)
+        return np.ones_like(self.targets[0]) if self.train.weight is None else self.on_host(self.train.weight)
 
     def norms_of(self, samples: Samples) -> Array:
         """[draw, sample]: each sample's squared length."""
@@ -111,12 +111,12 @@ class Problem:
     @cached_property
     def radius(self) -> np.ndarray:
         """[draw]: a length that no sample exceeds, with a bias feature."""
-        longest = np.sqrt(self._on_host(self.backend.xp.amax(self.norms, 1)) + 1)
+        longest = np.sqrt(self.on_host(self.backend.xp.amax(self.norms, 1)) + 1)
         return longest * 10 + 10 * self.features**0.5 if self.later_epochs else longest
 
     @cached_property
     def _condensed(self) -> Samples:
-        x, targets = self._on_host(self.train.x), self.targets[0]
+        x, targets = self.on_host(self.train.x), self.targets[0]
         return Samples(*patiently(lambda: optimum.condense(x, targets), SOLVING))
 
     def _condenses(self, loss: Loss) -> bool:
@@ -130,7 +130,7 @@ class Problem:
     @property
     def _dense_x(self) -> np.ndarray:
         """Not rounded to the dtype: a solver would take the rounding of float32 for one more feature."""
-        return self._given.x.to_dense() if self._given.is_sparse else self._on_host(self._given.x)
+        return self._given.x.to_dense() if self._given.is_sparse else self.on_host(self._given.x)
 
     def least_loss(self, loss: Loss, fit_bias: bool) -> np.ndarray:
         """[draw, head]."""

@@ -182,6 +182,8 @@ def caveats(outcome: Outcome) -> list[str]:
     notes = []
     if outcome.partial:
         notes.append(f"This sweep is partial: {outcome.finished_runs:,} of {outcome.plan.runs:,} perceptrons are done.")
+    if any(g.subgrid.config.get("dataset.fresh") and g.criterion.measure.startswith("train") for g in outcome.groups):
+        notes.append("Fresh runs are judged on their first epoch's samples. dataset.test_samples=1000 gives new ones.")
     if len(outcome.groups) < len(outcome.leaders):
         notes.append(f"Showing {len(outcome.groups)} of {len(outcome.leaders):,} groups; summary.csv has them all.")
     if len(outcome.winners) < len(outcome.announced_groups):

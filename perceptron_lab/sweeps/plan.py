@@ -195,6 +195,7 @@ def make_plan(spec: Spec, sources: Sources, batch_bytes: int, free_memory: int) 
             outlines[subgrid.data_key] = sources.read(subgrid, repr(subgrid.group("dataset")) in classified)
         _check_subgrid(subgrid, outlines[subgrid.data_key], sources, free_memory)
     plan = Plan(spec, outlines, batch_bytes)
+    _check_budgets(plan)
     if max(map(plan.history_per_setting, plan.subgrids)) > MOST_HISTORY:
         raise InputError(f"One setting's history could exceed {MOST_HISTORY:,} rows. Lower history_seeds.")
     return plan
@@ -208,6 +209,19 @@ def _step_of(subgrid: Subgrid) -> str:
 def _check_size(what: str, count: int, limit: int) -> None:
     if count > limit:
         raise InputError(f"The sweep has {count:,} {what}. The limit is {limit:,}.")
+
+
+def _check_budgets(plan: Plan) -> None:
+    """A swept budget becomes an axis of the charts and the scaling laws, so runs must be able to reach it."""
+    if "max_steps" in plan.spec.axes and "max_epochs" not in plan.spec.axes:
+        needed, epochs = max(
+            (-(-(each.config["max_steps"] or 0) // each.steps_per_epoch(plan.outline(each))), each.config["max_epochs"])
+            for each in plan.subgrids
+        )
+        if needed > epochs:
+            raise InputError(
+                f"max_epochs={epochs} would end some runs before their max_steps. Set max_epochs={needed}."
+            )
 
 
 def _check_subgrid(subgrid: Subgrid, outline: Outline, sources: Sources, free_memory: int) -> None:

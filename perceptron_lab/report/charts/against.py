@@ -130,7 +130,7 @@ class Against:
             return point | {"y": None, "mark": str(mark)}
         if twin := training_twin(measure.name, self.outcome):
             point["twin"] = number(row[f"mean_{twin}"])
-        is_drawable = high > low and (low > 0 or not measure.name.endswith("loss"))
+        is_drawable = high >= low and (low > 0 or not measure.name.endswith("loss"))
         return point | {"y": number(value)} | ({"low": number(low), "high": number(high)} if is_drawable else {})
 
     def _x_axis(self, rows: list[Row]) -> Json:
@@ -204,7 +204,8 @@ class Against:
                 limits.setdefault(limit.low, (f"{source}: stable below {limit.low:.4g}", vega.GREY))
         yield layer(stars, "point", {"size": 150, "color": vega.INK, "opacity": 1, "fill": None})
         texts = {star["x"]: star for star in sorted(stars, key=lambda star: -(star["y"] or 0))}
-        yield layer([*texts.values()], "text", {"dy": 18, "fontWeight": "bold"}, text={"field": "text"})
+        below = 18 if measure is EPOCHS else -18  # any other axis ends just under the best
+        yield layer([*texts.values()], "text", {"dy": below, "fontWeight": "bold"}, text={"field": "text"})
         for place, (rate, (text, colour)) in enumerate(sorted(limits.items())):
             at, foot = [{"x": rate, "text": text}], {"value": "height"}
             yield layer(at, "rule", {"color": colour, "strokeDash": [3, 3]}, y={"value": 0}, y2=foot)
@@ -214,12 +215,13 @@ class Against:
     def _note(self, measures: list[Measure], drawn: list[list[Json]]) -> str:
         arranged, names = self.arranged, {each.name for each in measures}
         has = {name for points in drawn for point in points for name in point}
+        has_intervals = any(point.get("low") != point.get("high") for points in drawn for point in points)
         holds = "the middle half of the runs" if "epochs" in names else "95% intervals"
         holds = "the rates that tie" if BEST_RATE.name in names else holds
         is_leading = "lr" not in (arranged.x, arranged.colour) and self.outcome.rate_count > 1
         notes = {
             "Each point is at its leading rate.": is_leading and BEST_RATE.name not in names,
-            f"{'Bands' if self._is_numeric else 'Bars'} span {holds}.": "low" in has,
+            f"{'Bands' if self._is_numeric else 'Bars'} span {holds}.": has_intervals,
             "Dashed lines are on the training data.": "twin" in has and self._is_numeric,
             "In the top row, most runs did not converge.": "beyond" in has,
         }
