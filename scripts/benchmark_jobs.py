@@ -1,6 +1,6 @@
 """Times whole commands, as a user waits for them, beside a scikit-learn script wherever one can do the job.
 
-Usage: python scripts/benchmark_jobs.py [JOB ...]. It prints Markdown. Times are in imports of torch, and in seconds.
+Usage: python scripts/benchmark_jobs.py [JOB ...]. It prints Markdown. Times are in imports of torch.
 """
 
 import argparse
@@ -48,7 +48,8 @@ def random_jobs(rng, count):
 
 def timed(arguments, folder, cache):
     """Seconds until the table of results has been printed, and until the process has ended."""
-    environment, began, answered = os.environ | {"PERCEPTRON_LAB_CACHE": str(cache)}, time.perf_counter(), None
+    environment = os.environ | {"PERCEPTRON_LAB_CACHE": str(cache), "PYTHONDONTWRITEBYTECODE": ""}  # as when installed
+    began, answered = time.perf_counter(), None
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "encoding": "utf-8"}
     with subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, **pipes) as process:
         for line in process.stdout:
@@ -59,23 +60,21 @@ def timed(arguments, folder, cache):
 
 
 def rows(jobs, folder, repeats, with_scripts):
-    def least(arguments, cache=lambda: folder / "cache"):
-        return np.min([timed(arguments, folder, cache()) for _ in range(repeats)], axis=0)
-
-    unit = min(least(["-c", "import torch"])[1] for _ in range(2))
-    print(f"Importing torch takes {unit:.2f} s.\n")
+    """Medians. Each run is set against an import of torch just beside it, as a shared machine's speed drifts."""
     for name, keys in jobs.items():
-        command, caches = ["-m", "perceptron_lab", "sweep", *keys.split()], []
-        cold = least(command, lambda caches=caches: caches.append(tempfile.mkdtemp(dir=folder)) or caches[-1])
-        row = {"job": name}
-        for state, seconds in {"cached": least(command, lambda caches=caches: caches[-1]), "empty cache": cold}.items():
-            for what, own, floor in zip(("answer", "views"), seconds, FLOORS[state], strict=True):
-                text = f"{own / unit:.1f}"
-                row[f"{state}: {what}"] = f"**{text}**" if own / unit > floor + (name == "default") else text
-            row[f"{state}, s"] = f"{seconds[0]:.1f}"
+        command, seconds, units = ["-m", "perceptron_lab", "sweep", *keys.split()], [], []
+        for _ in range(repeats):
+            cache = tempfile.mkdtemp(dir=folder)
+            cold, unit, warm = (timed(each, folder, cache) for each in (command, ["-c", "import torch"], command))
+            seconds.append([warm, cold])
+            units.append(unit[1])
+        in_imports, row = np.median(np.array(seconds).T / units, axis=-1).T, {"job": name}
+        for (state, floors), ratios in zip(FLOORS.items(), in_imports, strict=True):
+            for what, ratio, floor in zip(("answer", "views"), ratios, floors, strict=True):
+                row[f"{state}: {what}"] = f"**{ratio:.1f}**" if ratio > floor + (name == "default") else f"{ratio:.1f}"
         has_script = with_scripts and f"def {name}(" in SCRIPT.read_text()
-        row["script, s"] = f"{timed([SCRIPT, name], folder, folder)[1]:.1f}" if has_script else ""
-        yield row
+        row["script"] = f"{timed([SCRIPT, name], folder, folder)[1] / units[-1]:.1f}" if has_script else ""
+        yield row | {"an import, s": f"{np.median(units):.2f}"}
 
 
 def main():

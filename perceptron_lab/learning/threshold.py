@@ -1,5 +1,6 @@
 """Finds in a rule's graph whether it rests once a sample is right by some margin. The CPU then looks at few samples."""
 
+import functools
 from typing import NamedTuple
 
 from perceptron_lab.learning.graph import Graph, Node, as_node, node
@@ -12,6 +13,7 @@ class Threshold(NamedTuple):
     needs_score: bool  # whether, below it, g depends on how far below
 
 
+@functools.lru_cache
 def threshold_of(rule: Graph, output: Graph) -> Threshold | None:
     """For targets of -1 and +1."""
     found = set()

@@ -209,6 +209,12 @@ class Memory:
             move, [*(emit.bitcast(each.pointer, ADDRESS) for each in (self, other)), value_of(size, INT64).ir, BOOL(0)]
         )
 
+    def prefetch(self, index: Any) -> None:
+        """Begin to bring an entry into the nearest cache. It need not exist."""
+        emit, signature = builder.get(), ir.FunctionType(ir.VoidType(), [ADDRESS, INT32, INT32, INT32])
+        fetch = emit.module.declare_intrinsic("llvm.prefetch", [ADDRESS], signature)
+        emit.call(fetch, [emit.bitcast((self + index).pointer, ADDRESS), INT32(0), INT32(3), INT32(1)])
+
     @property
     def address(self) -> Value:
         return Value(builder.get().ptrtoint(self.pointer, INT64))

@@ -27,18 +27,13 @@ from perceptron_lab.backends.cpu.kernel.layouts import Layout, Sample, by_reader
 from perceptron_lab.learning.graph import Graph
 
 ARRAYS = 4  # weights, memory, batch_sum and before; the optimizer's state follows
-FETCHED = (
-    "watch",
-    "record",
-    "failed_at",
-    "updates",
-    "goal",
-    "ceiling",
-    "safe",
-)  # for training, from the arrays of these names
+FETCHED = ("watch", "record", "failed_at", "updates", "goal", "ceiling", "safe")  # from the arrays of these names
 VECTORS = ("unit", "rate", "head", "first_row", "running", *FETCHED, "recent", "idle", "active", "dot")
 OWED = ("owed_first", "owed_second")
 SCORED_TOGETHER = 4  # samples, in a pass that only scores
+LOOKING_AHEAD = 24  # positions of the order
+FETCHED_LINES = 12  # of a row; the processor follows on from there
+LINE_BYTES, CACHED_BYTES = 64, 2**20
 BETWEEN_CHECKS = 16  # samples, in a pass that may end early
 
 
@@ -129,6 +124,17 @@ class Block:
             + (position if order_offset is None else self.order(reader)[order_offset + position])
             for reader in range(self.layout.readers)
         ]
+
+    def look_ahead(self, position: Value, order_offset: Value | None) -> None:
+        """The processor cannot foresee a shuffled order, so on data beyond its caches each step would wait."""
+        if order_offset is None or self.scoring.is_sparse or self.layout.readers > 1:
+            return
+        features, train, per_line = self.scoring.features, self.train, LINE_BYTES * 8 // BITS[self.real]
+        with when(train.size * features > CACHED_BYTES * 8 // BITS[self.real]):
+            (row,) = self.rows_at(call("smin", position + LOOKING_AHEAD, train.size - 1), order_offset)
+            train.y.prefetch(row)
+            for feature in [*range(0, features - 1, per_line), features - 1][:FETCHED_LINES]:
+                train.x.prefetch(row * features + feature)
 
     def order(self, reader: int) -> Memory:
         return Memory(self.members[self.lanes + reader], INT32)

@@ -94,6 +94,7 @@ class Epoch:
         """Some positions of the order: one batch, or else a step each. While one block waits, the next works."""
         if is_narrow(self.method.scoring):
             with loop(begin, end, rolled=True) as position, blocks() as block:
+                block.look_ahead(position, self.order_offset)
                 rows = block.rows_at(position, self.order_offset)
                 features = range(block.scoring.features)  # loaded once, for the score and the update
                 sample = [[row[each] for each in features] for row in block.sample(rows)]
@@ -109,6 +110,8 @@ class Epoch:
         with loop(begin, end, 2, rolled=True) as position:
             positions, earlier = pair_from(position), pair_from(call("smax", position - 2, begin))
             with blocks() as block:
+                for each in positions:
+                    block.look_ahead(each, self.order_offset)
                 first, second = (block.rows_at(each, self.order_offset) for each in positions)
                 overlap = overlaps.of(block, first, second) if batch is None else None
                 dots = self.pay_and_score(block, earlier, [first, second], batch)

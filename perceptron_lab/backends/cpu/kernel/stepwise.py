@@ -51,6 +51,7 @@ class StepwiseEpoch(Epoch):
                 block.consider(self.merit(block), pockets=True)
 
     def g_at(self, block: Block, position: Value, step: Value, active: Value | None) -> Value:
+        block.look_ahead(position, self.order_offset)
         rows = block.rows_at(position, self.order_offset)
         dot = block.get("dot") if self.scores_ahead else block.dots([block.sample(rows)])[0]
         g = self.g_from(block, dot, rows, self.factor(step))
