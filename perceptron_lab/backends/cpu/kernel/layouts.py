@@ -5,6 +5,7 @@ added by halves. So a model gets the same bits in either layout, in a block of a
 """
 
 import functools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ from perceptron_lab.backends.cpu.codegen.vectors import (
 )
 
 UNROLLED = 16  # more rows of weights than this become a loop
+SPARSE_SUMS = 4
 
 Sample = Sequence[Any]  # the row of x that each reader is looking at: its Memory, or its features as a list
 
@@ -204,7 +206,7 @@ class Strip(Layout):
 
 
 class SparseLanes(Layout):
-    """A model in each lane, as [weight, model], for samples that list their features. Its sums are plain ones."""
+    """A model in each lane, as [weight, model], for samples that list their features."""
 
     @property
     def sums(self) -> int:
@@ -221,23 +223,41 @@ class SparseLanes(Layout):
     def each_of(self, sample: Sample, act: Callable[[Place], object]) -> None:
         ((samples, row),) = sample
         with loop(samples.starts[row], samples.starts[row + 1], rolled=True) as entry:
-            act(self._place(samples.columns[entry].to(INT64), samples.x[entry]))
+            act(self._entry(samples, entry))
         self._at_bias(act)
 
     def sample(self, samples: SampleArrays, row: Value) -> Any:
         return samples, row
 
     def totals(self, terms: Terms) -> list[Value]:
-        return [self._total(self.each, lambda place: terms(place)[0])]
+        total = self._zero()
+        self.each(lambda place: setattr(total, "value", fma(*terms(place)[0], total.value)))
+        return [total.value]
 
     def dots(self, weights: Memory, samples: Sequence[Sample]) -> list[Value]:
-        visits = (functools.partial(self.each_of, sample) for sample in samples)
-        return [self._total(visit, lambda place: (place.load(weights), place.feature(()))) for visit in visits]
+        return [self._dot(weights, *sample[0]) for sample in samples]
 
-    def _total(self, visit: Callable[..., None], term: Callable[[Place], tuple[Any, Any]]) -> Value:
-        total = Variable(value_of(0, KINDS[self.scoring.dtype]).spread(self.models))
-        visit(lambda place: setattr(total, "value", fma(*term(place), total.value)))
-        return total.value
+    def _dot(self, weights: Memory, samples: SampleArrays, row: Value) -> Value:
+        """In several sums by turns, as each multiply-add of a single one would wait for the last."""
+        sums, begin, end = [self._zero() for _ in range(SPARSE_SUMS)], samples.starts[row], samples.starts[row + 1]
+
+        def add(total: Variable, place: Place) -> None:
+            total.value = fma(place.load(weights), place.feature(()), total.value)
+
+        rest = end - ((end - begin) & (SPARSE_SUMS - 1))
+        with loop(begin, rest, SPARSE_SUMS, rolled=True) as entry:
+            for turn, total in enumerate(sums):
+                add(total, self._entry(samples, entry + turn))
+        with loop(rest, end, rolled=True) as entry:
+            add(sums[0], self._entry(samples, entry))
+        self._at_bias(functools.partial(add, sums[1]))
+        return functools.reduce(operator.add, (each.value for each in reversed(sums)))
+
+    def _zero(self) -> Variable:
+        return Variable(value_of(0, KINDS[self.scoring.dtype]).spread(self.models))
+
+    def _entry(self, samples: SampleArrays, entry: Value) -> Place:
+        return self._place(samples.columns[entry].to(INT64), samples.x[entry])
 
     def _at_bias(self, act: Callable[[Place], object]) -> None:
         if self.scoring.fit_bias:
