@@ -1,8 +1,10 @@
 """Checks the CUDA back end on a real card: parity, memory safety, and speed beside JAX and torch.
 
-It needs the `test` extra and a CUDA build of JAX. It exits with 1 if anything fails, misses, or could not be run.
+Usage: python scripts/gpu_check.py [STAGE ...]. It needs the `test` extra and a CUDA build of JAX. It exits with 1 if
+anything fails, misses, or could not be run.
 """
 
+import argparse
 import os
 import re
 import shutil
@@ -19,7 +21,7 @@ from workloads import equal_epochs, ragged
 from perceptron_lab.backends.devices import usable_cores
 
 ROOT = Path(__file__).resolve().parents[1]
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-x", "tests/test_cuda.py"]
+PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", f"-n={usable_cores()}", "tests/test_cuda.py"]
 WORKLOADS = [
     equal_epochs("delta", features=2, models=2**20, epochs=5),
     equal_epochs("delta", features=60, models=2**18, epochs=5),
@@ -41,19 +43,24 @@ def peak_rate(dtype):
     return card.multi_processor_count * units * card.clock_rate * 1e3
 
 
+def passes(check, command, **environment):
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=os.environ | environment)
+    if done.returncode:
+        print(done.stdout, done.stderr, file=sys.stderr)
+    return row(check, done.stdout.strip().rpartition("\n")[2].strip("= "), "pass", not done.returncode)
+
+
 def tests():
-    parity = subprocess.run([*PYTEST, "-n", "4"], cwd=ROOT, capture_output=True, text=True)
-    yield row(
-        "parity, and rows independent of their batch", parity.stdout.splitlines()[-1], "pass", not parity.returncode
-    )
+    yield passes("parity, and rows independent of their batch", PYTEST)
+
+
+def sanitizer():
     if not shutil.which("compute-sanitizer"):
-        yield row("compute-sanitizer", "not on the PATH", "clean", False)
+        yield row("compute-sanitizer", "not on the PATH", "pass", False)
         return
     # torch's pooled memory would hide a stray access that lands in a neighbouring tensor.
-    command = ["compute-sanitizer", "--error-exitcode=1", *PYTEST, "-k", "reference"]
-    unpooled = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    sanitized = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=unpooled)
-    yield row("compute-sanitizer", sanitized.stdout.splitlines()[-1].strip("= "), "clean", not sanitized.returncode)
+    command = ["compute-sanitizer", "--error-exitcode=1", "--target-processes=all", *PYTEST, "-k", "reference"]
+    yield passes("compute-sanitizer", command, PYTORCH_NO_CUDA_MEMORY_CACHING="1")
 
 
 def speeds(device="cuda", workloads=WORKLOADS):
@@ -88,11 +95,17 @@ def ten_million():
 
 
 def main():
+    stages = {each.__name__: each for each in (tests, sanitizer, ten_million, speeds)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"of {', '.join(stages)} (default: all)")
+    names = parser.parse_args().stages or stages
+    if unknown := {*names} - stages.keys():
+        parser.error(f"there is no stage called {min(unknown)}")
     if not torch.cuda.is_available():
         sys.exit("torch finds no CUDA GPU here.")
     rows = []
-    for stage in (tests, ten_million, speeds):
-        for result in stage():
+    for name in names:
+        for result in stages[name]():
             print(*result.values(), sep="  ", file=sys.stderr)
             rows.append(result)
     print(f"\n{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
