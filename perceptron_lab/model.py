@@ -115,13 +115,13 @@ class PerceptronBatch(torch.nn.Module):
         saving.write(path, contents | {"buffers": buffers, "progress": progress})
 
     @classmethod
-    def load(cls, path: saving.Location, **own: Any) -> Self:
+    def load(cls, path: saving.Location, *, rule: Any = None, optimizer: Any = None) -> Self:
         """On the CPU. To train on with a function of your own, give it again, as `rule=` or `optimizer=`."""
-        stored = saving.read(path)
+        stored, own = saving.read(path), {"rule": rule, "optimizer": optimizer}
         stored["keywords"] = {key: each for key, each in stored["keywords"].items() if key not in MODULES}
         for group, part in stored["parts"].items():
             usual = Part(part["name"], None, {}) if part["is_own"] else Part.built_in(group, part["name"])
-            function = (Part.of(group, own[group]) if group in own else usual).function
+            function = (Part.of(group, own[group]) if own.get(group) else usual).function
             stored["keywords"][group] = Part(
                 part["name"], function, {**usual.options, **part["options"]}, is_own=part["is_own"]
             )
@@ -185,9 +185,9 @@ class PerceptronBatch(torch.nn.Module):
         """
         if self.learner.class_weight:
             raise InputError("class_weight=balanced needs all the samples at once. Give sample_weight to partial_fit.")
-        known = self.labels
-        if known is None and classes is not None:
-            known = targets_from(on_host(classes), len(classes), True, None)[1]
+        if self.learner.validates:
+            raise InputError("keep=best_validation and stop=patience need validation rows, which only fit takes.")
+        known = self._first_labels(on_host(y), classes) if self.labels is None else self.labels
         problem, labels = self._problem(x, y, sample_weight, None, known)
         order = self._training_order(problem)
         run, progress = self.begin(problem, order=order, stop="never"), self._progress()
@@ -225,14 +225,23 @@ class PerceptronBatch(torch.nn.Module):
         watched = np.zeros(count, bool) if watched is None else watched
         return Run(problem, learner, {key: each[order] for key, each in rows.items()}, start, watched)
 
+    def _first_labels(self, y: Any, classes: Any) -> list[Any] | None:
+        """A stream may begin with a sample or two, whose targets would pass for classes."""
+        if classes is not None:
+            return targets_from(on_host(classes), len(classes), True, None)[1]
+        fits_numbers = not self.classes and self.learner.rule.options["loss"] and not self.learner.loss.needs_classes
+        return [] if fits_numbers and np.asarray(y).dtype.kind == "f" and np.any(np.asarray(y) % 1) else None
+
     def _problem(
         self, x: Any, y: Any, weight: Any, validation: Any, known: list[Any] | None
     ) -> tuple[Problem, list[Any]]:
-        train, labels = self._samples(x, y, weight, known)
-        held_out = {"validation": self._samples(validation[0], validation[1], None, labels)[0]} if validation else {}
+        dtype = keys.checked("dtype", name_of(self.lr.dtype))
+        (train, labels), held_out = self._samples(x, y, weight, known), {}
+        if validation:
+            its_x = validation[0] if self.encoder else in_order_of(list(getattr(x, "columns", ())), validation[0])
+            held_out["validation"] = self._samples(its_x, validation[1], None, labels)[0]
         if any(len(each.y) != len(train.y) for each in held_out.values()):
             raise InputError("Where each model has training data of its own, it needs validation data of its own too.")
-        dtype = keys.checked("dtype", name_of(self.lr.dtype))
         checks.check_rates(self.lr, dtype)
         return Problem(self._backend(), train, len(labels), dtype, held_out, bool(self.learner.class_weight)), labels
 
@@ -284,7 +293,8 @@ class PerceptronBatch(torch.nn.Module):
 
     def get_extra_state(self) -> Any:
         encodes = bool(self.encoder and self.encoder.changes_values)
-        return {"labels": self.labels, "encodes": encodes, "progress": self._progress()}
+        own = {"labels": self.labels, "columns": self.columns, "encodes": encodes}
+        return own | {"progress": self._progress(), "kept_by": [self.learner.optimizer.name, self.learner.keep]}
 
     def set_extra_state(self, state: Any) -> None:
         if state["encodes"] and not self.encoder:
@@ -292,8 +302,9 @@ class PerceptronBatch(torch.nn.Module):
                 "These weights are for standardized, filled or one-hot features, and a state_dict lacks that step. "
                 "Use perceptron_lab.load(DIR).model(row), or keep the module with its own `save`."
             )
-        self.labels = state["labels"]
-        self._set_progress(state.get("progress", {}))
+        self.labels, self.columns = state["labels"], state.get("columns")
+        is_alike = state.get("kept_by") == self.get_extra_state()["kept_by"]
+        self._set_progress(state["progress"] if is_alike else {})
 
     def extra_repr(self) -> str:
         return f"models={len(self.lr)}, features={self.features}, rule={self.learner.rule.name}"

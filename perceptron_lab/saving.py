@@ -64,7 +64,7 @@ def read(path: Location) -> dict[str, Any]:
         raise (
             error
             if isinstance(error, InputError)
-            else InputError(f"{path} is damaged, or is no saved PerceptronBatch.")
+            else InputError(f"{path} is damaged, or is not from PerceptronBatch.save.")
         ) from None
     return stored
 

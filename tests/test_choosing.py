@@ -203,7 +203,7 @@ def test_predict_takes_a_file_of_text_alone_and_overwrites_no_earlier_prediction
 
 def test_predict_takes_libsvm_rows_without_labels(sweep, lab):
     Path("train.txt").write_text("+1 1:1\n-1 2:1\n" * 5)
-    Path("new.txt").write_text("2:1\n1:2 2:0.5\n")
+    Path("new.txt").write_text("# new rows\n2:1\n\n1:2 2:0.5\n")
     sweep("dataset=file dataset.path=train.txt init=zeros", folder="run")
     lab("predict run new.txt --row 0")
     assert pd.read_csv("run/predictions/new.csv")["prediction"].tolist() == [-1, 1]
@@ -216,3 +216,36 @@ def test_a_module_names_the_column_that_a_table_lacks():
     assert model(table[["label", "b", "a"]]).equal(model(table[["a", "b"]].to_numpy()))
     with pytest.raises(InputError, match="lacks the column 'b'"):
         model(table[["b", "a"]].rename(columns={"b": "c"}))
+
+
+@pytest.mark.parametrize(
+    ("training", "new"),
+    [
+        ("x;y\n0,5;1,0\n1,5;3,0\n2,25;4,5\n", "x\n10,5\n20,0\n"),
+        ("x;y\n0,5;1,0\n1,5;3,0\n2,25;4,5\n", "10,5\n\n20,0\n"),
+        ("0.5,1.0\n1.5,3.0\n2.25,4.5\n", ",claims\n0,10.5\n1,20\n"),
+        ("0.5,1.0\n1.5,3.0\n2.25,4.5\n", "id,claims\n7,10.5\n8,20\n"),
+    ],
+)
+def test_predict_finds_a_models_one_feature(sweep, lab, training, new):
+    Path("train.csv").write_text(training)
+    Path("new.csv").write_text(new)
+    sweep("dataset=file dataset.path=train.csv rule=delta init=least_squares max_epochs=1", folder="run")
+    lab("predict run new.csv --row 0")
+    np.testing.assert_allclose(pd.read_csv("run/predictions/new.csv")["prediction"], [21, 40])
+
+
+def test_predict_takes_typed_lines_of_text_and_a_workbook_of_them(sweep, lab):
+    reviews(150, 0)[["label", "review"]].to_csv("train.csv", index=False)
+    sweep("experiment=sentiment dataset.path=train.csv dataset.text=review rule=perceptron lr=1 seed=0", folder="run")
+    Path("bare.txt").write_text("fine, great\nawful poor\n")
+    Path("named.txt").write_text("Review\nfine, great\nawful, poor\n")
+    texts = pd.DataFrame({"review": ["fine,\ngreat", "awful, poor"]})
+    texts.to_csv("lines.csv", index=False)
+    texts.to_excel("book.xlsx", index=False)
+    assert "dataset.header=false" in lab("predict run bare.txt", 2).err
+    for given in ("bare.txt dataset.header=false", "named.txt", "lines.csv", "book.xlsx"):
+        lab(f"predict run {given}")
+    assert [pd.read_csv(each)["prediction"].tolist() for each in Path("run/predictions").iterdir()] == [
+        ["'=good", "bad"]
+    ] * 4

@@ -200,3 +200,42 @@ assert settings() == before
 def test_partial_fit_carries_its_state_into_another_dtype(options):
     double, single = (PerceptronBatch(3, [0.01, 0.02], rule="delta", **options).partial_fit(X, Y) for _ in range(2))
     torch.testing.assert_close(single.float().partial_fit(X, Y).weight, double.partial_fit(X, Y).weight.float())
+
+
+def test_column_names_hold_for_validation_rows_and_through_a_state_dict():
+    frame, fresh = pd.DataFrame(X, columns=list("abc")), PerceptronBatch(3)
+    turned, ordered = (
+        PerceptronBatch(3, keep="best_validation", max_epochs=9).fit(frame, Y, validation=(frame[list(names)], Y))
+        for names in ("cba", "abc")
+    )
+    assert turned.weight.equal(ordered.weight)
+    fresh.load_state_dict(ordered.state_dict())
+    assert fresh(frame[list("cba")]).equal(ordered(frame))
+
+
+@pytest.mark.parametrize("keep", ["average", "pocket"])
+def test_partial_fit_goes_on_from_edited_weights(keep):
+    model = PerceptronBatch(3, 1e-6, keep=keep, max_epochs=2).fit(X, Y)
+    model.weight.fill_(100)
+    np.testing.assert_allclose(model.partial_fit(X, Y).weight, 100, rtol=1e-4)
+
+
+def test_another_optimizers_state_is_not_taken_over():
+    earlier = PerceptronBatch(3, optimizer="momentum", max_epochs=2).fit(X, Y)
+    loaded, given = (PerceptronBatch(3, optimizer="adam") for _ in range(2))
+    loaded.load_state_dict(earlier.state_dict())
+    for name in ("weight", "bias", "epochs"):
+        getattr(given, name).copy_(getattr(earlier, name))
+    assert loaded.partial_fit(X, Y).weight.equal(given.partial_fit(X, Y).weight)
+
+
+def test_a_stream_of_numbers_to_fit_may_begin_with_two():
+    model = PerceptronBatch(3, 0.01, rule="delta").partial_fit(X[:2], [0.5, 2.0]).partial_fit(X[2:3], [7.0])
+    assert model.labels == []
+
+
+def test_each_model_needs_some_weight_and_a_dtype_that_trains():
+    with pytest.raises(InputError, match="not all zero"):
+        PerceptronBatch(3, [1, 2]).fit(np.stack([X, X]), np.stack([Y, Y]), np.ones((2, len(Y))) * [[1], [0]])
+    with pytest.raises(InputError, match="dtype=float16"):
+        PerceptronBatch(3).half().fit(X, Y)

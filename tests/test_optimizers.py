@@ -159,7 +159,7 @@ def test_loading_runs_no_code():
     torch.save(Toucher(), "other.pt")
     Path("plain.pkl").write_bytes(pickle.dumps(Toucher()))
     for name in ("other.pt", "plain.pkl"):
-        with pytest.raises(InputError, match="no saved PerceptronBatch"):
+        with pytest.raises(InputError, match="not from PerceptronBatch"):
             PerceptronBatch.load(name)
     assert not Path("ran").exists()
 

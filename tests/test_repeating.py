@@ -73,3 +73,25 @@ def test_paired_differences_use_the_shared_seeds(lab, sweep):
     assert expected in next(Path("outputs").glob("*comparison/report.html")).read_text()
     assert pairing.pairs(first, sweep("dataset=line seed=99"))[0].difference == "no shared seed"
     assert pairing.pairs(first, sweep("dataset=line stop=never max_epochs=2"))[0].difference == "judged differently"
+
+
+def test_an_edited_rule_is_trained_again_and_its_trace_says_that_it_differs(lab):
+    rule, keys = Path("my.py"), "rule=perceptron,my.py:mine"
+    rule.write_text("def mine(xp, score, target): return target - score")
+    lab(f"sweep experiment=null {keys} lr=0.01,0.02 max_epochs=3 hydra.run.dir=before")
+    assert "ended elsewhere" not in lab("trace before --row 2 rule=my.py:mine").out
+    rule.write_text("def mine(xp, score, target): return 0.1 * (target - score)")
+    assert "ended elsewhere" in lab("trace before --row 2 rule=my.py:mine").out
+    lab(f"sweep --from before {keys} hydra.run.dir=after")
+    before, after = (perceptron_lab.load(each).results["weight_norm"] for each in ("before", "after"))
+    assert (before == after).tolist() == [True, True, False, False]
+
+
+def test_a_trace_counts_only_the_steps_within_its_budget(lab):
+    assert "130 steps in all. trace.csv has all." in lab("trace stop=never max_steps=130").out
+
+
+def test_a_smaller_cap_is_no_slowdown(sweep):
+    keys = "dataset=line init=zeros seed=range(20)"
+    (pair,) = pairing.pairs(sweep(keys), sweep(f"{keys} max_epochs=12"))
+    assert pair.difference == "1 times the epochs (1)"

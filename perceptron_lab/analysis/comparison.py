@@ -84,4 +84,8 @@ def ties(values: np.ndarray, leader: int, sampling: Sampling) -> np.ndarray:
 def comparable(runs: pd.DataFrame, measure: str, cap: int) -> np.ndarray:
     """Epochs are compared by their logarithms, and an unfinished run counts as twice the cap."""
     values = runs[measure].to_numpy(float)
-    return np.log(np.where(runs["status"] == "converged", values, 2.0 * cap)) if measure == "epochs" else values
+    return np.log(np.where(finished(runs, cap), values, 2.0 * cap)) if measure == "epochs" else values
+
+
+def finished(runs: pd.DataFrame, cap: int) -> pd.Series:
+    return (runs["status"] == "converged") & (runs["epochs"] <= cap)

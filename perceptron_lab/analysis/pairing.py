@@ -68,10 +68,11 @@ def _difference(first: Outcome, group: Group, second: Outcome, partner: Group) -
     ours, theirs = ours.set_index(run_keys).align(theirs.set_index(run_keys), join="inner", axis=0)
     if ours.empty:
         return 0, "no shared seed"
-    base, values = (comparison.comparable(each, measure, max(group.cap, partner.cap)) for each in (ours, theirs))
+    cap = min(group.cap, partner.cap)  # beyond it, only one of them is known
+    base, values = (comparison.comparable(each, measure, cap) for each in (ours, theirs))
     sampling = comparison.Sampling.of(group.subgrid, group.outline, measure, len(base))
     gap, reach = comparison.paired_gaps(values[None], base, sampling)[:, 0]
-    if measure == "epochs" and not all((each["status"] == "converged").mean() >= 0.5 for each in (ours, theirs)):
+    if measure == "epochs" and not all(comparison.finished(each, cap).mean() >= 0.5 for each in (ours, theirs)):
         return len(base), "most runs of one did not converge"
     if not math.isfinite(gap + reach):
         return len(base), "some runs diverged"

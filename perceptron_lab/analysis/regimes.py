@@ -11,6 +11,7 @@ from perceptron_lab.analysis.tables import Tables
 
 MOST_EXAMINED = 400  # settings, over all groups
 FEWEST_EPOCHS = 20
+GROWN = 100  # times the first epoch's loss: that is growth, however noisy
 
 
 class Regime(enum.StrEnum):
@@ -59,6 +60,8 @@ def _trend(first: float, late: np.ndarray) -> Regime:
     if not np.isfinite(late).all():
         return Regime.GROWING
     earlier, later = (np.median(each) for each in np.array_split(late, 2))
+    if later > GROWN * first:
+        return Regime.GROWING
     steps = np.diff(late)
     noise, rounding = np.median(abs(steps)), 1e-9 * later
     if abs(earlier - later) > max(noise, rounding):

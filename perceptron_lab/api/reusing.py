@@ -37,8 +37,8 @@ def reuse_rows(earlier: Sweep, store: Store, trainer: Trainer, show_progress: Ca
     for subgrid in earlier.plan.subgrids:
         subgrids[_identity(earlier.plan, subgrid)], first = (subgrid, first), first + subgrid.settings
     for batch in store.parts.missing(range(plan.shards)):
-        if not (twin := subgrids.get(_identity(plan, batch.section.subgrid))):
-            continue
+        if batch.section.subgrid.own_parts or not (twin := subgrids.get(_identity(plan, batch.section.subgrid))):
+            continue  # a function of the user's may have been edited since
         if len((known := _Known(earlier, *twin, plan, batch)).places):
             results, history = known.results(), known.history()
             if not reused:

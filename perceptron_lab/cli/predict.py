@@ -4,7 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +16,15 @@ from perceptron_lab.api.own_parts import own_parts
 from perceptron_lab.api.results import Sweep
 from perceptron_lab.cli.arguments import Parser
 from perceptron_lab.config.grammar import axis
-from perceptron_lab.datasets.files.reading import read_new_rows
+from perceptron_lab.datasets.files.new_rows import read_to_predict
 from perceptron_lab.datasets.options import FileLayout
 from perceptron_lab.datasets.tabular import cells
 from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling
-from perceptron_lab.datasets.tabular.interview import as_overrides
 from perceptron_lab.datasets.tabular.schema import Schema
-from perceptron_lab.datasets.tabular.table import Table
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.report import terminal
 from perceptron_lab.sweeps.files import numbered_names, written_whole
-from perceptron_lab.sweeps.plan import Section
 from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
@@ -53,10 +50,13 @@ def predict(arguments: Sequence[str]) -> int:
     best = sweep.best() if options.row is None else None
     run = best.first_run if best else sweep.locate(options.row)
     output = _output(options.output, sweep.path, Path(options.file))
-    table = _read(options.file, {key[8:]: axis(key, given[key])[0] for key in LAYOUT_KEYS if key in given}, run.section)
     untrained = Trainer(sweep.plan, sources).module(run)
     encoder = for_raw_data(untrained, sources.dataset(run.section.subgrid, run.section.outline), run.fold).encoder
     plain = Encoder(Schema.of_numbers(untrained.features), Scaling())
+    layout = {"encoding": run.section.subgrid.config.get("dataset.encoding", "utf-8")}
+    layout |= {key.removeprefix("dataset."): axis(key, given[key])[0] for key in LAYOUT_KEYS if key in given}
+    trained = run.section.outline.reading.get("layouts", [{}])[0]
+    table = read_to_predict(options.file, FileLayout(**layout), (encoder or plain).schema, trained)
     (encoder or plain).transform(table)  # so that a bad column is told of before any training
 
     model = best.refit() if best else sweep.model(options.row)
@@ -86,16 +86,6 @@ def _output(named: Path | None, folder: Path, file: Path) -> Path:
     if not named.parent.is_dir():
         raise InputError(f"There is no folder {named.parent} to write into.")
     return named
-
-
-def _read(path: str, given: dict[str, Any], section: Section) -> Table:
-    """Where its layout leaves doubt, it is taken to be that of the training file."""
-    layout = FileLayout(**{"encoding": section.subgrid.config.get("dataset.encoding", "utf-8")} | given)
-    table, trained = read_new_rows(path, layout), section.outline.reading.get("layouts", [{}])[0]
-    doubts = {key for question in table.questions for key in question.keys}
-    if unsettled := [question for question in table.questions if question.keys.keys() - trained.keys()]:
-        raise InputError(f"{table.source}: {unsettled[0].doubt}. If so, add {as_overrides(unsettled[0].keys)}")
-    return read_new_rows(path, replace(layout, **{key: trained[key] for key in doubts})) if doubts else table
 
 
 def _columns(predictions: np.ndarray, scores: np.ndarray, labels: list[Any]) -> dict[str, list[Any]]:

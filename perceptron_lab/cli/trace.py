@@ -7,6 +7,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from perceptron_lab.analysis import retraining
 from perceptron_lab.api.own_parts import with_own_parts
@@ -16,6 +19,7 @@ from perceptron_lab.api.results import Sweep
 from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.cli.arguments import Parser, moved_files, request_from
 from perceptron_lab.engine.replay import replay
+from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.learning.parts import MODULES
@@ -30,6 +34,7 @@ from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 
 SHOWN_ROWS = 120
+ENDINGS = ["epochs", "updates", "train_loss", "weight_norm"]
 
 
 def trace(arguments: Sequence[str]) -> None:
@@ -40,7 +45,7 @@ def trace(arguments: Sequence[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     if not 1 <= options.steps <= 10**6:
         raise InputError("--steps must be from 1 to 1000000.")
-    trainer, batch, named_folder = _one_perceptron(options)
+    trainer, batch, named_folder, recorded = _one_perceptron(options)
     if named_folder and any(os.path.lexists(Path(named_folder, name)) for name in ("trace.csv", "boundary.gif")):
         raise InputError(f"{named_folder} already holds a trace, which is never overwritten. Name another folder.")
 
@@ -60,16 +65,20 @@ def trace(arguments: Sequence[str]) -> None:
         terminal.say(f"Start: weights {step_views.vector_text(start, outline.features)}")
     shown = [step_views.for_terminal(row, outline.features) for row in rows[:SHOWN_ROWS]]
     terminal.print_table(shown, left=0)
-    total = int(finished.state.epochs.sum()) * fresh.problem.samples
+    total = _samples_seen(finished)
     if total > len(shown):
         rest = "all" if len(rows) == total else f"the first {len(rows):,}; --steps raises that"
-        terminal.say(f"... {total:,} steps in all. trace.csv has {rest}.")
+        terminal.say(
+            f"... {total:,} {'samples' if fresh.job.method.batched else 'steps'} in all. trace.csv has {rest}."
+        )
 
     result = {name: values[0] for name, values in finished.results().items()}
     terminal.say(
         f"\n{STATUS_NAMES[result['status']]} after {result['epochs']:,} epochs and {result['updates']:,} updates",
         "bold",
     )
+    if not all(np.isclose(result[name], value, 1e-6, 0) for name, value in recorded.items()):
+        terminal.say("The row itself ended elsewhere, so its rule or the rounding was not the same as now.", "bold")
     kept = {"last": "Final", "average": "Averaged", "pocket": "Pocket"}[fresh.job.method.keep]
     for weights in result["weights"]:
         terminal.say(f"{kept} weights: {step_views.vector_text(weights, outline.features, digits=10)}")
@@ -80,7 +89,18 @@ def trace(arguments: Sequence[str]) -> None:
         terminal.say(f"Animation: {folder / 'boundary.gif'}")
 
 
-def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | None]:
+def _samples_seen(run: Run) -> int:
+    """By all its heads. A budget may have cut their last epochs short."""
+    epochs, idle, samples = (
+        *(run.backend.to_host(each) for each in (run.state.epochs, run.state.idle)),
+        run.problem.samples,
+    )
+    in_the_last = np.minimum(samples, (run.learner.steps_per_epoch(samples) - idle) * run.job.batch_size)
+    return int(((epochs - 1) * samples + in_the_last).sum())
+
+
+def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | None, dict[str, Any]]:
+    """With the folder that the user named, and what a sweep's row ended with."""
     folders, sources = ([word for word in options.words if "=" not in word or Path(word).is_dir()], Sources())
     request = request_from(options, [word for word in options.words if word not in folders])
     request, sources.parts = with_own_parts(request)
@@ -89,7 +109,8 @@ def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | 
             raise InputError("Give either KEY=VALUE settings, or one sweep's folder with --row N.")
         sources.moved_files = moved_files(request)
         sweep = Sweep(store := Store(folders[0]), sources)
-        return _as_the_sweep_trained(store, sources), sweep.locate(options.row), request.folder
+        batch, recorded = sweep.locate(options.row), sweep.result_rows(np.array([options.row]), ENDINGS).iloc[0]
+        return _as_the_sweep_trained(store, sources), batch, request.folder, recorded.to_dict()
     if not any("experiment=" in each for each in request.composer.overrides):
         request = replace(request, composer=request.composer.with_experiment("null"))
     plan = plan_for(request.resolve()[0], sources)
@@ -98,7 +119,7 @@ def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | 
     batch, asked = next(plan.batches()), plan.spec.value("device")
     # One model is no job for a card.
     device = resolve_device("cpu" if asked == "auto" else asked, batch.section.outline.features)
-    return Trainer(plan, sources, device), batch, request.folder
+    return Trainer(plan, sources, device), batch, request.folder, {}
 
 
 def _as_the_sweep_trained(store: Store, sources: Sources) -> Trainer:

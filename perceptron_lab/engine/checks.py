@@ -24,7 +24,7 @@ def check_suits(
         f"stop=separated {continuous}": stop == "separated" and not classes,
         f"class_weight=balanced {continuous}": learner.class_weight and not classes,
         "keep=best_validation and stop=patience need validation rows. Set dataset.validation_fraction or "
-        "dataset.validation_path.": learner.validates and not has_validation,
+        "dataset.validation_path, or give fit validation=(x, y).": learner.validates and not has_validation,
         "stop=patience goes by the validation rows, and keep=pocket by the training rows. Use keep=best_validation.": (
             stop == "patience" and learner.keep == "pocket"
         ),
@@ -49,7 +49,7 @@ def check_suits(
 
 def checked_weights(given: Any, shape: tuple[int, ...]) -> np.ndarray:
     weights = np.asarray(given, float)
-    if weights.shape != shape or not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+    if weights.shape != shape or not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any(-1).all()):
         raise InputError(f"Sample weights must be of shape {shape}, finite, not negative, and not all zero.")
     return weights
 

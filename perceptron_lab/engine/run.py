@@ -9,7 +9,7 @@ import numpy as np
 from perceptron_lab.backends.contract import Chunk, Job, Models, State, Trail
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.history import recorded_steps
-from perceptron_lab.engine.job import Numbers, merit_of, prepare
+from perceptron_lab.engine.job import Numbers, merit_of, prepare, to_units
 from perceptron_lab.engine.measures import Columns, measure_rows
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array
@@ -80,11 +80,16 @@ class Run:
         epochs, waiting = earlier["epochs"], earlier["status"] != stopping.DIVERGED
         usual_steps = epochs * self._epoch_steps
         self._extra_steps = earlier.pop("steps", usual_steps) - usual_steps
-        unit = self.job.models.unit
+        unit, given = self.job.models.unit, self.state.units * 1
         rescaling = (earlier.pop("unit", unit) / unit)[:, None]  # 1, unless the rate has been changed since
         for name, values in earlier.items():
             getattr(self.state, name)[:] = values * rescaling if name in ("units", "memory") else values
         self.state.status[waiting] = stopping.RUNNING
+        if "units" in earlier:  # the kept weights may have been edited since
+            with np.errstate(all="ignore"):
+                edit = given - to_units(xp, self._final_units() * unit[:, None], unit[:, None])
+            self.state.units[:] += edit
+            self.state.memory[:] += edit * (method.keep == "pocket")
         if method.keep == "pocket":  # its merit was on the earlier data
             self.state.record[:] = merit_of(backend, method, self.job.models, self.state.memory, self.job.judged)
         while len(places := xp.where(waiting)[0]):

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -45,7 +46,7 @@ def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
         questions=dialect.questions,
         layout=found | {"separator": dialect.separator, "decimal": dialect.decimal},
     )
-    _refuse_swallowed_rows(table, dialect)
+    _refuse_swallowed_rows(table, content, dialect)
     return _without_rows(table, _blank_lines(texts) if dialect.width == 1 else _empty_rows(table))
 
 
@@ -126,13 +127,17 @@ def _convert(texts: Any, numbers: np.ndarray, decimal: str) -> Column | None:
     return column if column.nominal or not np.array_equal(np.isnan(numbers), column.absent()) else None
 
 
-def _refuse_swallowed_rows(table: Table, dialect: Dialect) -> None:
+def _refuse_swallowed_rows(table: Table, content: bytes, dialect: Dialect) -> None:
     """A quote that is never closed takes the following rows into its cell."""
     for index, column in table.apart.items():
         for code, word in enumerate(column.words):
             if "\n" in word and word.partition("\n")[2].count(dialect.separator) >= dialect.width - 1:
-                place = table.place(int(np.argmax(column.codes == code)))
-                raise InputError(f"{place}, {table.title(index)}: a quote is not closed. Close or remove it.")
+                try:
+                    deque(split_rows(content, dialect.separator, strict=True), 0)
+                except csv.Error:
+                    place = f"{table.place(int(np.argmax(column.codes == code)))}, {table.title(index)}"
+                    raise InputError(f"{place}: a quote is not closed. Close or remove it.") from None
+                return  # every quote is paired, so it is text of several lines
 
 
 def _blank_lines(texts: Any) -> np.ndarray:

@@ -36,11 +36,11 @@ class Dialect:
     questions: tuple[Question, ...]
 
 
-def split_rows(content: bytes, separator: str) -> Iterator[Row]:
+def split_rows(content: bytes, separator: str, strict: bool = False) -> Iterator[Row]:
     lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
     if separator == " ":
         lines = (" ".join(line.split()) for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def extent(row: Row) -> int:
@@ -61,8 +61,6 @@ def find_dialect(source: str, content: bytes, layout: FileLayout) -> Dialect:
         rows = list((filled := sample(separator)).values())
         if 2 * sum(len(row) > 1 for row in rows) > len(rows) and not _leaves_numbers_joined(rows, separator):
             break
-    if separator == " " and not layout.separator and _is_prose(rows):
-        rows = list((filled := sample(separator := "\t")).values())
     if not filled:
         raise InputError(f"{source} has no rows of data.")
     later = rows[len(rows) // 2 :]
@@ -101,13 +99,6 @@ def _leaves_numbers_joined(rows: Sequence[Row], separator: str) -> bool:
         return False
     joined = [field for row in rows for field in map(str.strip, row) if SPACED_NUMBERS.fullmatch(field)]
     return 2 * len(joined) > len(rows) and not all(map(THOUSANDS_SPACE.fullmatch, joined))
-
-
-def _is_prose(rows: Sequence[Row]) -> bool:
-    """Whether these are the words of one column: under a single name, or of no one length."""
-    words, lengths = [word for row in rows for word in row], Counter(map(len, rows[1:]))
-    is_uneven = bool(lengths) and (len(rows[0]) == 1 or 2 * max(lengths.values()) <= lengths.total())
-    return is_uneven and 4 * sum(map(cells.looks_numeric, words)) < len(words)
 
 
 def _count_titles(rows: Sequence[Row], width: int, filled_width: int) -> int:

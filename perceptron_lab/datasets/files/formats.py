@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_lab.datasets.files.delimited import read_delimited
-from perceptron_lab.datasets.options import FileLayout
+from perceptron_lab.datasets.options import NO_SEPARATOR, FileLayout
 from perceptron_lab.datasets.sparse import require_memory
 from perceptron_lab.datasets.tabular.in_memory import labelled_table, plain_table
 from perceptron_lab.datasets.tabular.table import Column, Table
@@ -167,7 +167,7 @@ def read_workbook(source: str, content: bytes, layout: FileLayout) -> Table:
         rows = sheet_of(name).to_python(skip_empty_area=False)
     margin = next((index for index, column in enumerate(zip(*rows, strict=True)) if set(column) != {""}), 0)
     text = io.StringIO()
-    if sheet_of(name).width == 1:  # a CSV that was opened with the wrong separator, and then saved
+    if sheet_of(name).width == 1 and layout.separator != NO_SEPARATOR:  # a CSV, opened with the wrong separator
         text.writelines(f"{row[margin]}\n" for row in rows)
     else:
         csv.writer(text).writerows(row[margin:] for row in rows)

@@ -39,7 +39,7 @@ FORMAT_BY_SUFFIX = {
 PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 IDX_START = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")
 LIBSVM_ROW = re.compile(rb"^[ \t]*[-+.,\deE]+[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deE]+(\s|$)", re.MULTILINE)
-UNLABELLED_LIBSVM = re.compile(rb"([ \t]*+\d++:[-+.\deE]++)++[ \t]*(\r|\n|$)")
+UNLABELLED_LIBSVM = re.compile(rb"(\s|#.*+)*+([ \t]*+\d++:[-+.\deE]++)++[ \t]*(\r|\n|$)")
 ARFF_START = re.compile(rb"^\s*@relation\s", re.MULTILINE | re.IGNORECASE)
 WABBIT_ROW = re.compile(rb"[-+.\d ]*('\w+ ?)?\|\w* [^\s|]+(:[-+.\de]+| [^\s|]+)[^|\n]*\n")
 
@@ -159,7 +159,7 @@ def _recognise(path: Path, content: bytes, layout: FileLayout) -> tuple[str, byt
             f"{path.name} is in Vowpal Wabbit's format, which cannot be read here. Save it as LIBSVM or CSV."
         )
     if kind in (None, "libsvm") and UNLABELLED_LIBSVM.match(start):
-        return "libsvm", b"\n".join(b"nan " + line for line in content.rstrip().splitlines())
+        return "libsvm", re.sub(rb"(?m)^(?=[ \t]*\d)", b"nan ", b"\n".join(content.splitlines()))
     return kind or ("arff" if ARFF_START.search(start) else "libsvm" if LIBSVM_ROW.search(start) else "text"), content
 
 

@@ -49,7 +49,7 @@ def assign_roles(table: Table, interview: Interview, wants_classes: bool) -> Rol
 
     seeks_ids = table.may_hold_ids and options.columns is None and options.drop != [] and len(remaining) > 2
     seeks_ids = seeks_ids and not options.is_settled
-    ids = [index for index in remaining if seeks_ids and index not in labels and _is_named_as_id(table, index)]
+    ids = [index for index in remaining if seeks_ids and index not in labels and is_named_as_id(table, index)]
     has_serials = (
         seeks_ids and not table.names and remaining[0] == 0 and 0 not in labels and _are_serials(table.column(0))
     )
@@ -169,7 +169,7 @@ def _is_truth_table(table: Table, inputs: Sequence[int]) -> bool:
     return len(np.unique(bits, axis=1).T) == len(table)
 
 
-def _is_named_as_id(table: Table, index: int) -> bool:
+def is_named_as_id(table: Table, index: int) -> bool:
     has_the_name = bool(table.names) and (ID_NAME.fullmatch(table.names[index]) or (index == 0 and not table.names[0]))
     return bool(has_the_name) and (table.column(index).nominal or table.column(index).is_whole)
 

@@ -10,7 +10,7 @@ import numpy as np
 from perceptron_lab.datasets.options import Options
 from perceptron_lab.datasets.sparse import is_sparse_matrix, require_memory
 from perceptron_lab.datasets.tabular import cells
-from perceptron_lab.datasets.tabular.roles import Roles
+from perceptron_lab.datasets.tabular.roles import Roles, is_named_as_id
 from perceptron_lab.datasets.tabular.table import Table
 from perceptron_lab.datasets.tabular.words import count_words, vocabulary_of
 from perceptron_lab.errors import InputError
@@ -93,13 +93,20 @@ class Schema:
         layouts, width = [everything], table.width - (table.label is not None)
         if not labelled or table.label is not None:
             layouts += [[index for index in everything if index not in self.labels], self.features]
-        if not (layout := next((layout for layout in layouts if len(layout) == width), None)):
+        ids = [place for place in range(width) if table.may_hold_ids and is_named_as_id(table, place)]
+        choices = [
+            dict(zip(layout, columns, strict=True))
+            for columns in (range(width), [place for place in range(width) if place not in ids])
+            for layout in layouts
+            if len(layout) == len(columns)
+        ]
+        if not choices:
             widths = " or ".join(map(str, sorted({len(layout) for layout in layouts})))
             raise InputError(
                 f"{table.source} has {width} columns, where {widths} would match {self.source}. "
                 "Give the same columns in the same order."
             )
-        places = {index: place for place, index in enumerate(layout)}
+        places = min(choices, key=lambda places: any(places[index] in ids for index in self.features))
         return [places[index] for index in wanted]
 
     def _by_name(self, table: Table, wanted: list[int]) -> list[int]:

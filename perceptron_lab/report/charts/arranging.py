@@ -77,6 +77,12 @@ def groups_left_out(outcome: Outcome, shown: list[Group]) -> str:
     return vega.left_out(len(shown), len(outcome.leaders), "groups")
 
 
+def on_scaling(groups: list[Group]) -> str:
+    """For a chart whose axes are features."""
+    scaled = {bool(group.subgrid.config.get("dataset.standardize")) for group in groups}
+    return f" Features are standardized{' where dataset.standardize is true' * (len(scaled) > 1)}." * (True in scaled)
+
+
 def _some(numbers: np.ndarray, is_winner: np.ndarray, most: int) -> list[int]:
     every, winning = range(numbers.max(initial=-1) + 1), spread_over(np.unique(numbers[is_winner]).tolist(), most // 2)
     return list(every) if len(every) <= most else sorted({*winning, *spread_over(every, most - len(winning))})

@@ -62,6 +62,8 @@ class ByEpoch:
         note += " Dashed lines are on the training data." * any(
             training_twin(name, self.outcome) for name in measures.values()
         )
+        kept = sorted({group.subgrid.config["keep"] for group in measures} - {"last"})
+        note += f" Under keep={' or '.join(kept)}, they are of the weights kept so far." * bool(kept)
         return Chart("Learning curves", panels, note + groups_left_out(self.outcome, [*measures]), shares_legend=False)
 
     def _learning_panel(self, group: Group, measure: Measure) -> Json:

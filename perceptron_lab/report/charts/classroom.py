@@ -7,7 +7,7 @@ from perceptron_lab.formulas import apply
 from perceptron_lab.learning import rules
 from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.report.charts import vega
-from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
+from perceptron_lab.report.charts.arranging import groups_left_out, on_scaling, pictured_groups
 from perceptron_lab.report.charts.vega import Chart, layer
 
 
@@ -37,5 +37,5 @@ def fitted_lines(outcome: Outcome) -> Chart:
         ]
         axes = vega.axis("x", name, x), vega.axis("y", "target", [*fit["y"], *fit["predicted"]])
         panels.append(vega.panel(f"{group.label}, lr={group.rate_text(group.leader['lr'])}", layers, *axes))
-    note = "Points are training samples, and the line is what the weights predict." + groups_left_out(outcome, groups)
-    return Chart("The fitted line of the first seed", panels, note)
+    note = "Points are training samples, and the line is what the weights predict." + on_scaling(groups)
+    return Chart("The fitted line of the first seed", panels, note + groups_left_out(outcome, groups))

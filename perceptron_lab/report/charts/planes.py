@@ -12,7 +12,7 @@ from perceptron_lab.analysis.portraits import plane_edges
 from perceptron_lab.analysis.retraining import Frame
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.report.charts import vega
-from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
+from perceptron_lab.report.charts.arranging import groups_left_out, on_scaling, pictured_groups
 from perceptron_lab.report.charts.vega import Chart, Json, layer
 from perceptron_lab.text import printable
 
@@ -161,4 +161,9 @@ def decision_boundaries(outcome: Outcome) -> Chart:
         nearest = min(found["lines"], key=lambda line: abs(np.log(line["lr"] / group.leader["lr"])))
         panels.append(plane.final(group.label, by_rate, group.rate_text(nearest["lr"])))
     is_alike = len({group.outline.classes for group in groups}) == 1
-    return Chart("Final boundaries of the first seed", panels, SHADING + groups_left_out(outcome, groups), is_alike)
+    return Chart(
+        "Final boundaries of the first seed",
+        panels,
+        SHADING + on_scaling(groups) + groups_left_out(outcome, groups),
+        is_alike,
+    )

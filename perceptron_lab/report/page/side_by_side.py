@@ -15,7 +15,7 @@ from perceptron_lab.report.page.sweep import SweepViews
 
 ON_PAIRS = (
     "Each group is at its own leading rate, on the seeds and folds that both have. Brackets hold 95% intervals. The "
-    "ratio of epochs is a geometric mean, in which a run that did not converge counts as twice max_epochs."
+    "ratio of epochs is a geometric mean, in which a run that did not converge counts as twice the smaller max_epochs."
 )
 
 
