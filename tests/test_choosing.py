@@ -240,7 +240,7 @@ def test_predict_takes_typed_lines_of_text_and_a_workbook_of_them(sweep, lab):
     sweep("experiment=sentiment dataset.path=train.csv dataset.text=review rule=perceptron lr=1 seed=0", folder="run")
     Path("bare.txt").write_text("fine, great\nawful poor\n")
     Path("named.txt").write_text("Review\nfine, great\nawful, poor\n")
-    texts = pd.DataFrame({"review": ["fine,\ngreat", "awful, poor"]})
+    texts = pd.DataFrame({"review": ["fine,\ngreat", 'awful, "poor"']})
     texts.to_csv("lines.csv", index=False)
     texts.to_excel("book.xlsx", index=False)
     assert "dataset.header=false" in lab("predict run bare.txt", 2).err

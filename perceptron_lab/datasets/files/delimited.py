@@ -90,7 +90,8 @@ def _evened(source: str, content: bytes, dialect: Dialect) -> bytes:
     """The file with as many fields in each row, where only empty ones are lacking or to spare."""
     text, width = io.StringIO(), dialect.width
     writer = csv.writer(text, delimiter=dialect.separator)
-    writer.writerows([[""] * width] * dialect.data_start)
+    blank = [""] * width if width > 1 else []  # a lone empty field would be written as a value
+    writer.writerows([blank] * dialect.data_start)
     for index, row in itertools.islice(enumerate(split_rows(content, dialect.separator)), dialect.data_start, None):
         if len(row) != width and extent(row) and not dialect.filled_width <= extent(row) <= width:
             raise InputError(
@@ -98,8 +99,8 @@ def _evened(source: str, content: bytes, dialect: Dialect) -> bytes:
                 f"{counted(len(row), 'field')}, where other rows have {width}. Correct or remove it; "
                 "a value that holds the separator needs quotes, and dataset.skip_rows skips rows at the top."
             )
-        writer.writerow([*row, *[""] * width][:width])
-    writer.writerow([""] * width)  # Arrow refuses a file without rows
+        writer.writerow([*row, *blank][:width])
+    writer.writerow(blank)  # Arrow refuses a file without rows
     return text.getvalue().encode()
 
 
