@@ -112,7 +112,8 @@ def _theory(tables: Tables, sources: Sources) -> Iterator[tuple[int, dict[str, A
             itertools.product(range(min(count, length(subgrid.seeds))), range(outline.folds)), count
         )
         draws = (_draw(sources, subgrid, outline, range(seed, seed + 1), fold)[0] for seed, fold in places)
-        known[key] = _theory_of(draws, outline, key[1], time.monotonic() + SECONDS / len(distinct))
+        with optimum.one_thread():  # on matrices this small, more only wait for one another
+            known[key] = _theory_of(draws, outline, key[1], time.monotonic() + SECONDS / len(distinct))
     return ((group.number, known[data_of(group)]) for group in groups)
 
 
