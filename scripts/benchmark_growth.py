@@ -1,7 +1,7 @@
 """Times each feature at its usual size, and at 10 and 100 times that, to show that nothing outgrows its work.
 
 Usage: python scripts/benchmark_growth.py [WORD ...], for the rows with one of those words. It prints Markdown.
-Times are seconds in one process, with the libraries imported and the usual size's kernels compiled.
+Times are seconds in one process, with the libraries imported.
 """
 
 import contextlib
@@ -124,10 +124,14 @@ FEATURES = {
 
 
 def seconds(prepare, scale):
-    with contextlib.redirect_stdout(io.StringIO()):
-        action, began = prepare(scale), time.perf_counter()
-        action()
-        return time.perf_counter() - began
+    """A short one is run again, as most of it may have been compiling."""
+    times = []
+    while len(times) < 2 and sum(times) < 1.5:
+        with contextlib.redirect_stdout(io.StringIO()):
+            action, began = prepare(scale), time.perf_counter()
+            action()
+            times.append(time.perf_counter() - began)
+    return min(times)
 
 
 def main():

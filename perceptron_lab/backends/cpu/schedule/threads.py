@@ -34,7 +34,7 @@ def cut(work: Work, live: np.ndarray, groups: np.ndarray, widest: BlockKind, thr
     group = np.searchsorted(groups, wanted, side="right") - 1
     starts, sizes = groups[group], np.diff(groups)[group]
     within = np.minimum(np.round((wanted - starts) / together).astype(int) * together, sizes)
-    return np.unique(np.r_[starts + within * (sizes * tasks > count), count]).tolist()
+    return sorted({*(starts + within * (sizes * tasks > count)).tolist(), count})
 
 
 def run_all(
