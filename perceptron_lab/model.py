@@ -293,7 +293,8 @@ class PerceptronBatch(torch.nn.Module):
 
     def get_extra_state(self) -> Any:
         encodes = bool(self.encoder and self.encoder.changes_values)
-        own = {"labels": self.labels, "columns": self.columns, "encodes": encodes}
+        are_plain = all(type(name) in saving.PLAIN for name in self.columns or ())  # or torch.load would refuse them
+        own = {"labels": self.labels, "columns": self.columns if are_plain else None, "encodes": encodes}
         return own | {"progress": self._progress(), "kept_by": [self.learner.optimizer.name, self.learner.keep]}
 
     def set_extra_state(self, state: Any) -> None:

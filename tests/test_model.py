@@ -239,3 +239,9 @@ def test_each_model_needs_some_weight_and_a_dtype_that_trains():
         PerceptronBatch(3, [1, 2]).fit(np.stack([X, X]), np.stack([Y, Y]), np.ones((2, len(Y))) * [[1], [0]])
     with pytest.raises(InputError, match="dtype=float16"):
         PerceptronBatch(3).half().fit(X, Y)
+
+
+def test_a_state_dict_loads_safely_whatever_the_columns_were_called():
+    frame, saved = pd.DataFrame(X, columns=pd.date_range("2020", periods=3)), io.BytesIO()
+    torch.save(PerceptronBatch(3, max_epochs=1).fit(frame, Y).state_dict(), saved)
+    assert torch.load(io.BytesIO(saved.getvalue()))["weight"].shape == (1, 3)

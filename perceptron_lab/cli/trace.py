@@ -68,9 +68,8 @@ def trace(arguments: Sequence[str]) -> None:
     total = _samples_seen(finished)
     if total > len(shown):
         rest = "all" if len(rows) == total else f"the first {len(rows):,}; --steps raises that"
-        terminal.say(
-            f"... {total:,} {'samples' if fresh.job.method.batched else 'steps'} in all. trace.csv has {rest}."
-        )
+        what = "samples" if fresh.job.method.batched else "steps"
+        terminal.say(f"... {total:,} {what} in all. trace.csv has {rest}.")
 
     result = {name: values[0] for name, values in finished.results().items()}
     terminal.say(
@@ -91,10 +90,7 @@ def trace(arguments: Sequence[str]) -> None:
 
 def _samples_seen(run: Run) -> int:
     """By all its heads. A budget may have cut their last epochs short."""
-    epochs, idle, samples = (
-        *(run.backend.to_host(each) for each in (run.state.epochs, run.state.idle)),
-        run.problem.samples,
-    )
+    (epochs, idle), samples = map(run.backend.to_host, (run.state.epochs, run.state.idle)), run.problem.samples
     in_the_last = np.minimum(samples, (run.learner.steps_per_epoch(samples) - idle) * run.job.batch_size)
     return int(((epochs - 1) * samples + in_the_last).sum())
 
@@ -110,7 +106,7 @@ def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | 
         sources.moved_files = moved_files(request)
         sweep = Sweep(store := Store(folders[0]), sources)
         batch, recorded = sweep.locate(options.row), sweep.result_rows(np.array([options.row]), ENDINGS).iloc[0]
-        return _as_the_sweep_trained(store, sources), batch, request.folder, recorded.to_dict()
+        return _as_the_sweep_trained(store, sources), batch, request.folder, recorded.dropna().to_dict()
     if not any("experiment=" in each for each in request.composer.overrides):
         request = replace(request, composer=request.composer.with_experiment("null"))
     plan = plan_for(request.resolve()[0], sources)

@@ -16,9 +16,8 @@ def measure_rows(problem: Problem, scoring: Scoring, models: Models, units: Arra
     """A value for each row, of each measure that applies. A row's models are its heads."""
     backend, columns = problem.backend, {}
     with np.errstate(all="ignore"):
-        weights, scale = _scaled_down(
-            backend.xp, (units * models.unit[:, None]).reshape(-1, problem.heads * scoring.width)
-        )
+        by_row = (units * models.unit[:, None]).reshape(-1, problem.heads * scoring.width)
+        weights, scale = _scaled_down(backend.xp, by_row)
         features, scale = weights.reshape(units.shape)[:, : problem.features], problem.on_host(scale)
         lengths = np.sqrt(problem.on_host(backend.dot(features, features))).reshape(-1, problem.heads)
         columns["weight_norm"] = np.sqrt(sum(each**2 for each in lengths.T)) * scale[:, 0]
