@@ -40,7 +40,7 @@ def outcome_map(outcome: Outcome, x: str, y: str) -> Chart:
     panels = [
         _panel(outcome, own, x, y, label(outcome, own.iloc[0], others), measure, stops_at, is_log) for own in maps
     ]
-    note = "Diverged: most runs diverged." + " Stalled: under half converged within max_epochs." * stops
+    note = "Diverged: most runs diverged." + " Stalled: under half converged within their limits." * stops
     note += " Each cell is at its leading rate." * (is_leading and outcome.rate_count > 1)
     if max(len(outcome.plan.spec.axes[key]) for key in (x, y)) > MOST_PIXELS:
         note += f" A side shows {MOST_PIXELS:,} of its values at most."
