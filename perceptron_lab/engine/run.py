@@ -67,9 +67,8 @@ class Run:
     def progress(self) -> dict[str, Array]:
         """All that `add_epoch` needs to go on with other data, as [row, head, ...] on the device."""
         state = self.state._asdict() | {"steps": self._steps(), "unit": self.job.models.unit * 1}
-        names = ["steps", "epochs", "updates", "status", "moments"] + ["unit", "units", "memory"] * (
-            self.learner.keep != "last"
-        )
+        names = ["steps", "epochs", "updates", "status", "moments"]
+        names += ["unit", "units", "memory"] * (self.learner.keep != "last")
         rows = len(self.state.status) // self.problem.heads, self.problem.heads
         return {name: state[name].reshape(*rows, *state[name].shape[1:]) for name in names}
 
@@ -80,16 +79,12 @@ class Run:
         epochs, waiting = earlier["epochs"], earlier["status"] != stopping.DIVERGED
         usual_steps = epochs * self._epoch_steps
         self._extra_steps = earlier.pop("steps", usual_steps) - usual_steps
-        unit, given = self.job.models.unit, self.state.units * 1
-        rescaling = (earlier.pop("unit", unit) / unit)[:, None]  # 1, unless the rate has been changed since
+        if "units" in earlier:
+            steps, unit = usual_steps + self._extra_steps, earlier.pop("unit", self.job.models.unit)
+            earlier["units"], earlier["memory"] = self._as_edited(earlier["units"], earlier["memory"], unit, steps)
         for name, values in earlier.items():
-            getattr(self.state, name)[:] = values * rescaling if name in ("units", "memory") else values
+            getattr(self.state, name)[:] = values
         self.state.status[waiting] = stopping.RUNNING
-        if "units" in earlier:  # the kept weights may have been edited since
-            with np.errstate(all="ignore"):
-                edit = given - to_units(xp, self._final_units() * unit[:, None], unit[:, None])
-            self.state.units[:] += edit
-            self.state.memory[:] += edit * (method.keep == "pocket")
         if method.keep == "pocket":  # its merit was on the earlier data
             self.state.record[:] = merit_of(backend, method, self.job.models, self.state.memory, self.job.judged)
         while len(places := xp.where(waiting)[0]):
@@ -98,6 +93,14 @@ class Run:
             self.job, waiting[live] = replace(self.job, max_epochs=self.epoch + 1), False
             backend.advance(self.job, self.state, self._next_chunk(live, 1, extra))
         return self
+
+    def _as_edited(self, units: Array, memory: Array, earlier_unit: Array, steps: Array) -> tuple[Array, Array]:
+        """Earlier units and memory, changed as the rate and the kept weights have been since. Usually not at all."""
+        unit = self.job.models.unit[:, None]
+        units, memory = (each * (earlier_unit[:, None] / unit) for each in (units, memory))
+        with np.errstate(all="ignore"):
+            edit = self.state.units - to_units(self.backend.xp, self._kept(units, memory, steps) * unit, unit)
+        return units + edit, memory + edit * (self.job.method.keep == "pocket")
 
     def snapshot(self) -> Columns:
         """All that `restore` needs to go on from the end of the last chunk."""
