@@ -114,7 +114,9 @@ def train_kernel(
             spent += updates
 
         # A model that has left goes on training in its threads, but nobody looks at it again.
-        leaving = running & ((status != RUNNING) | (number == last))
+        finished = running & (status != RUNNING)
+        # Not `|`: Triton's interpreter spreads a comparison of scalars as integers, which no store takes as a mask.
+        leaving = tl.where(number == last, running, finished)
         saved = running if METHOD.needs_movement else leaving  # movement is measured from the saved units
         if anyone(saved):
             speaks = saved & (thread.lane == 0)
