@@ -68,9 +68,9 @@ hydra:
         reproduce [STUDY ...]    check the published results
         trace [KEY=VALUE ...]    show one perceptron's training, step by step
 
-      A key takes one value or an axis: a,b,c or 'range(1000)' or 'logspace(-4,0,33)'. For example:
+      A key takes one value or an axis: a,b,c or "range(1000)" or "logspace(-4,0,33)". For example:
 
-        python -m perceptron_lab sweep dataset=iris,teacher rule=delta 'lr=logspace(-4,0,33)' 'seed=range(1000)'
+        python -m perceptron_lab sweep dataset=iris,teacher rule=delta "lr=logspace(-4,0,33)" "seed=range(1000)"
 
       hydra.run.dir=DIR names the output folder. --cfg job prints the config instead of training.
       --config-dir and --config-name choose your own configs, and --hydra-help lists Hydra's other flags.

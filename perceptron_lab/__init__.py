@@ -1,4 +1,7 @@
-"""Batch experiments on perceptrons. Names load on first use, so that the command line starts without torch."""
+"""Batch experiments on perceptrons. Names load on first use, so that the command line starts without torch.
+
+They are not `lazy import`s, since the GPU check loads this file under Python 3.12.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from perceptron_lab.engine.checks import checked_weights
 from perceptron_lab.model import PerceptronBatch
 
-NUMBERS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+NUMBERS = frozendict(accept_sparse="csr", dtype=[np.float64, np.float32])
 
 
 class _Estimator(BaseEstimator):

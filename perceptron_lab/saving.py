@@ -22,7 +22,7 @@ NUMPY_NAMES = {
     "scalar": np.float64().__reduce__()[0],
 }
 
-Location = str | os.PathLike[str]
+type Location = str | os.PathLike[str]
 
 
 def write(path: Location, contents: dict[str, Any]) -> None:

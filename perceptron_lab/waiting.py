@@ -4,14 +4,11 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
 
 SILENT_SECONDS = 1.0
 
-Result = TypeVar("Result")
 
-
-def patiently(work: Callable[[], Result], notice: str) -> Result:
+def patiently[Result](work: Callable[[], Result], notice: str) -> Result:
     """The work runs on a thread that nothing waits for after an interruption. If it takes long, the user is told."""
     outcome: Future[Result] = Future()
 

@@ -16,25 +16,25 @@ import pandas as pd
 
 SCRIPT = Path(__file__).with_name("job_scripts.py")
 PLAIN = "experiment=null"
-JOBS = {
-    "default": "",
-    "one": f"{PLAIN} dataset=and",
-    "three_rates": f"{PLAIN} dataset=file dataset.path=table.csv lr=0.001,0.01,0.1 max_epochs=50 "
+JOBS = frozendict(
+    default="",
+    one=f"{PLAIN} dataset=and",
+    three_rates=f"{PLAIN} dataset=file dataset.path=table.csv lr=0.001,0.01,0.1 max_epochs=50 "
     "dataset.test_fraction=0.2",
-    "digits": "experiment=digits",
-    "cross_validation": "experiment=cross_validation",
-    "rules": f"{PLAIN} dataset=breast_cancer dataset.standardize=true lr=logspace(-4,-1,7) seed=range(10) "
+    digits="experiment=digits",
+    cross_validation="experiment=cross_validation",
+    rules=f"{PLAIN} dataset=breast_cancer dataset.standardize=true lr=logspace(-4,-1,7) seed=range(10) "
     "max_epochs=100 rule=perceptron,delta,l1,hinge,logistic,passive_aggressive",
-    "widths": f"{PLAIN} dataset=random_labels dataset.features=5,10,15,20,25,30,40,50 dataset.samples=40,60 "
+    widths=f"{PLAIN} dataset=random_labels dataset.features=5,10,15,20,25,30,40,50 dataset.samples=40,60 "
     "seed=range(200) max_epochs=200",
-    "generalization": f"{PLAIN} dataset=teacher dataset.features=100 dataset.samples=50,100,200,400,800 "
+    generalization=f"{PLAIN} dataset=teacher dataset.features=100 dataset.samples=50,100,200,400,800 "
     "dataset.test_samples=2000 dataset.margin=0 seed=range(200) max_epochs=100",
-    "validation": "experiment=validation dataset.path=table.csv dataset.test_fraction=0.2",
-    "momentum": f"{PLAIN} rule=delta optimizer=momentum optimizer.beta=0,0.5,0.9 lr=logspace(-4,-1,13) seed=range(10)",
-    "kernel": f"{PLAIN} dataset=double_moon dataset.margin=-4 dataset.expand=rbf dataset.gamma=0.01,0.1 seed=range(10)",
-    "many": f"{PLAIN} dataset=breast_cancer dataset.standardize=true rule=hinge lr=logspace(-4,0,33) seed=range(1000) "
+    validation="experiment=validation dataset.path=table.csv dataset.test_fraction=0.2",
+    momentum=f"{PLAIN} rule=delta optimizer=momentum optimizer.beta=0,0.5,0.9 lr=logspace(-4,-1,13) seed=range(10)",
+    kernel=f"{PLAIN} dataset=double_moon dataset.margin=-4 dataset.expand=rbf dataset.gamma=0.01,0.1 seed=range(10)",
+    many=f"{PLAIN} dataset=breast_cancer dataset.standardize=true rule=hinge lr=logspace(-4,0,33) seed=range(1000) "
     "stop=never max_epochs=100",
-}
+)
 FLOORS = {"cached": (2.5, 3.5), "empty cache": (4, 5)}  # for the answer, and for every view; the default gets 1 more
 
 

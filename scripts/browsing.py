@@ -10,6 +10,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+lazy from selenium import webdriver
+
 QUIET = "disable-background-networking disable-component-update disable-sync disable-quic no-first-run"
 PATIENCE = 90  # seconds
 
@@ -20,8 +22,6 @@ def has_browser():
 
 @contextmanager
 def chromium():
-    from selenium import webdriver
-
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         options = webdriver.ChromeOptions()
         options.binary_location = shutil.which("chromium")

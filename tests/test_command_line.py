@@ -133,6 +133,7 @@ def test_no_key_of_a_config_is_dropped_in_silence(caplog):
         ("sweep lr=${lr}", "it refers to itself"),
         ("sweep --config-dir . --config-name broken", 'broken.yaml", line 1'),
         ("sweep --config-dir . --config-name typo", "Did you mean max_epochs?"),
+        ("sweep \"'seed=range(9)'\"", "Use double quotes"),
         ("sweep --config-dir nowhere", "is not a folder"),
         ("sweep dataset=file dataset.path=missing.csv", "There is no file"),
         ("sweep dataset=file dataset.path=gap.csv", "row 3, column 'a'"),

@@ -32,6 +32,7 @@ GROUPS = (150, 1, 2, 33, 1, 5) if ON_CARD else (5, 1, 2)
 if not ON_CARD:
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this on import, and no other test imports it
 host = pytest.importorskip("perceptron_lab.backends.cuda.backend")
+checked = pytest.importorskip("perceptron_lab.backends.cuda.checked")
 
 # The interpreter computes with NumPy, also in the threads whose results are dropped.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -69,9 +70,8 @@ def test_it_agrees_with_the_reference(backend, case):
     "case", parity.CASES + parity.FURTHER_CASES if ON_CARD else parity.CASES[1::9] + parity.FURTHER_CASES[:3], ids=str
 )
 def test_the_trial_of_a_right_kernel_raises_no_alarm(case):
-    from perceptron_lab.backends.cuda.checked import CheckedTritonBackend
-
-    parity.check_agreement(CheckedTritonBackend(DEVICE), EagerBackend(DEVICE), case, group_sizes=(1,), max_epochs=3)
+    backend = checked.CheckedTritonBackend(DEVICE)
+    parity.check_agreement(backend, EagerBackend(DEVICE), case, group_sizes=(1,), max_epochs=3)
 
 
 @pytest.mark.parametrize("case", parity.CASES + SHAPES if ON_CARD else parity.CASES[1::5], ids=str)

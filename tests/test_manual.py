@@ -25,7 +25,7 @@ def blocks(page, language):
 
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [found[1] for line in lines if (found := re.match(r"(?:scripts/lab|perceptron-lab) ([^#]*)", line))]
+    return [found[1] for line in lines if (found := re.match(r"(?:python scripts/lab|perceptron-lab) ([^#]*)", line))]
 
 
 def write_the_readers_files(page):
@@ -59,6 +59,15 @@ def test_commands(lab, page):
 def test_python_examples(code):
     assert "\nassert " in code  # each shows what comes out
     exec(code, {})
+
+
+def test_the_readmes_commands_mean_the_same_in_cmd_exe():
+    """It knows no single quotes, comments or scripts with `#!`, and has special characters of its own."""
+    lines = "".join(blocks(ROOT / "README.md", "sh")).splitlines()
+    assert lines
+    for line in lines:
+        assert line.split()[0] in ("python", "pip", "uv", "perceptron-lab")
+        assert not set(line) & set("'#$\\%^")
 
 
 def test_links_lead_somewhere_and_the_hebb_example_is_the_real_one():

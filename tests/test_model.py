@@ -91,6 +91,16 @@ def test_models_equal_a_sweeps_rows_in_any_order(sweep):
     assert model.weight.tolist() == [each.tolist() for each in rows["weights"]]
 
 
+def test_a_rule_may_be_annotated_with_types_that_are_never_imported():
+    def annotated(xp: Unknown, score: Unknown, target: Unknown) -> Unknown:  # noqa: F821
+        return target - score
+
+    shared = {"classes": 0, "stop": "never", "max_epochs": 3}
+    ours = PerceptronBatch(1, rule=annotated, **shared).fit([[1.0], [2.0]], [0.5, 1.5])
+    delta = PerceptronBatch(1, rule="delta", **shared).fit([[1.0], [2.0]], [0.5, 1.5])
+    assert ours.weight.tolist() == delta.weight.tolist()
+
+
 def test_each_model_may_have_its_own_data():
     both = PerceptronBatch(3, [0.1, 0.1]).fit(np.stack([X, -X]), np.stack([Y, Y]))
     assert torch.equal(both.weight[1], PerceptronBatch(3, 0.1).fit(-X, Y).weight[0])

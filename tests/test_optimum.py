@@ -18,7 +18,7 @@ def least(loss, x=X, targets=T):
 def test_least_losses_are_those_of_other_solvers():
     median = QuantileRegressor(alpha=0).fit(X, T).predict(X)
     assert least(LOSSES["absolute"]) == pytest.approx(np.abs(median - T).mean())
-    odds = LogisticRegression(C=np.inf, tol=1e-10).fit(X, T).decision_function(X)
+    odds = LogisticRegression(alpha=0, tol=1e-10).fit(X, T).decision_function(X)
     assert least(LOSSES["log"]) == pytest.approx(np.logaddexp(0, -T * odds).mean())
     machine = SVC(kernel="linear", C=1e3, tol=1e-6).fit(X, T).decision_function(X)
     assert least(LOSSES["hinge"]) == pytest.approx(np.maximum(0, 1 - T * machine).mean(), rel=1e-4)

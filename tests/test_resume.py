@@ -13,9 +13,11 @@ import pytest
 
 import perceptron_lab
 from perceptron_lab.api import planning
+from perceptron_lab.config.request import Request
 from perceptron_lab.engine.run import Run
 from perceptron_lab.sweeps import runner
 from perceptron_lab.sweeps.parts import Parts
+from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 
 GRID = "dataset=teacher rule=perceptron,delta init=normal lr=logspace(-4,0,9) seed=range(21) max_epochs=200"
@@ -217,9 +219,6 @@ def test_a_wide_grid_keeps_a_bounded_history_and_few_groups(sweep):
 
 
 def test_a_billion_rows_are_planned_without_listing_them():
-    from perceptron_lab.config.request import Request
-    from perceptron_lab.sweeps.sources import Sources
-
     plan = planning.plan_for(Request.parse(["seed=range(10000000)"]).resolve()[0], Sources())
     sizes = [len(batch.rows) for batch in plan.batches()]
     assert sum(sizes) == plan.runs == 10**9

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from browsing import chromium, has_browser, open_tab, tensorboard, texts, until
+from selenium.webdriver.common.keys import Keys
 
 import perceptron_lab
 from perceptron_lab.sweeps import runner
@@ -63,8 +64,6 @@ def assert_stays_at_home(browser, address):
 
 
 def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
-    from selenium.webdriver.common.keys import Keys
-
     done = perceptron_lab.sweep(*STUDY, folder="logs/first", views=False)
     summary, best = done.summary, done.best(init="zeros")
     with tensorboard("logs") as address:

@@ -9,7 +9,9 @@ import numpy as np
 
 from perceptron_lab.errors import InputError
 
-OPERATORS = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.float_power}
+OPERATORS = frozendict(
+    {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.float_power}
+)
 FUNCTIONS = ("sqrt", "exp", "log", "cos", "sin", "arccos", "abs")
 
 

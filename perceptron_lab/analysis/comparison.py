@@ -22,7 +22,7 @@ class Sampling:
     one_test_set: Any = False
 
     @classmethod
-    def of(cls, subgrid: Subgrid, outline: Outline, measure: str, runs: int) -> "Sampling":
+    def of(cls, subgrid: Subgrid, outline: Outline, measure: str, runs: int) -> Sampling:
         config, on_validation = subgrid.config, measure.startswith("validation")
         folds_are_its_rows = config.get("dataset.folds") and (on_validation or not outline.validation_samples)
         fraction = config.get("dataset.validation_fraction" if on_validation else "dataset.test_fraction")

@@ -136,7 +136,7 @@ def _theory_of(draws: Iterator[Samples], outline: Outline, fit_bias: bool, deadl
             facts.append(found)
             if time.monotonic() > deadline:
                 break
-    except (TimeoutError, RuntimeError):  # the second is the solver's limit of iterations
+    except TimeoutError, RuntimeError:  # the second is the solver's limit of iterations
         pass
     if not facts:
         return {"gave_up": "the data is too large or too hard to solve quickly"}

@@ -16,12 +16,14 @@ from perceptron_lab.text import counted
 
 SEEKING_SEPARATION = ("perceptron", "hinge", "passive_aggressive")
 MOST_STRETCHES = 4
-WHAT_THE_LOSS_DOES = {
-    Regime.TOO_SLOW: "Too slow at lr {}: the loss is still falling at the end.",
-    Regime.HOVERING: "It hovers at lr {}: the loss goes up and down, and does not stay at its goal.",
-    Regime.LEVELLED: "At lr {} the loss levels off above its goal.",
-    Regime.GROWING: "At lr {} the loss is growing.",
-}
+WHAT_THE_LOSS_DOES = frozendict(
+    {
+        Regime.TOO_SLOW: "Too slow at lr {}: the loss is still falling at the end.",
+        Regime.HOVERING: "It hovers at lr {}: the loss goes up and down, and does not stay at its goal.",
+        Regime.LEVELLED: "At lr {} the loss levels off above its goal.",
+        Regime.GROWING: "At lr {} the loss is growing.",
+    }
+)
 
 
 class StabilityLimit(NamedTuple):

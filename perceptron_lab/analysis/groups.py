@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,8 @@ from perceptron_lab.text import counted
 
 LIMIT_KEYS = ("max_epochs", "max_steps", "max_updates")
 
-Item = TypeVar("Item")
 
-
-def spread_over(items: Sequence[Item], count: int) -> list[Item]:
+def spread_over[Item](items: Sequence[Item], count: int) -> list[Item]:
     """At most `count` of the items, evenly spaced, with the first and the last."""
     return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
 

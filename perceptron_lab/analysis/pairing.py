@@ -35,13 +35,13 @@ def values_of(spec: Spec) -> dict[str, Sequence[Any]]:
 def differing_keys(specs: Sequence[Spec]) -> list[str]:
     """Among the keys that several of them have."""
     each = [*map(values_of, specs)]
-    every = dict.fromkeys(key for values in each for key in values)
+    every = dict.fromkeys(*values for values in each)
     return [key for key in every if len({repr(values[key]) for values in each if key in values}) > 1]
 
 
 def matched_groups(outcomes: Sequence[Outcome]) -> list[dict[int, Group]]:
     """Sets of groups, by their sweeps' places, that agree in each key that any of the sweeps varies."""
-    varied = sorted({key for outcome in outcomes for key in outcome.varying_keys})
+    varied = sorted({*outcome.varying_keys for outcome in outcomes})
     found: dict[str, dict[int, Group]] = {}
     for place, outcome in enumerate(outcomes):
         for group in outcome.groups:

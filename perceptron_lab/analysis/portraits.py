@@ -19,7 +19,7 @@ MOST_CLASSIFIERS = 6
 LISTED = 12  # weights, or mistakes
 PIXELS = 120  # along each side of a curved boundary's picture
 
-Found = Iterator[tuple[int, dict[str, Any]]]
+type Found = Iterator[tuple[int, dict[str, Any]]]
 
 
 def plane_edges(x: np.ndarray, cells: int = 1) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.integrate import solve_ivp
 
 from perceptron_lab.analysis import theory
 from perceptron_lab.datasets.record import Outline
@@ -15,7 +16,9 @@ from perceptron_lab.sweeps.subgrids import Subgrid
 FEWEST_FEATURES = 20  # for the theory of many features
 WHOLE_EPOCHS = 30  # later, a schedule's jumps are smoothed, or the solver would crawl over each
 ROOT_2_PI = math.sqrt(2 * math.pi)
-ON_LINE = {"dataset.fresh": True, "fit_bias": False, "keep": "last", "penalty.name": "none", "max_updates": None}
+ON_LINE = frozendict(
+    {"dataset.fresh": True, "fit_bias": False, "keep": "last", "penalty.name": "none", "max_updates": None}
+)
 
 
 class Prediction(NamedTuple):
@@ -96,8 +99,6 @@ def _has_a_teacher(config: Mapping[str, Any], outline: Outline) -> bool:
 
 def _teacher_error(config: Mapping[str, Any], outline: Outline, steps: np.ndarray) -> np.ndarray:
     """The angle over pi, from the equations for w's overlap with the teacher and its squared length, by steps / N."""
-    from scipy.integrate import solve_ivp
-
     size, rule, is_spherical = outline.features, config["rule.name"], config["optimizer.name"] == "spherical"
     options = {key.removeprefix("schedule."): value for key, value in config.items() if key.startswith("schedule.")}
     usual_rate = config["lr"] * size * (2 if rule == "perceptron" else 1)

@@ -19,14 +19,14 @@ class Criterion:
     name: str
 
     @classmethod
-    def of(cls, subgrid: Subgrid, outline: Outline) -> "Criterion":
+    def of(cls, subgrid: Subgrid, outline: Outline) -> Criterion:
         """How well it does on held-out data; without any, how soon it stops; if it never does, how well it fits."""
         if outline.test_samples or outline.validation_samples or subgrid.loss_and_stop(outline)[1] == "never":
             return cls.of_fit(subgrid, outline)
         return cls("epochs", "median epochs")
 
     @classmethod
-    def of_fit(cls, subgrid: Subgrid, outline: Outline) -> "Criterion":
+    def of_fit(cls, subgrid: Subgrid, outline: Outline) -> Criterion:
         loss = subgrid.loss_and_stop(outline)[0]
         part = "validation" if outline.validation_samples else "test" if outline.test_samples else "train"
         if part == "train" and subgrid.has_teacher and subgrid.config.get("dataset.fresh"):

@@ -39,13 +39,13 @@ class Moments:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, setting: np.ndarray, values: np.ndarray, settings: int) -> "Moments":
+    def of(cls, setting: np.ndarray, values: np.ndarray, settings: int) -> Moments:
         count = np.bincount(setting, minlength=settings)
         mean = np.bincount(setting, values, settings) / np.maximum(count, 1)
         return cls(count, mean, np.bincount(setting, (values - mean[setting]) ** 2, settings))
 
     @np.errstate(all="ignore")
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         count, gap = self.count + other.count, other.mean - self.mean
         share = other.count / np.maximum(count, 1)
         return Moments(count, self.mean + gap * share, self.squares + other.squares + gap**2 * self.count * share)
@@ -65,11 +65,11 @@ class Tally:
     count: np.ndarray
 
     @classmethod
-    def of(cls, setting: np.ndarray, epochs: np.ndarray) -> "Tally":
+    def of(cls, setting: np.ndarray, epochs: np.ndarray) -> Tally:
         pairs, count = np.unique(setting * _SETTING + epochs, return_counts=True)
         return cls(*np.divmod(pairs, _SETTING), count)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         both = np.concatenate([each.setting * _SETTING + each.epochs for each in (self, other)])
         pairs, places = np.unique(both, return_inverse=True)
         count = np.bincount(places, np.concatenate([self.count, other.count]), len(pairs))

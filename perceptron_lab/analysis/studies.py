@@ -35,7 +35,7 @@ class Check:
     at_most: str | None = None  # a quantity of the theory
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "Check":
+    def from_config(cls, config: Mapping[str, Any]) -> Check:
         known = [each.name for each in fields(cls)]
         if unknown := config.keys() - set(known):
             raise InputError(f"A study's check has no key {min(unknown)}. {suggest(min(unknown), known)}")
@@ -95,18 +95,18 @@ def _cycle(rows: pd.DataFrame, column: str) -> list[float]:
     return []
 
 
-TAKES: dict[str, Callable[[pd.DataFrame, str], Any]] = {
-    "each": lambda rows, column: _each(rows[column]),
-    "list": lambda rows, column: rows[column].tolist(),
-    "mean": lambda rows, column: float(rows[column].mean()),
-    "median": lambda rows, column: float(rows[column].median()),
-    "max": lambda rows, column: float(rows[column].max()),
-    "best_rate": _best_rate,
-    "cycle": _cycle,
-    "period": lambda rows, column: len(_cycle(rows, column)),
-    "stable_rates": lambda rows, column: _stable_rates(rows),
-    "last_stable_rate": lambda rows, column: (_stable_rates(rows) or [math.nan])[-1],
-}
+TAKES: frozendict[str, Callable[[pd.DataFrame, str], Any]] = frozendict(
+    each=lambda rows, column: _each(rows[column]),
+    list=lambda rows, column: rows[column].tolist(),
+    mean=lambda rows, column: float(rows[column].mean()),
+    median=lambda rows, column: float(rows[column].median()),
+    max=lambda rows, column: float(rows[column].max()),
+    best_rate=_best_rate,
+    cycle=_cycle,
+    period=lambda rows, column: len(_cycle(rows, column)),
+    stable_rates=lambda rows, column: _stable_rates(rows),
+    last_stable_rate=lambda rows, column: (_stable_rates(rows) or [math.nan])[-1],
+)
 
 
 def judge(tables: Tables, check: Check) -> Judgement:

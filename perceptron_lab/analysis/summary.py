@@ -18,7 +18,7 @@ from perceptron_lab.sweeps.merge import ALL_MEASURES, MEASURES, KeyColumns, furt
 from perceptron_lab.sweeps.plan import Batch, Section
 from perceptron_lab.sweeps.store import Store, open_table
 
-QUANTILES = {"epochs_q10": 10, "epochs_q25": 25, "epochs_median": 50, "epochs_q75": 75, "epochs_q90": 90}
+QUANTILES = frozendict(epochs_q10=10, epochs_q25=25, epochs_median=50, epochs_q75=75, epochs_q90=90)
 EPOCH_COLUMNS = (*QUANTILES, "median_low", "median_high")
 SHARES = ("share_converged", "converged_low", "converged_high", "share_diverged")
 TALLY_SCHEMA = pa.schema([(name, pa.int64()) for name in ("setting", "epochs", "count")])

@@ -1,7 +1,6 @@
 """From the best setting to a model that one can use."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,7 @@ from perceptron_lab.datasets.tabular.schema import Schema
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer, problem_of
-
-if TYPE_CHECKING:
-    from perceptron_lab.model import PerceptronBatch
+lazy from perceptron_lab.model import PerceptronBatch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +24,7 @@ class Choice(Best):
     trainer: Trainer
     first_run: Batch
 
-    def refit(self) -> "PerceptronBatch":
+    def refit(self) -> PerceptronBatch:
         """The leader, with its first seed, trained on all but the test rows, or `dataset.train_size` of those."""
         if self.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
             raise InputError(f"There is no setting to refit: {self.reason()}")
@@ -57,7 +54,7 @@ def _with_nothing_to_choose(dataset: Dataset) -> Dataset:
     return dataset.with_nothing_to_choose() if isinstance(dataset, RealData) else dataset
 
 
-def for_raw_data(module: "PerceptronBatch", dataset: Dataset, fold: int) -> "PerceptronBatch":
+def for_raw_data(module: PerceptronBatch, dataset: Dataset, fold: int) -> PerceptronBatch:
     """Give a module of one row its data's own labels, and the encoding that its training rows had."""
     plain, seed = dataset.plain if isinstance(dataset, Expanded) else dataset, int(module.seed[0])
     if isinstance(plain, RealData):

@@ -20,7 +20,7 @@ from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.text import printable
 
-Folder = str | os.PathLike[str]
+type Folder = str | os.PathLike[str]
 
 
 def sweep(

@@ -5,14 +5,14 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 
+lazy import torch
+
 from perceptron_lab.backends import devices
 from perceptron_lab.errors import DeviceError, InputError
-from perceptron_lab.sweeps.plan import Plan, draw_bytes
+from perceptron_lab.sweeps.plan import Plan, card_batch_bytes, draw_bytes
 from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
-
-GPU_BATCH_BYTES = 2**30  # more would not fill a card any better, and the host holds a batch's results too
 
 # For a rough forecast. The CPU's rate is from the benchmark; a card's figures are cautious guesses.
 CORE_RATE, CARD_RATE, SLOW_CARD_RATE = 8e9, 1e12, 5e10  # steps a second, times (features + 5)
@@ -68,12 +68,10 @@ def place(plan: Plan, launcher: str | None) -> tuple[Plan, str]:
         return plan, devices.cpu_instead(asked, trouble)
     if any(outline.is_sparse for outline in plan.outlines.values()):
         logging.getLogger(__name__).warning("The sparse data is made dense for the card.")
-    return replace(plan, batch_bytes=max(2**20, min(GPU_BATCH_BYTES, free // 4))), "cuda"
+    return replace(plan, batch_bytes=card_batch_bytes(free)), "cuda"
 
 
 def _check_it_pays(plan: Plan) -> None:
-    import torch
-
     if any(outline.is_sparse for outline in plan.outlines.values()):
         raise DeviceError("only the CPU keeps sparse data sparse (device=cuda makes it dense)")
     devices.check_kernel("cuda:0", max(outline.features for outline in plan.outlines.values()))

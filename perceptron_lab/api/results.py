@@ -4,10 +4,11 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import altair
 
 from perceptron_lab.analysis.best import Best
 from perceptron_lab.analysis.outcome import Outcome
@@ -23,11 +24,7 @@ from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store, open_table
-
-if TYPE_CHECKING:
-    import altair
-
-    from perceptron_lab.model import PerceptronBatch
+lazy from perceptron_lab.model import PerceptronBatch
 
 
 class Setting(int):
@@ -85,17 +82,15 @@ class Sweep(Outcome):
         """Train a row of `results` again on the CPU, for its learning curve and its boundary."""
         return replayed(Trainer(self.plan, self._sources, threads=1), self.locate(row), early_steps)
 
-    def chart(self, name: str) -> "altair.TopLevelMixin":
+    def chart(self, name: str) -> altair.TopLevelMixin:
         """One of the page's charts, such as `epochs_against_rate`, as an Altair chart to restyle and save."""
-        import altair
-
         return altair.ConcatChart.from_dict(Charts(self).named(name).spec())
 
     def views(self, name: str = "0") -> SweepViews:
         """The page's, under the name that this sweep has in addresses."""
         return SweepViews(name, self, self.path, self.replay)
 
-    def _index_of(self, row: "int | pd.Series | pd.DataFrame | Best") -> int:
+    def _index_of(self, row: int | pd.Series | pd.DataFrame | Best) -> int:
         """A row of a table goes by its keys, since a sorted or merged table has another index."""
         if isinstance(row, pd.DataFrame):
             if len(row) != 1:
@@ -114,7 +109,7 @@ class Sweep(Outcome):
                 first += len(rows)
         raise InputError(f"That is no row of these results. A row needs its {', '.join(keys)}.")
 
-    def model(self, row: "int | pd.Series | pd.DataFrame | Best") -> "PerceptronBatch":
+    def model(self, row: int | pd.Series | pd.DataFrame | Best) -> PerceptronBatch:
         """A run as a module that takes raw data and predicts the original labels.
 
         `row` is a row of `results` or its index. A row or index of `summary`, or `best()`, is that setting's first run.

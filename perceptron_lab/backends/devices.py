@@ -1,5 +1,7 @@
 """What this machine has to train on, and whether it works."""
 
+__lazy_modules__ = ["perceptron_lab.backends.cuda", "torch"]
+
 import ctypes
 import functools
 import logging
@@ -8,7 +10,9 @@ import sys
 import warnings
 
 import psutil
+import torch
 
+from perceptron_lab.backends.cuda import obstacle, open_cuda
 from perceptron_lab.errors import DeviceError, InputError, first_line
 
 
@@ -23,8 +27,6 @@ def gpu_count() -> int:
             ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
         except OSError:
             return 0
-    import torch
-
     return torch.cuda.device_count()
 
 
@@ -32,8 +34,6 @@ def check_driver(device: str) -> None:
     """That torch sees the card and can start CUDA. This leaves the card itself untouched."""
     if int(device.partition(":")[2]) >= (gpus := gpu_count()):
         raise DeviceError(f"torch finds {f'only cuda:0 to cuda:{gpus - 1}' if gpus else 'no CUDA GPU'} here")
-    import torch
-
     with warnings.catch_warnings(record=True, action="always") as complaints:  # where torch gives the cause
         if not torch.cuda.is_available():
             cause = first_line(complaints[0].message) if complaints else "its driver may be too old for this torch"
@@ -42,8 +42,6 @@ def check_driver(device: str) -> None:
 
 def free_bytes_if_working(device: str, features: int) -> int:
     """Runs a little on the card, which takes a context there for as long as this process lives."""
-    from perceptron_lab.backends.cuda import open_cuda
-
     check_driver(device)
     try:
         backend = open_cuda(device, features)
@@ -73,8 +71,6 @@ def card_named(device: str) -> str:
 
 def check_kernel(device: str, features: int) -> None:
     """Without the Triton kernel, a card is slower than the CPU."""
-    from perceptron_lab.backends.cuda import obstacle
-
     check_driver(device)
     if reason := obstacle(device, features):
         raise DeviceError(f"it would run plain torch, which is slow, because {reason}")

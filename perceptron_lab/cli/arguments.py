@@ -21,7 +21,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
-    def with_configs(self, words: str, about: str) -> "Parser":
+    def with_configs(self, words: str, about: str) -> Parser:
         self.add_argument("words", nargs="*", metavar=words, help=about)
         self.add_argument("--config-dir", "-cd", "--config-path", "-cp", type=Path, help="a folder of your own configs")
         self.add_argument("--config-name", "-cn", default="config", help="the main config, in place of config.yaml")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -14,9 +14,11 @@ from hydra.core.hydra_config import HydraConfig
 from perceptron_lab.backends.devices import gpu_count, usable_cores
 from perceptron_lab.config.composer import Composer, quoted
 from perceptron_lab.errors import DeviceError, InputError, first_line
-
-if TYPE_CHECKING:
-    from perceptron_lab.sweeps.store import Store
+lazy from perceptron_lab.api.completion import train_shards
+lazy from perceptron_lab.api.own_parts import own_parts
+lazy from perceptron_lab.api.placement import Machine
+lazy from perceptron_lab.sweeps.sources import Sources
+lazy from perceptron_lab.sweeps.store import Store
 
 SUBMITIT_MINUTES = 60  # after which it ends a job, by default
 
@@ -53,7 +55,7 @@ def _environment(name: str, value: str | None) -> Iterator[None]:
 
 
 def shard_launch(
-    composer: Composer, store: "Store", threads: int | None, files: Sequence[str], named: Mapping[str, Any]
+    composer: Composer, store: Store, threads: int | None, files: Sequence[str], named: Mapping[str, Any]
 ) -> Callable[[list[int]], None] | None:
     """A function that runs shards as Hydra jobs; None if the launcher would only run them here, one by one."""
     if not (launcher := composer.launcher):
@@ -75,7 +77,7 @@ def shard_launch(
             job = functools.partial(_with_cards, os.environ.get("CUDA_VISIBLE_DEVICES"), job)
         try:
             run_hydra(composer, [*arguments, "--multirun"], job)
-        except (InputError, DeviceError):
+        except InputError, DeviceError:
             raise
         except Exception as error:  # each launcher has errors of its own
             raise ChildProcessError(f"The {launcher} launcher failed: {first_line(error)}") from error
@@ -93,12 +95,6 @@ def _train_shard(
     folder: Path, neighbours: int, threads: int | None, files: Sequence[str], named: Mapping[str, Any], config: Any
 ) -> None:
     """One Hydra job. Shards on one machine share out its GPUs or its cores."""
-    from perceptron_lab.api.completion import train_shards
-    from perceptron_lab.api.own_parts import own_parts
-    from perceptron_lab.api.placement import Machine
-    from perceptron_lab.sweeps.sources import Sources
-    from perceptron_lab.sweeps.store import Store
-
     store = Store(folder)
     spec, device = store.manifest.plan.spec, None
     if store.manifest.device == "cuda" and ":" not in spec.value("device"):

@@ -12,11 +12,14 @@ from collections.abc import Sequence
 from perceptron_lab.errors import DeviceError, InputError, suggest
 from perceptron_lab.text import printable
 
-COMMANDS = {
-    "sweep": "sweep",
-    "resume": "folders",
-    "report": "folders",
-} | {name: name for name in ("predict", "reproduce", "trace")}
+COMMANDS = frozendict(  # each with its module, which is loaded only when it is chosen
+    sweep="sweep",
+    resume="folders",
+    report="folders",
+    predict="predict",
+    reproduce="reproduce",
+    trace="trace",
+)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 
@@ -16,9 +16,12 @@ from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
 from perceptron_lab.keys import as_text
 from perceptron_lab.text import pasteable
-
-if TYPE_CHECKING:
-    from perceptron_lab.api.results import Sweep
+lazy from perceptron_lab.api.own_parts import with_own_parts
+lazy from perceptron_lab.api.planning import begin
+lazy from perceptron_lab.api.results import Sweep
+lazy from perceptron_lab.cli.folders import finish
+lazy from perceptron_lab.sweeps.sources import Sources
+lazy from perceptron_lab.sweeps.store import Store
 
 
 def sweep(arguments: Sequence[str]) -> None:
@@ -55,25 +58,15 @@ def sweep(arguments: Sequence[str]) -> None:
 
 
 def _repeat(folder: Path, changes: Request, arguments: Sequence[str]) -> None:
-    from perceptron_lab.api.results import Sweep
-    from perceptron_lab.sweeps.sources import Sources
-    from perceptron_lab.sweeps.store import Store
-
     earlier = Sweep(Store(folder), Sources())
     _run(Repeat.of(earlier.plan.spec, changes), arguments, earlier=earlier)
 
 
-def _run(request: Request, arguments: Sequence[str], may_launch: bool = True, earlier: "Sweep | None" = None) -> None:
-    from perceptron_lab.api.own_parts import with_own_parts
-    from perceptron_lab.api.planning import begin
-    from perceptron_lab.sweeps.sources import Sources
-
+def _run(request: Request, arguments: Sequence[str], may_launch: bool = True, earlier: Sweep | None = None) -> None:
     again = [each for each in arguments if not each.lstrip("+").startswith("hydra.run.dir=")]
     named, (request, parts) = request.values, with_own_parts(request)
     sources, launcher = Sources(parts=parts), request.composer.launcher if may_launch else None
     store = begin(request, sources, pasteable(["python", "-m", "perceptron_lab", "sweep", *again]), launcher)
-
-    from perceptron_lab.cli.folders import finish
 
     finish(store, sources, request.composer if may_launch else None, earlier=earlier, named=named)
 

@@ -56,7 +56,7 @@ class Composer:
     def has_only_our_files(self) -> bool:
         return not self.user_dir and not any("searchpath" in each for each in self.overrides)
 
-    def with_experiment(self, name: str) -> "Composer":
+    def with_experiment(self, name: str) -> Composer:
         return replace(self, overrides=(*self.overrides, f"experiment={name}"))
 
     def hydra_overrides(self) -> list[str]:

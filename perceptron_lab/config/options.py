@@ -9,7 +9,7 @@ from perceptron_lab.config.composer import Composer, as_dict
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.errors import suggest
 
-ALIASES = {"learning_rate": "lr", "rate": "lr", "eta": "lr", "epochs": "max_epochs", "seeds": "seed"}
+ALIASES = frozendict(learning_rate="lr", rate="lr", eta="lr", epochs="max_epochs", seeds="seed")
 
 
 @dataclass

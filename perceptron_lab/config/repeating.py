@@ -15,7 +15,7 @@ class Repeat(Request):
     earlier: Spec
 
     @classmethod
-    def of(cls, earlier: Spec, changes: Request) -> "Repeat":
+    def of(cls, earlier: Spec, changes: Request) -> Repeat:
         if any(each.lstrip("+").startswith("experiment=") for each in changes.composer.overrides):
             raise InputError("--from takes the place of an experiment. Give one or the other.")
         had = {key: values for key, values in earlier.blocks[0].items() if "." not in key}

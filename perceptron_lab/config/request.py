@@ -30,7 +30,7 @@ class Request:
     lookups: Mapping[str, Any] = field(default_factory=dict)  # for `${vars...}`, beside the config's
 
     @classmethod
-    def parse(cls, overrides: Sequence[str], **composer: Any) -> "Request":
+    def parse(cls, overrides: Sequence[str], **composer: Any) -> Request:
         """Keep our keys from Hydra, whose sweeper would run a job for each perceptron."""
         values: dict[str, str] = {}
         for_hydra = []
@@ -42,6 +42,10 @@ class Request:
             elif key.startswith("~"):
                 raise InputError(
                     f"`{override}`: {bare} cannot be deleted, as a sweep needs it. Give it a value instead."
+                )
+            elif key.startswith("'"):
+                raise InputError(
+                    f"Your shell left the single quotes in {override}, as cmd.exe does. Use double quotes."
                 )
             elif not equals or not bare:
                 raise InputError(f"Expected KEY=VALUE, but got `{override}`. An axis has no spaces: lr=0.1,0.5")
@@ -122,8 +126,8 @@ class Request:
 
     def _check_keys(self, top_level: list[str], given: list[str], options: dict[str, GroupOptions]) -> None:
         """No key is dropped in silence. But a preset's key for an option that the user replaced is no mistake."""
-        known = top_level + [key for group in options.values() for own in group.by_name.values() for key in own]
-        for key in [*given, *sorted(key for group in options.values() for key in group.written)]:
+        known = top_level + [*own for group in options.values() for own in group.by_name.values()]
+        for key in [*given, *sorted(*group.written for group in options.values())]:
             group, _, name = key.partition(".")
             if name == "name" and key in given:
                 raise InputError(f"{key} cannot be set by itself. Choose the option, as {group}=NAME.")

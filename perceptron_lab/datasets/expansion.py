@@ -1,9 +1,12 @@
 """Features under a kernel. Nystroem's map makes any rule on them the same rule in the dual form."""
 
+__lazy_modules__ = ["scipy.spatial.distance"]
+
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from perceptron_lab.datasets.record import Dataset, Draw, Outline, Samples, Streams
@@ -46,8 +49,6 @@ class Expansion:
 
     def _similarities(self, x: np.ndarray) -> np.ndarray:
         if self.kernel == "rbf":
-            from scipy.spatial.distance import cdist
-
             return np.exp(-self.gamma * cdist(x, self.landmarks, "sqeuclidean"))
         with np.errstate(over="ignore"):
             values = (self.gamma * (x @ self.landmarks.T) + 1) ** self.degree

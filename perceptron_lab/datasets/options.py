@@ -7,7 +7,7 @@ from typing import Any, Self
 from perceptron_lab import keys
 from perceptron_lab.errors import InputError
 
-ColumnKey = str | int  # a name or a 0-based index
+type ColumnKey = str | int  # a name or a 0-based index
 NO_SEPARATOR = "\x1f"  # which no text holds, so each row is one cell
 
 

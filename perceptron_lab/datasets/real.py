@@ -1,5 +1,7 @@
 """Real data: bundled sets, the user's files, and arrays."""
 
+__lazy_modules__ = ["scipy.sparse"]
+
 import functools
 import hashlib
 from collections.abc import Callable, Mapping
@@ -7,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import vstack
 
 from perceptron_lab.datasets.bundled import BUNDLED, bundled_table
 from perceptron_lab.datasets.files import read_files
@@ -215,8 +218,6 @@ def _joined(first: Samples, second: Samples) -> Samples:
     weight = None if first.weight is None else np.hstack([first.weight, np.full(second.y.shape, first.weight.mean())])
     if not first.is_sparse:
         return Samples(np.hstack([first.x, second.x]), np.hstack([first.y, second.y]), weight)
-    from scipy.sparse import vstack
-
     return Samples(SparseDraws.of(vstack([first.x.matrix, second.x.matrix])), np.hstack([first.y, second.y]), weight)
 
 

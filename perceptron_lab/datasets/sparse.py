@@ -1,11 +1,14 @@
 """Samples that are mostly zeros, held as their non-zeros."""
 
+__lazy_modules__ = ["scipy.sparse"]
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import psutil
+from scipy.sparse import csr_array
 
 from perceptron_lab.errors import InputError
 
@@ -41,8 +44,6 @@ class SparseDraws:
 
     @classmethod
     def of(cls, x: Any) -> Self:
-        from scipy.sparse import csr_array
-
         matrix = csr_array(x, dtype=float)
         if not (matrix.has_canonical_format and matrix.data.all()):  # the order of a sum must follow from the values
             matrix = matrix.copy()

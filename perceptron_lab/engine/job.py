@@ -16,7 +16,7 @@ from perceptron_lab.learning.threshold import threshold_of
 NO_LIMIT = 1e300  # finite, so that an infinite weight or loss still exceeds it
 NO_BUDGET = 2**62
 
-Numbers = Mapping[str, Array]  # [row], by key: `seed`, `draw`, `lr`, `tol`, and `Learner.numbers`
+type Numbers = Mapping[str, Array]  # [row], by key: `seed`, `draw`, `lr`, `tol`, and `Learner.numbers`
 
 
 def to_units(xp: Namespace, weights: Array, unit: Array) -> Array:

@@ -7,7 +7,7 @@ from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array, Namespace
 
-Columns = dict[str, np.ndarray]
+type Columns = dict[str, np.ndarray]
 
 SCORES_AT_ONCE = 2**22
 

@@ -24,7 +24,7 @@ SMALL_POWER = 64  # a constant whole exponent up to this is done by multiplying
 
 # A back end is a function of an operation's name and its operands. Beside the `OPERATORS` and the `FUNCTIONS` but
 # log1p, it must know `floor`, `constant` (of a Python number) and `number` (of a truth).
-Lowering = Callable[..., Array]
+type Lowering = Callable[..., Array]
 
 
 def _binary(op: str, flipped: bool = False) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ weight has of its own and which starts at 0. `xp.total` sums over a model's weig
 
 from perceptron_lab.formulas import Array, Namespace
 
-Step = dict[str, Array]
+type Step = dict[str, Array]
 
 
 def sgd(xp: Namespace, weight: Array, direction: Array, rate: Array) -> Step:

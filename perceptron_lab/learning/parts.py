@@ -9,7 +9,7 @@ from typing import Any
 
 from perceptron_lab import catalog, keys
 from perceptron_lab.errors import InputError, first_line, suggest
-from perceptron_lab.formulas import Formula, inputs
+from perceptron_lab.formulas import Formula, inputs, parameters
 from perceptron_lab.learning import optimizers, penalties, rules, schedules
 
 MODULES = {"rule": rules, "optimizer": optimizers, "penalty": penalties, "schedule": schedules}
@@ -98,8 +98,7 @@ def _built_in(group: str, name: str) -> Part:
 
 
 def _options(group: str, function: Formula, config: Mapping[str, Any]) -> dict[str, Any]:
-    parameters = list(inspect.signature(function).parameters.values())[1:]
-    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    defaults = {each.name: each.default for each in parameters(function) if each.default is not each.empty}
     if group == "rule":
         has_margin = "margin" in inputs(function) or config.get("loss") == "hinge"
         defaults = {"loss": None, "stop": None, "tie": "negative"} | ({"margin": 1.0} if has_margin else {}) | defaults

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from perceptron_lab.formulas import Array, Namespace
 
-Optimize = Callable[[Array], Array]
+type Optimize = Callable[[Array], Array]
 
 
 def none(xp: Namespace, optimize: Optimize, direction: Array) -> Array:

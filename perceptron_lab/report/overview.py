@@ -16,7 +16,7 @@ from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import SpecBlock, length
 from perceptron_lab.text import pasteable
 
-MEASURE_NAMES = {"epochs": "median epochs"} | {name: measure_name(name) for name in ALL_MEASURES}
+MEASURE_NAMES = frozendict(epochs="median epochs") | {name: measure_name(name) for name in ALL_MEASURES}
 MOST_HEADLINES = 6
 
 

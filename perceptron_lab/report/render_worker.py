@@ -5,10 +5,11 @@ import signal
 import sys
 from typing import Any
 
+lazy import vl_convert
+
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # it ends when its parent closes the pipe
-    import vl_convert
 
     def files(spec: dict[str, Any], kinds: list[str], scale: float) -> list[bytes]:
         svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])

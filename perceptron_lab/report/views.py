@@ -1,5 +1,6 @@
 """Writes a sweep's figures, page and TensorBoard logs."""
 
+import functools
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ from perceptron_lab.report.page.sweep import SweepViews
 from perceptron_lab.report.renderer import render
 from perceptron_lab.sweeps.files import refuse_links, write_whole
 from perceptron_lab.sweeps.store import VIEWS
+lazy from perceptron_lab.report.board import write_board
 
 
 def write_views(sweep: SweepViews, figures: Iterable[str] = ()) -> None:
@@ -23,8 +25,9 @@ def write_views(sweep: SweepViews, figures: Iterable[str] = ()) -> None:
     with ThreadPoolExecutor(1) as waiter:  # the renderer's process draws while this one makes the page
         drawn = {name: waiter.submit(render, charts.named(name)) for name in names}
         write_whole(folder / "report.html", standalone([sweep]))
-        from perceptron_lab.report.board import write_board  # slow to import, so it is done meanwhile too
+        # Naming write_board imports TensorBoard, which is slow, so that is done meanwhile too.
+        write_logs = functools.partial(write_board, sweep.outcome, folder / "tensorboard")
     for name, files in drawn.items():
         for kind, content in zip(("png", "pdf"), files.result(), strict=True):
             write_whole(folder / "figures" / f"{name}.{kind}", content)
-    write_board(sweep.outcome, folder / "tensorboard", {name: files.result()[0] for name, files in drawn.items()})
+    write_logs({name: files.result()[0] for name, files in drawn.items()})

@@ -23,6 +23,7 @@ MOST_HISTORY = 2 * 10**7  # rows, were every run to last until max_epochs
 THINNED_HISTORY = 2 * 10**6
 BATCH_HISTORY = 10**6
 HOST_BATCH_BYTES = 2**27
+CARD_BATCH_BYTES = 2**30  # more would not fill a card any better, and the host holds a batch's results too
 WORK_PER_BYTE = 100  # multiply-adds in one epoch of a batch, which is as often as it can be saved
 
 
@@ -179,6 +180,11 @@ def _visited(outline: Outline, dense: bool) -> int:
 def draw_bytes(outline: Outline, dense: bool = True) -> int:
     """One draw of the data, with the copies that making it needs."""
     return 3 * 8 * outline.rows * (_visited(outline, dense) + 2)
+
+
+def card_batch_bytes(free_bytes: int) -> int:
+    """The memory for one batch, on a card that has so much free."""
+    return max(2**20, min(CARD_BATCH_BYTES, free_bytes // 4))
 
 
 def make_plan(spec: Spec, sources: Sources, batch_bytes: int, free_memory: int) -> Plan:

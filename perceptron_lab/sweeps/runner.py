@@ -1,11 +1,13 @@
 """Trains the batches that a folder still lacks."""
 
+__lazy_modules__ = ["perceptron_lab.model"]
+
 import functools
 import time
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +18,11 @@ from perceptron_lab.engine.measures import Columns
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
+from perceptron_lab.model import PerceptronBatch
 from perceptron_lab.sweeps.plan import Batch, Plan
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.sweeps.subgrids import Subgrid
-
-if TYPE_CHECKING:
-    from perceptron_lab.model import PerceptronBatch
 
 CHECKPOINT_SECONDS = 20.0
 
@@ -40,10 +40,8 @@ class Trainer:
     def backend(self, batch: Batch) -> Backend:
         return open_backend(self.device, batch.section.outline.features, self.threads)
 
-    def module(self, batch: Batch, features: int | None = None, **changes: Any) -> "PerceptronBatch":
+    def module(self, batch: Batch, features: int | None = None, **changes: Any) -> PerceptronBatch:
         """The batch's rows, untrained."""
-        from perceptron_lab.model import PerceptronBatch
-
         (seed_places, settings), section = batch.places(), batch.section
         by_setting = section.subgrid.numbers(np.arange(section.settings.start, section.settings.stop))
         keywords = self.sources.keywords(section.subgrid) | {

@@ -8,7 +8,7 @@ from typing import Any
 from perceptron_lab.keys import GROUPS
 
 # One combination of the groups' options: every key that it has, with that key's values.
-SpecBlock = Mapping[str, Sequence[Any]]
+type SpecBlock = Mapping[str, Sequence[Any]]
 
 ALWAYS_SHOWN = ("dataset", "rule", "init")
 

@@ -4,16 +4,14 @@ import os
 import threading
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tensorboard.backend.http_util import Respond
 from tensorboard.plugins.base_plugin import FrontendMetadata, TBContext, TBPlugin
 from werkzeug import Request, Response
 
 from perceptron_lab.tab.finding import sweep_folders
-
-if TYPE_CHECKING:
-    from perceptron_lab.tab.library import Library
+lazy from perceptron_lab.tab.library import Library
 
 
 class PerceptronsPlugin(TBPlugin):
@@ -28,9 +26,7 @@ class PerceptronsPlugin(TBPlugin):
             self._library.prepare()
 
     @cached_property
-    def _library(self) -> "Library":
-        from perceptron_lab.tab.library import Library
-
+    def _library(self) -> Library:
         return Library(self._root)
 
     def is_active(self) -> bool:

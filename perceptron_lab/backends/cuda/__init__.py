@@ -22,7 +22,7 @@ OLDEST_TRITON = (3, 6)
 def open_cuda(device: str, features: int) -> "EagerBackend | CheckedTritonBackend":
     if reason := obstacle(device, features):
         return EagerBackend(device, reason)
-    from perceptron_lab.backends.cuda.checked import CheckedTritonBackend
+    from perceptron_lab.backends.cuda.checked import CheckedTritonBackend  # noqa: PLC0415  # it needs Triton
 
     return CheckedTritonBackend(device)
 
@@ -36,7 +36,7 @@ def obstacle(device: str, features: int) -> str:
     if torch.version.hip or torch.cuda.get_device_capability(device) < OLDEST_CARD:
         return "the kernel needs an NVIDIA card of compute capability 8.0 or later"
     try:
-        import triton
+        import triton  # noqa: PLC0415
     except ImportError:
         return "Triton is not installed"
     if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_TRITON:

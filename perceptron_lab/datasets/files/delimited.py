@@ -1,5 +1,7 @@
 """Delimited text, as a table. Arrow splits every file into cells of text, whatever its size."""
 
+__lazy_modules__ = ["pyarrow", "pyarrow.compute"]
+
 import csv
 import io
 import itertools
@@ -8,6 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from perceptron_lab.datasets.files.dialect import Dialect, extent, find_dialect, split_rows
 from perceptron_lab.datasets.options import FileLayout
@@ -52,8 +57,6 @@ def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
 
 def _cells(source: str, content: bytes, dialect: Dialect) -> Any:
     """An Arrow table with a row for each row of the data, empty ones too, so that their numbers are known."""
-    import pyarrow as pa
-    from pyarrow import csv as arrow_csv
 
     def split(content: bytes) -> Any:
         names, has_quotes = list(map(str, range(dialect.width))), b'"' in content
@@ -110,9 +113,6 @@ def _is_blank(texts: Any) -> bool:
 
 def _convert(texts: Any, numbers: np.ndarray, decimal: str) -> Column | None:
     """Fills in a column's numbers. If it has more than numbers and gaps, gives it with its words."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     # Arrow's cast is only a quick way to what `cells.to_number` gives, where all cells are plain.
     plain = texts if decimal == "." else pc.replace_substring(pc.replace_substring(texts, ".", "x"), ",", ".")
     for attempt in (lambda: plain, lambda: pc.utf8_trim_whitespace(plain)):
@@ -143,8 +143,6 @@ def _refuse_swallowed_rows(table: Table, content: bytes, dialect: Dialect) -> No
 
 def _blank_lines(texts: Any) -> np.ndarray:
     """In a single column, `""` and a mark such as `NA` are rows with a missing value."""
-    import pyarrow.compute as pc
-
     return np.flatnonzero(pc.utf8_is_space(texts.column(0)).fill_null(True).to_numpy())
 
 

@@ -21,7 +21,7 @@ THOUSANDS_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 SPACED_NUMBERS = re.compile(r"[-+.,e\d]+( +[-+.,e\d]+)+", re.IGNORECASE)
 THOUSANDS_SPACE = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d+)?")
 
-Row = list[str]
+type Row = list[str]
 
 
 @dataclass(frozen=True)

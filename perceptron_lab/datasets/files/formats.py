@@ -1,5 +1,7 @@
 """The formats that say for themselves how they are laid out, each through its library."""
 
+__lazy_modules__ = ["pyarrow", "pyarrow.parquet", "scipy.io", "sklearn.datasets"]
+
 import contextlib
 import csv
 import functools
@@ -10,6 +12,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from scipy.io import loadmat
+from sklearn.datasets import load_svmlight_file
 
 from perceptron_lab.datasets.files.delimited import read_delimited
 from perceptron_lab.datasets.options import NO_SEPARATOR, FileLayout
@@ -41,8 +47,6 @@ def _counted_from_one(table: Table) -> Table:
 
 def read_libsvm(sources: Sequence[str], contents: Sequence[bytes]) -> list[Table]:
     """Files are read together, since a feature that is zero throughout one of them is not written in it."""
-    from sklearn.datasets import load_svmlight_file
-
     parts = []
     for source, content in zip(sources, contents, strict=True):
         text = io.BytesIO(content.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
@@ -66,7 +70,7 @@ def read_libsvm(sources: Sequence[str], contents: Sequence[bytes]) -> list[Table
 
 def read_arff(source: str, content: bytes) -> Table:
     """The last attribute is the label, as in Weka."""
-    import arff
+    import arff  # noqa: PLC0415  # the GPU check does without it, and has no lazy imports
 
     # The library would cut an `integer` short, where Weka takes any number, and it knows no dates.
     text = "\n".join(line.replace("\t", " ") if line[:1] == "@" else line for line in content.decode().splitlines())
@@ -92,9 +96,6 @@ def read_arff(source: str, content: bytes) -> Table:
 
 
 def read_parquet(source: str, content: bytes) -> Table:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     with _parsing(source, "Parquet"):
         file = pq.ParquetFile(pa.BufferReader(content))
         require_memory(source, file.metadata.num_rows, file.metadata.num_columns)
@@ -125,8 +126,6 @@ def read_npz(source: str, content: bytes, part: str) -> Table:
 
 
 def read_mat(source: str, content: bytes, part: str) -> Table:
-    from scipy.io import loadmat
-
     with _parsing(source, "MATLAB", "Save plain matrices X and y, with the flag -v7."):
         arrays = {name: each for name, each in loadmat(io.BytesIO(content)).items() if not name.startswith("__")}
         return _from_arrays(
@@ -152,7 +151,7 @@ def _from_arrays(source: str, arrays: Mapping[str, Any], part: str) -> Table:
 
 def read_workbook(source: str, content: bytes, layout: FileLayout) -> Table:
     """A worksheet has titles, headers and gaps as delimited text has, so it is read as that."""
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook  # noqa: PLC0415  # as for arff
 
     with _parsing(source, "a workbook"):
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))

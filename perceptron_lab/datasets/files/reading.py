@@ -43,7 +43,7 @@ UNLABELLED_LIBSVM = re.compile(rb"(\s|#.*+)*+([ \t]*+\d++:[-+.\deE]++)++[ \t]*(\
 ARFF_START = re.compile(rb"^\s*@relation\s", re.MULTILINE | re.IGNORECASE)
 WABBIT_ROW = re.compile(rb"[-+.\d ]*('\w+ ?)?\|\w* [^\s|]+(:[-+.\de]+| [^\s|]+)[^|\n]*\n")
 
-Stamp = tuple[Path, int, int]  # with its size and time, so that a changed file is read again
+type Stamp = tuple[Path, int, int]  # with its size and time, so that a changed file is read again
 
 
 def read_files(options: Options) -> tuple[dict[str, Table], Mapping[str, str]]:

@@ -1,9 +1,12 @@
 """Arrays, tensors, lists and DataFrames as tables."""
 
+__lazy_modules__ = ["pandas"]
+
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from perceptron_lab.datasets.sparse import SparseDraws, is_sparse_matrix, require_memory
 from perceptron_lab.datasets.tabular.labels import from_one_hot
@@ -68,8 +71,6 @@ def _column(source: str, values: Any) -> Column:
     """From a Series or a vector."""
     if values.dtype.kind in "iuf":
         return Column(values.to_numpy(float, na_value=np.nan) if hasattr(values, "iloc") else values.astype(float))
-    import pandas as pd
-
     if values.dtype.kind == "c":
         raise InputError(f"{source} holds complex numbers. Give real ones.")
     try:

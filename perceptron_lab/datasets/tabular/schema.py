@@ -1,11 +1,14 @@
 """The columns that a model was trained on: how to find them in other data, and the features that they give."""
 
+__lazy_modules__ = ["scipy.sparse"]
+
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
 from perceptron_lab.datasets.options import Options
 from perceptron_lab.datasets.sparse import is_sparse_matrix, require_memory
@@ -77,8 +80,6 @@ class Schema:
 
     def _with_libsvm_columns(self, table: Table) -> Table:
         """Such a file does not name a feature that is zero in all its rows, and may name some that are new."""
-        from scipy.sparse import csr_array
-
         ours = {name: index for index, name in enumerate(self.names[:-1])}
         places = np.array([ours.get(name, -1) for name in table.names[:-1]])
         known = np.flatnonzero(places >= 0)
@@ -141,8 +142,6 @@ class Schema:
                 parts.append(np.where(column.absent(), np.nan, column.positions_in(levels) == np.c_[: len(levels)]))
         if not self.vocabulary:
             return np.ascontiguousarray(np.concatenate(parts).T)
-        from scipy.sparse import csr_array, hstack
-
         return hstack([csr_array(part.T) for part in parts], "csr")
 
 

@@ -1,8 +1,11 @@
 """A column of text as a bag of words, by scikit-learn's vectorizer."""
 
+__lazy_modules__ = ["sklearn.feature_extraction.text"]
+
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
 
 from perceptron_lab.datasets.tabular.table import Column
 from perceptron_lab.errors import InputError
@@ -30,6 +33,4 @@ def _texts(column: Column) -> tuple[list[str], Any]:
 
 
 def _vectorizer(ngrams: int, **options: Any) -> Any:
-    from sklearn.feature_extraction.text import CountVectorizer
-
     return CountVectorizer(ngram_range=(1, ngrams), dtype=float, **options)

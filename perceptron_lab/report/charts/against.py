@@ -21,16 +21,18 @@ from perceptron_lab.report.charts.measures import BEST_RATE, CONVERGED, EPOCHS, 
 from perceptron_lab.report.charts.vega import Chart, Json, Overlay, layer, number
 
 SOME_DIVERGED, NO_BEST = "some runs diverged", "no best rate"
-MARKS = {  # for settings that have no value to draw
-    Regime.TOO_SLOW: "triangle-up",
-    Regime.HOVERING: "diamond",
-    Regime.LEVELLED: "square",
-    Regime.GROWING: "cross",
-    Regime.UNKNOWN: "circle",
-    Regime.DIVERGED: vega.CROSS,
-    SOME_DIVERGED: vega.CROSS,
-    NO_BEST: "circle",
-}
+MARKS = frozendict(
+    {  # for settings that have no value to draw
+        Regime.TOO_SLOW: "triangle-up",
+        Regime.HOVERING: "diamond",
+        Regime.LEVELLED: "square",
+        Regime.GROWING: "cross",
+        Regime.UNKNOWN: "circle",
+        Regime.DIVERGED: vega.CROSS,
+        SOME_DIVERGED: vega.CROSS,
+        NO_BEST: "circle",
+    }
+)
 
 
 @dataclass
@@ -51,7 +53,7 @@ class Against:
         marks = [mark for mark in MARKS if any(point.get("mark") == mark for each in drawn for point in each)]
         panels = []
         for own, points, (title, lines) in zip(measures, drawn, arranged.panels, strict=True):
-            rows = [row for each in lines.values() for row in each]
+            rows = [*each for each in lines.values()]
             alike = [point for other, each in zip(measures, drawn, strict=True) if other == own for point in each]
             y = self._y_axis(own, points if own.name.endswith("loss") else alike)
             layers = [
@@ -214,7 +216,7 @@ class Against:
 
     def _note(self, measures: list[Measure], drawn: list[list[Json]]) -> str:
         arranged, names = self.arranged, {each.name for each in measures}
-        has = {name for points in drawn for point in points for name in point}
+        has = {*point for points in drawn for point in points}
         has_intervals = any(point.get("low") != point.get("high") for points in drawn for point in points)
         holds = "the middle half of the runs" if "epochs" in names else "95% intervals"
         holds = "the rates that tie" if BEST_RATE.name in names else holds

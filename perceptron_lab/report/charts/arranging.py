@@ -12,7 +12,7 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.ranking import mostly_diverged
 from perceptron_lab.report.charts import vega
 
-Row = dict[str, Any]  # of the summary, with its intervals
+type Row = dict[str, Any]  # of the summary, with its intervals
 
 
 @dataclass(frozen=True)

@@ -137,40 +137,40 @@ def _is_by(key: str) -> Callable[[Charts], object]:
 
 
 # In the order of the page.
-CHARTS = {
-    "fit_against_data": Entry(lambda c: c.is_about_the_data, lambda c: c.by_number().chart(None)),
-    "rate_by_momentum": Entry(_is_by("optimizer.beta"), lambda c: maps.outcome_map(c.outcome, "lr", "optimizer.beta")),
-    "rate_by_scale": Entry(_is_by("init.scale"), lambda c: maps.outcome_map(c.outcome, "lr", "init.scale")),
-    "epochs_against_rate": Entry(lambda c: c.has_rates and c.stops, lambda c: c.by_rate().chart(EPOCHS)),
-    "fit_against_rate": Entry(lambda c: c.has_rates and c.fit_matters, lambda c: c.by_rate().chart(None)),
-    "fit_against_numbers": Entry(
+CHARTS = frozendict(
+    fit_against_data=Entry(lambda c: c.is_about_the_data, lambda c: c.by_number().chart(None)),
+    rate_by_momentum=Entry(_is_by("optimizer.beta"), lambda c: maps.outcome_map(c.outcome, "lr", "optimizer.beta")),
+    rate_by_scale=Entry(_is_by("init.scale"), lambda c: maps.outcome_map(c.outcome, "lr", "init.scale")),
+    epochs_against_rate=Entry(lambda c: c.has_rates and c.stops, lambda c: c.by_rate().chart(EPOCHS)),
+    fit_against_rate=Entry(lambda c: c.has_rates and c.fit_matters, lambda c: c.by_rate().chart(None)),
+    fit_against_numbers=Entry(
         lambda c: c.number and not c.is_race and not c.is_about_the_data, lambda c: c.by_number().chart(None)
     ),
-    "converged_against_numbers": Entry(
+    converged_against_numbers=Entry(
         lambda c: c.number and c.outcome.leaders["share_converged"].nunique() > 1,
         lambda c: c.by_number().chart(CONVERGED),
     ),
-    "epochs_against_numbers": Entry(
+    epochs_against_numbers=Entry(
         lambda c: c.number and c.is_race and c.converges, lambda c: c.by_number().chart(EPOCHS)
     ),
-    "best_rate_against_numbers": Entry(
+    best_rate_against_numbers=Entry(
         lambda c: c.number and c.names_a_best_rate, lambda c: c.by_number().chart(BEST_RATE)
     ),
-    "updates_against_numbers": Entry(
+    updates_against_numbers=Entry(
         lambda c: c.number and "updates" in c.outcome.measures and c.outcome.is_on_line,
         lambda c: c.by_number().chart(Measure.mean_of("updates")),
     ),
-    "decision_boundaries": Entry(_has("planes"), lambda c: planes.decision_boundaries(c.outcome)),
-    "fitted_lines": Entry(_has("fits"), lambda c: classroom.fitted_lines(c.outcome)),
-    "confusion_matrices": Entry(_has("confusion"), lambda c: classifiers.confusion_matrices(c.outcome)),
-    "scores_by_class": Entry(_has("confusion"), lambda c: classifiers.scores_by_class(c.outcome)),
-    "largest_weights": Entry(_has("confusion", "weights"), lambda c: classifiers.largest_weights(c.outcome)),
-    "worst_mistakes": Entry(_has("confusion", "mistakes"), lambda c: classifiers.worst_mistakes(c.outcome)),
-    "bifurcation": Entry(_may_cycle, lambda c: c.by_epoch.bifurcation()),
-    "learning_curves": Entry(lambda c: c.has_curves, lambda c: c.by_epoch.learning_curves()),
-    "converged_by_epoch": Entry(
+    decision_boundaries=Entry(_has("planes"), lambda c: planes.decision_boundaries(c.outcome)),
+    fitted_lines=Entry(_has("fits"), lambda c: classroom.fitted_lines(c.outcome)),
+    confusion_matrices=Entry(_has("confusion"), lambda c: classifiers.confusion_matrices(c.outcome)),
+    scores_by_class=Entry(_has("confusion"), lambda c: classifiers.scores_by_class(c.outcome)),
+    largest_weights=Entry(_has("confusion", "weights"), lambda c: classifiers.largest_weights(c.outcome)),
+    worst_mistakes=Entry(_has("confusion", "mistakes"), lambda c: classifiers.worst_mistakes(c.outcome)),
+    bifurcation=Entry(_may_cycle, lambda c: c.by_epoch.bifurcation()),
+    learning_curves=Entry(lambda c: c.has_curves, lambda c: c.by_epoch.learning_curves()),
+    converged_by_epoch=Entry(
         lambda c: c.outcome.settings["runs"].max() > 1 and c.converges,
         lambda c: c.by_epoch.converged_by_epoch(),
     ),
-    "loss_functions": Entry(lambda c: True, lambda c: classroom.loss_functions()),
-}
+    loss_functions=Entry(lambda c: True, lambda c: classroom.loss_functions()),
+)

@@ -13,9 +13,9 @@ from perceptron_lab.text import printable
 
 MOST_NUMBERED_CLASSES = 15
 SCORES = ("precision", "recall", "F1")
-PARTS = {"train": "training", "test": "held-out", "validation": "validation"}
+PARTS = frozendict(train="training", test="held-out", validation="validation")
 
-Painter = Callable[[str, list[str], dict[str, Any]], Json]  # from the title, the classes' names and the evidence
+type Painter = Callable[[str, list[str], dict[str, Any]], Json]  # from the title, the classes' names and the evidence
 
 
 def _for_each(outcome: Outcome, title: str, draw: Painter, note: str = "", on_rows: bool = True) -> Chart:

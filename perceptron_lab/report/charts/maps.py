@@ -6,6 +6,7 @@ import json
 
 import numpy as np
 import pandas as pd
+lazy from PIL import Image
 
 from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.outcome import Outcome
@@ -17,7 +18,7 @@ from perceptron_lab.report.charts.measures import EPOCHS, Measure
 from perceptron_lab.report.charts.vega import Chart, Json, layer
 
 SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"]  # viridis, from the least to the most
-STATES = {"stalled": "#b4b4b4", "diverged": vega.RED}
+STATES = frozendict(stalled="#b4b4b4", diverged=vega.RED)
 MOST_MAPS = 6
 MOST_MARKS = 2500  # a larger map is one picture
 MOST_PIXELS = 1000  # along a side
@@ -107,8 +108,6 @@ def _pixels(values: np.ndarray, stops: np.ndarray, states: np.ndarray) -> np.nda
 
 
 def _png(across: np.ndarray, up: np.ndarray, pixels: np.ndarray) -> str:
-    from PIL import Image
-
     picture, drawn = np.zeros((up.max() + 1, across.max() + 1, 4), np.uint8), (across >= 0) & (up >= 0)
     picture[up[drawn], across[drawn]] = np.insert(pixels[drawn], 3, 255, axis=1)
     Image.fromarray(picture[::-1]).save(file := io.BytesIO(), "png", compress_level=3)

@@ -17,7 +17,7 @@ class Measure:
     column: str  # of the summary
 
     @classmethod
-    def mean_of(cls, name: str) -> "Measure":
+    def mean_of(cls, name: str) -> Measure:
         return cls(name, measure_name(name), f"mean_{name}")
 
     @property

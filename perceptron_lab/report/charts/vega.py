@@ -10,7 +10,7 @@ import numpy as np
 
 from perceptron_lab.text import printable
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, on white and on black.
 COLOURS = BLUE, ORANGE, GREEN, PURPLE, SKY, RED, OLIVE, GREY = (

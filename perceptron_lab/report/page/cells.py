@@ -6,7 +6,7 @@ from typing import Any
 
 from perceptron_lab.report.charts.measures import CONVERGED, DIVERGED, EPOCHS, Measure
 
-Cell = tuple[str, float | None]
+type Cell = tuple[str, float | None]
 
 
 def numeric(text: str, value: float) -> Cell:

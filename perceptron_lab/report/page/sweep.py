@@ -20,7 +20,7 @@ from perceptron_lab.report.page.markup import html
 from perceptron_lab.report.page.ranking import ranking
 from perceptron_lab.report.page.runs import Runs
 
-Address = Mapping[str, str]
+type Address = Mapping[str, str]
 CURVE = "curve."  # before a measure's name
 
 

@@ -31,7 +31,7 @@ from perceptron_lab.backends.cpu.codegen.vectors import (
 UNROLLED = 16  # more rows of weights than this become a loop
 SPARSE_SUMS = 4
 
-Sample = Sequence[Any]  # the row of x that each reader is looking at: its Memory, or its features as a list
+type Sample = Sequence[Any]  # the row of x that each reader is looking at: its Memory, or its features as a list
 
 
 def is_narrow(scoring: Scoring) -> bool:
@@ -57,7 +57,7 @@ class Place:
         weights[self.offset] = value.spread(self.lanes)
 
 
-Terms = Callable[[Place], Sequence[tuple[Any, Any]]]  # for each of some sums, the two factors of its term
+type Terms = Callable[[Place], Sequence[tuple[Any, Any]]]  # for each of some sums, the two factors of its term
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from perceptron_lab.backends.cpu.kernel.layouts import Place, Sample, Strip, by_
 
 SKIPPING_WIDTH = 64  # from here on, skipping updates of zero saves more than the branch costs
 
-Blocks = Callable[[], AbstractContextManager[Block]]  # runs some code for each block that is still training
+type Blocks = Callable[[], AbstractContextManager[Block]]  # runs some code for each block that is still training
 
 
 class Update(NamedTuple):

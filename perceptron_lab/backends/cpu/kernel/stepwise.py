@@ -10,7 +10,7 @@ from perceptron_lab.backends.cpu.kernel.layouts import Place, Sample
 from perceptron_lab.backends.cpu.kernel.steps import Blocks, Epoch
 from perceptron_lab.learning.graph import lower
 
-Direction = Callable[[Place], Value]
+type Direction = Callable[[Place], Value]
 
 
 class StepwiseEpoch(Epoch):
