@@ -10,18 +10,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numba
 import numpy as np
 import pandas as pd
 import peer_loops
-import peer_streams
 import peers
 import torch
+from contest import Contest, best_time
 from threadpoolctl import threadpool_limits
-from workloads import WORKLOADS, Workload, bag_of_words, large_tables, random_shapes
+from workloads import WORKLOADS, bag_of_words, large_tables, random_shapes
 
 from perceptron_lab import PerceptronBatch
 from perceptron_lab.backends import open_backend
@@ -31,23 +30,12 @@ from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams
 from perceptron_lab.engine.problem import Problem
 
-PEERS = {
-    "numba": peer_loops.numba_loop,
-    "jax": peers.jax_scan,
-    "torch": peers.batched_torch,
-    "sklearn": peers.scikit_learn,
-}
-GPU_PEERS = {"jax": peers.jax_on_card, "torch": peers.torch_on_card}
-
-
-def best_time(action, repeats):
-    """The least of some timings after a first, untimed call that compiles; and what the action gives."""
-    result, times = action(), []
-    while len(times) < repeats and sum(times) < 3:
-        began = time.perf_counter()
-        result = action()
-        times.append(time.perf_counter() - began)
-    return min(times), result
+PEERS = frozendict(
+    numba=peer_loops.numba_loop,
+    jax=peers.jax_scan,
+    torch=peers.batched_torch,
+    sklearn=peers.scikit_learn,
+)
 
 
 def product_rate(dtype, device, threads):
@@ -62,122 +50,19 @@ def product_rate(dtype, device, threads):
         return size**3 / best_time(lambda: float((a @ a)[0, 0]), 5)[0]
 
 
-@dataclass
-class Contest:
-    work: Workload
-    dtype: str
-    device: str = "cpu"
-    threads: int = 1
-    repeats: int = 3
-
-    def __post_init__(self):
-        work = self.work
-        grid = np.meshgrid(np.arange(work.seeds), work.scales, np.logspace(*work.rates), indexing="ij")
-        self.seed, self.scale, self.lr = (each.ravel() for each in grid)
-        self.heads = 10 if work.data == "images" else 1
-        if not work.draws_for_each_seed:
-            x, self.y = work.arrays()
-            self.x = x.astype(self.dtype, copy=False)
-
-    def module(self):
-        numbers = {"seed": self.seed, "scale": self.scale, "classes": max(2, self.heads), "dtype": self.dtype}
-        return PerceptronBatch(
-            self.work.features, self.lr, device=self.device, threads=self.threads, **numbers, **self.work.keys
-        )
-
-    def ours(self):
-        """Seconds for `fit`, and for drawing the data if each seed has its own; the weights; the epochs."""
-        model = self.module()
-        start = model.weight.clone(), model.bias.clone()
-
-        def fit():
-            model.weight, model.bias = (each.clone() for each in start)
-            model.fit(*(self._draw() if self.work.draws_for_each_seed else (self.x, self.y)))
-            return model.epochs[0].item()  # which waits for a card
-
-        seconds, _ = best_time(fit, self.repeats)
-        return seconds, _flat_weights(model), np.repeat(model.epochs.cpu().numpy(), self.heads)
-
-    def _data_keys(self):
-        keys = {"samples": self.work.samples, "test_samples": 0, "resample": True}
-        return keys | ({"noise": 0.0} if self.work.data == "line" else {"features": self.work.features})
-
-    def _draw(self):
-        streams = Streams(open_backend(self.device, self.work.features, self.threads), self.seed)
-        train = open_dataset({"name": self.work.data, **self._data_keys()}, True).draw(streams).train
-        return train.x, train.y
-
-    def peer(self, train):
-        work, known = self.work, {each.name for each in fields(peers.Options)}
-        options = peers.Options(
-            **{"max_epochs": 1000, "dtype": self.dtype} | {k: v for k, v in work.keys.items() if k in known}
-        )
-        lr, seed = (np.repeat(each, self.heads) for each in (self.lr.astype(self.dtype), self.seed))
-        task = peers.Task(options, None, None, _flat_weights(self.module()), lr, seed, 0.0, self.threads)
+def command_line_seconds(contest):
+    """Seconds for the whole `sweep` process, with its tables and views."""
+    work, names = contest.work, {"tie": "rule.tie"}
+    keys = {names.get(key, key): value for key, value in work.keys.items()}
+    keys |= {"lr": f"logspace{work.rates}", "seed": f"range({work.seeds})", "init": "normal", "dtype": contest.dtype}
+    keys |= {"init.scale": ",".join(map(str, work.scales)), "device": contest.device, "threads": contest.threads}
+    with tempfile.TemporaryDirectory() as folder:
         if work.draws_for_each_seed:
-
-            def draw_and_train():
-                x, y = peer_streams.numba_data(self.seed, work.samples, work.features, work.data == "line")
-                return train(
-                    replace(task, x=x.astype(self.dtype, copy=False), targets=y.astype(self.dtype, copy=False))
-                )
-
-            seconds, answer = best_time(draw_and_train, self.repeats)
+            keys |= {"dataset": work.data} | {f"dataset.{key}": value for key, value in contest.data_keys().items()}
         else:
-            targets = np.where(self.y == np.arange(10)[:, None], 1, -1) if self.heads > 1 else self.y[None]
-            task = replace(task, x=self.x[None], targets=targets.astype(self.dtype), goal=self._goal())
-            seconds, answer = best_time(lambda: train(task), self.repeats)
-        weights, epochs = (np.asarray(each.cpu() if torch.is_tensor(each) else each) for each in answer)
-        return seconds, weights.reshape(-1, work.features + 1), epochs.ravel()
-
-    def _goal(self):
-        if self.work.keys["stop"] != "loss_gap":
-            return 0.0
-        design = np.column_stack([self.x, np.ones(len(self.x))])
-        best = np.mean((design @ np.linalg.lstsq(design, self.y)[0] - self.y) ** 2)
-        return best + 1e-3 * (self.y.var() - best)
-
-    def command_line(self):
-        """Seconds for the whole `sweep` process, with its tables and views."""
-        work, names = self.work, {"tie": "rule.tie"}
-        keys = {names.get(key, key): value for key, value in work.keys.items()}
-        keys |= {"lr": f"logspace{work.rates}", "seed": f"range({work.seeds})", "init": "normal", "dtype": self.dtype}
-        keys |= {"init.scale": ",".join(map(str, work.scales)), "device": self.device, "threads": self.threads}
-        with tempfile.TemporaryDirectory() as folder:
-            if work.draws_for_each_seed:
-                keys |= {"dataset": work.data} | {f"dataset.{key}": value for key, value in self._data_keys().items()}
-            else:
-                np.savez(Path(folder) / "data.npz", X=self.x, y=self.y)
-                keys |= {"dataset": "file", "dataset.path": "data.npz"}
-            return best_time(lambda: run_sweep([f"{key}={value}" for key, value in keys.items()], folder), 1)[0]
-
-    def compare(self, available):
-        """Millions of steps a second, for us and for each peer; and the peers whose answers differ."""
-        seconds, weights, epochs = self.ours()
-        speeds, differing = {"ours": epochs.sum() * self.work.samples / seconds / 1e6}, []
-        for name, train in available.items():
-            peer_seconds, peer_weights, peer_epochs = self.peer(train)
-            speeds[name] = peer_epochs.sum() * self.work.samples / peer_seconds / 1e6
-            if not self._agree(weights[: len(peer_epochs)], epochs[: len(peer_epochs)], peer_weights, peer_epochs):
-                differing.append(name)
-        return seconds, speeds, differing
-
-    def _agree(self, weights, epochs, peer_weights, peer_epochs):
-        """One rounding can flip a decision and so change the rest of a run; in float32 that is common."""
-        with np.errstate(all="ignore"):
-            size = np.linalg.norm(weights.astype(float), axis=1)
-            distance = np.where(
-                size < 1e4 * (1 + np.median(np.nan_to_num(size))),
-                np.linalg.norm(weights - peer_weights, axis=1) / size,
-                0,
-            )
-        if self.dtype == "float64":
-            return np.mean((np.nan_to_num(distance) < 1e-6) & (epochs == peer_epochs)) >= 0.98
-        return np.median(np.nan_to_num(distance)) < 0.2 and abs(epochs.sum() / peer_epochs.sum() - 1) < 0.1
-
-
-def _flat_weights(model):
-    return torch.cat([model.weight, model.bias[..., None]], -1).reshape(-1, model.features + 1).cpu().numpy()
+            np.savez(Path(folder) / "data.npz", X=contest.x, y=contest.y)
+            keys |= {"dataset": "file", "dataset.path": "data.npz"}
+        return best_time(lambda: run_sweep([f"{key}={value}" for key, value in keys.items()], folder), 1)[0]
 
 
 def run_sweep(overrides, folder):
@@ -301,7 +186,7 @@ def main():
             }
             row["of product rate"] = f"{share:.0%}" if share else ""
             row |= {"fit s": f"{seconds:.2f}"} | (
-                {"sweep s": f"{contest.command_line():.1f}"} if options.command_line else {}
+                {"sweep s": f"{command_line_seconds(contest):.1f}"} if options.command_line else {}
             )
             rows.append(row | {"answers": f"DIFFER: {', '.join(differing)}" if differing else "agree"})
             all_agree &= not differing

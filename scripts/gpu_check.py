@@ -1,116 +1,133 @@
-"""Checks the CUDA back end on a real card: parity, memory safety, and speed beside JAX and torch.
+"""Checks the CUDA back end in one short visit to a card: parity, speed beside JAX and torch, and memory safety.
 
-Usage: python scripts/gpu_check.py [STAGE ...]. It needs the `test` extra and a CUDA build of JAX. It exits with 1 if
-anything fails, misses, or could not be run.
+Usage: python scripts/gpu_check.py [STAGE ...]. It runs from a checkout, under Python 3.12 or later. Each stage is a
+process with a time limit, so one that crashes or hangs costs no other. It exits with 1 unless every stage passes.
 """
 
 import argparse
+import contextlib
 import os
-import re
-import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from importlib import metadata
 from pathlib import Path
-
-import torch
-from benchmark import GPU_PEERS, Contest, print_markdown, run_sweep
-from workloads import equal_epochs, ragged
-
-from perceptron_lab.backends.devices import usable_cores
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", f"-n={usable_cores()}", "tests/test_cuda.py"]
-WORKLOADS = [
-    equal_epochs("delta", features=2, models=2**20, epochs=5),
-    equal_epochs("delta", features=60, models=2**18, epochs=5),
-    equal_epochs("delta", features=784, models=2**14, epochs=5),
-    ragged("perceptron", features=10, seeds=512),
-]
-FLOOR = 5  # over the faster peer
+PACKAGES = (
+    *("torch", "triton", "jax", "numba", "llvmlite", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow"),
+    *("filelock", "platformdirs", "psutil", "pyyaml", "threadpoolctl", "pytest", "pytest-xdist"),
+)
+GRACE_SECONDS = 5  # in which an interrupted stage can say where it was, and what had failed
 
 
-def row(check, measured, goal, passed):
-    return {"check": check, "measured": measured, "goal": goal, "verdict": "ok" if passed else "MISS"}
+class Stage(NamedTuple):
+    command: list[str]
+    seconds: float  # its time limit
 
 
-def peak_rate(dtype):
-    """Multiply-adds a second without tensor cores, at the card's highest clock."""
-    card = torch.cuda.get_device_properties(0)
-    data_centre = {(8, 0): (64, 32), (9, 0): (128, 64), (10, 0): (128, 64)}  # float32 and float64 units an SM
-    units = data_centre.get((card.major, card.minor), (128, 2))[dtype == "float64"]
-    return card.multi_processor_count * units * card.clock_rate * 1e3
+MEASURE = [sys.executable, "scripts/gpu_stages.py"]
+# conftest.py needs the command line, and these tests need nothing of conftest.py.
+PYTEST = [sys.executable, "-m", "pytest", "tests/test_cuda.py", "--noconftest", "-q", "--tb=short"]
+PYTEST += ["-n", "auto", "--maxprocesses=16"]
+# torch's pooled memory would hide a stray access that lands in a neighbouring tensor.
+SANITIZER = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer", "--error-exitcode=1"]
+STAGES = {
+    "first": Stage([*MEASURE, "first"], 120),
+    "parity": Stage(PYTEST, 300),
+    "float64": Stage([*MEASURE, "float64"], 270),
+    "float32": Stage([*MEASURE, "float32"], 270),
+    "sweep": Stage([*MEASURE, "sweep"], 120),
+    "memory": Stage([*SANITIZER, "--target-processes=all", *PYTEST, "-k", "reference"], 300),
+}
 
 
-def passes(check, command, **environment):
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=os.environ | environment)
-    if done.returncode:
-        print(done.stdout, done.stderr, file=sys.stderr)
-    return row(check, done.stdout.strip().rpartition("\n")[2].strip("= "), "pass", not done.returncode)
+def run_stage(stage, table):
+    """Its verdict. It prints to our own output, and may add rows to the table, which is a file."""
+    search_path = [str(ROOT), str(ROOT / "tests"), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+        "PYTHONUNBUFFERED": "1",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX takes most of the card's memory
+        "GPU_CHECK_TABLE": str(table),
+    }
+    process = subprocess.Popen(stage.command, cwd=ROOT, env=environment, stdin=subprocess.DEVNULL, process_group=0)
+    try:
+        return "FAILED" if process.wait(stage.seconds) else "ok"
+    except subprocess.TimeoutExpired:
+        return "OUT OF TIME"
+    finally:
+        stop(process)
 
 
-def tests():
-    yield passes("parity, and rows independent of their batch", PYTEST)
+def stop(process):
+    """Ends the process and all that it started, so that the next stage has the card to itself."""
+    with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGINT)
+        process.wait(GRACE_SECONDS)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
-def sanitizer():
-    if not shutil.which("compute-sanitizer"):
-        yield row("compute-sanitizer", "not on the PATH", "pass", False)
-        return
-    # torch's pooled memory would hide a stray access that lands in a neighbouring tensor.
-    command = ["compute-sanitizer", "--error-exitcode=1", "--target-processes=all", *PYTEST, "-k", "reference"]
-    yield passes("compute-sanitizer", command, PYTORCH_NO_CUDA_MEMORY_CACHING="1")
-
-
-def speeds(device="cuda", workloads=WORKLOADS):
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX takes most of the card's memory
-    import jax
-
-    peers = dict(GPU_PEERS)
-    if jax.default_backend() != "gpu":
-        yield row("JAX on the GPU", "not installed", "installed", False)
-        del peers["jax"]
-    for dtype in ("float64", "float32"):
-        for work in workloads:
-            _, measured, differing = Contest(work, dtype, device, usable_cores(), repeats=1).compare(peers)
-            ours = measured.pop("ours")
-            ratio, name = ours / max(measured.values()), f"{work.family}: {work.name}, {dtype}"
-            text = f"{ours:,.0f} M steps/s, {ratio:.1f}x {max(measured, key=measured.get)}"
-            yield row(name, text + ", answers DIFFER" * bool(differing), "5x", ratio >= FLOOR and not differing)
-            if work.features == 60:
-                share = ours * 2e6 * 61 / peak_rate(dtype)
-                yield row(f"share of the multiply-add peak, {dtype}", f"{share:.0%}", "25%", share >= 0.25)
-
-
-def ten_million():
+def run_stages(stages):
+    """Whether all passed. Their figures are printed again at the end, as one table, even after Ctrl-C."""
+    verdicts = []
     with tempfile.TemporaryDirectory() as folder:
-        run_sweep(["device=cuda"], folder)  # compiles
-        began = time.perf_counter()
-        printed = run_sweep(["device=cuda", "seed=range(100000)"], folder)
-        seconds = time.perf_counter() - began
-    training = float(re.search(r"Training ([\d.]+) s", printed)[1])
-    measured = f"{seconds:.1f} s: training {training:.1f} s, the rest {seconds - training:.1f} s"
-    yield row("sweep of 10 million Iris perceptrons", measured, "30 s on an H100", seconds < 30)
+        table = Path(folder, "table.md")
+        table.write_text("| check | measured | goal | verdict |\n|---|---|---|---|\n")
+        try:
+            for name, stage in stages.items():
+                print(f"\n== {name}, for at most {stage.seconds} s", flush=True)
+                began = time.monotonic()
+                verdicts.append(run_stage(stage, table))
+                row = f"| stage `{name}` | {time.monotonic() - began:.0f} s | {stage.seconds} s | {verdicts[-1]} |"
+                print(row, flush=True)
+                with table.open("a") as file:
+                    print(row, file=file)
+        finally:
+            print(f"\n{table.read_text()}", end="", flush=True)
+    return set(verdicts) == {"ok"}
+
+
+def installed_versions():
+    """Of each of the packages that the stages need. It exits if any is missing."""
+    versions = {}
+    for name in PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    if missing := [name for name in PACKAGES if name not in versions]:
+        sys.exit(f"Install these packages first: {' '.join(missing)}")
+    return versions
+
+
+def card_name():
+    """It exits if there is no card. Another process asks, so that this one never holds the card."""
+    script = "import torch; print(torch.cuda.get_device_name(0))"
+    asked = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    if asked.returncode:
+        cause = asked.stderr.strip().rpartition("\n")[2]
+        sys.exit(f"torch finds no CUDA GPU here ({cause}).")
+    return asked.stdout.strip()
 
 
 def main():
-    stages = {each.__name__: each for each in (tests, sanitizer, ten_million, speeds)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"of {', '.join(stages)} (default: all)")
-    names = parser.parse_args().stages or stages
-    if unknown := {*names} - stages.keys():
-        parser.error(f"there is no stage called {min(unknown)}")
-    if not torch.cuda.is_available():
-        sys.exit("torch finds no CUDA GPU here.")
-    rows = []
-    for name in names:
-        for result in stages[name]():
-            print(*result.values(), sep="  ", file=sys.stderr)
-            rows.append(result)
-    print(f"\n{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
-    print_markdown(rows)
-    return int(any(each["verdict"] != "ok" for each in rows))
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"of {', '.join(STAGES)} (default: all)")
+    names = parser.parse_args().stages or STAGES
+    if unknown := {*names} - STAGES.keys():
+        parser.error(f"there is no stage called {min(unknown)}. Choose from {', '.join(STAGES)}")
+    versions = installed_versions()
+    shown = [f"{name} {versions[name]}" for name in ("torch", "triton", "jax")]
+    print(card_name(), f"Python {sys.version.split()[0]}", *shown, sep=", ", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return 0 if run_stages({name: STAGES[name] for name in names}) else 1
+    except KeyboardInterrupt:
+        return 130
 
 
 if __name__ == "__main__":

@@ -9,9 +9,12 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 import torch
 from peer_streams import order_table, orders_of_epoch
+from sklearn import config_context
+from sklearn.linear_model import SGDClassifier
 
 CARD_UNROLL = 10  # steps in one turn of JAX's scan
 
@@ -45,7 +48,6 @@ class Task:
 
 def scikit_learn_sparse(x, y, rates, epochs, threads):
     """It damps the bias on sparse data, so its weights are not ours."""
-    from sklearn.linear_model import SGDClassifier
 
     def fit(rate):
         keys = {"learning_rate": "constant", "eta0": rate, "penalty": None, "tol": None, "shuffle": False}
@@ -61,8 +63,6 @@ def _array_pull(xp, rule, z, t):
 
 @functools.cache
 def _jax_kernel(options, unroll):
-    import jax
-
     jax.config.update("jax_enable_x64", True)
 
     def train(w, lr, rows, targets, orders):
@@ -113,8 +113,6 @@ def jax_scan(task):
 
 @functools.lru_cache(1)
 def _jax_on_card(task):
-    import jax
-
     return functools.partial(_jax_kernel(task.options, CARD_UNROLL), *jax.device_put(_jax_inputs(task)))
 
 
@@ -184,9 +182,6 @@ def torch_on_card(task):
 
 def scikit_learn(task, most_models=60):
     """A fit for each model, on as many threads; for equal epochs in a fixed order."""
-    from sklearn import config_context
-    from sklearn.linear_model import SGDClassifier
-
     options = task.options
 
     def fit(model):

@@ -1,0 +1,207 @@
+"""The stages of gpu_check.py that measure something. It starts each as `python scripts/gpu_stages.py STAGE`."""
+
+import contextlib
+import itertools
+import os
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+import jax
+import numpy as np
+import parity
+import peers
+import psutil
+import torch
+from contest import Contest
+from workloads import equal_epochs, ragged
+
+from perceptron_lab import catalog, keys
+from perceptron_lab.backends import devices, open_backend
+from perceptron_lab.errors import DeviceError, first_line
+from perceptron_lab.sweeps.manifest import Manifest
+from perceptron_lab.sweeps.merge import merge_results
+from perceptron_lab.sweeps.plan import card_batch_bytes, make_plan
+from perceptron_lab.sweeps.runner import Trainer, train_missing
+from perceptron_lab.sweeps.sources import Sources
+from perceptron_lab.sweeps.spec import Spec
+from perceptron_lab.sweeps.store import Store
+
+CARD = "cuda:0"
+FIRST_CASES = [
+    parity.Case("perceptron", whole_numbers=True),  # one thread a model, shuffled, and exact
+    parity.Case("delta", 60, 7, recipe={"stop": "never"}),  # a model across threads
+]
+HEADLINE = equal_epochs("delta", features=60, models=2**18, epochs=50)
+# Even at an H100's peak, each of the first three has arithmetic for some tens of milliseconds.
+WORKLOADS = [
+    HEADLINE,
+    equal_epochs("delta", features=2, models=2**20, epochs=200),
+    equal_epochs("delta", features=784, models=2**14, epochs=50),
+    ragged("perceptron", features=10, seeds=512, rates=512),
+]
+FLOOR = 5  # over the faster peer
+LEAST_SHARE = 0.25  # of the card's peak, for the headline
+SWEEP_SEEDS = 100_000  # of 100 settings
+SWEEP_SECONDS = 30  # on an H100
+
+
+class Table:
+    """Rows of Markdown. Each is printed and stored at once, so that a crash loses none."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+        self.all_ok = True
+
+    def add(self, check, measured, goal="", verdict="ok"):
+        self.all_ok &= verdict == "ok"
+        row = f"| {check} | {measured} | {goal} | {verdict} |"
+        print(row, flush=True)
+        with self.path.open("a") as file:
+            print(row, file=file)
+
+    def judge(self, check, measured, goal, passed):
+        self.add(check, measured, goal, "ok" if passed else "MISS")
+
+    @contextlib.contextmanager
+    def attempt(self, check):
+        """An error inside becomes a row, and the stage goes on."""
+        print(f"{check} ...", flush=True)
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            self.add(check, first_line(error), verdict="FAILED")
+
+
+def first(table, work=HEADLINE):
+    """Parity on two cases, and one speed figure, with no peer to wait for."""
+    for case in FIRST_CASES:
+        check = f"parity: {case.rule}, {case.features} features"
+        with table.attempt(check):
+            parity.check_against_reference(open_backend(CARD, case.features), case, group_sizes=(35, 1, 2))
+            table.add(check, "agrees with the plain reference")
+    contest = contest_of(work, "float64")
+    with table.attempt(name_of(contest)):
+        time_ours(table, contest)
+
+
+def speeds(table, dtype, workloads=WORKLOADS):
+    """Each workload, beside JAX and graphed torch."""
+    for work in workloads:
+        contest = contest_of(work, dtype)
+        with table.attempt(name_of(contest)):
+            ours = time_ours(table, contest)
+            for peer, train in {"JAX": jax_if_on_card, "graphed torch": peers.torch_on_card}.items():
+                time_peer(table, contest, ours, peer, train)
+
+
+def contest_of(work, dtype):
+    return Contest(work, dtype, CARD, devices.usable_cores())
+
+
+def name_of(contest):
+    return f"{contest.work.family}: {contest.work.name}, {contest.dtype}"
+
+
+def time_ours(table, contest):
+    ours = contest.ours()
+    speed = contest.speed(ours)
+    table.add(name_of(contest), f"{speed:,.0f} M steps/s, in {ours.seconds:.3f} s")
+    if contest.work is HEADLINE:
+        multiply_adds = 2 * (contest.work.features + 1)  # in a step: the score, and the update
+        share = speed * 1e6 * multiply_adds / peak_rate(contest.dtype)
+        check = f"{name_of(contest)}, share of the multiply-add peak"
+        table.judge(check, f"{share:.0%}", f"{LEAST_SHARE:.0%}", share >= LEAST_SHARE)
+    return ours
+
+
+def time_peer(table, contest, ours, peer, train):
+    check = f"{name_of(contest)}, over {peer}"
+    with table.attempt(check):
+        theirs = contest.peer(train)
+        ratio = contest.speed(ours) / contest.speed(theirs)
+        measured = f"{ratio:.1f}x its {contest.speed(theirs):,.0f} M steps/s, in {theirs.seconds:.3f} s"
+        if contest.agree(ours, theirs):
+            table.judge(check, measured, f"{FLOOR}x", ratio >= FLOOR)
+        else:
+            table.add(check, measured, f"{FLOOR}x", "ANSWERS DIFFER")
+
+
+def jax_if_on_card(task):
+    if jax.default_backend() != "gpu":
+        raise RuntimeError("this JAX is not a CUDA build")
+    return peers.jax_on_card(task)
+
+
+def peak_rate(dtype):
+    """Multiply-adds a second without tensor cores, at the card's highest clock."""
+    card = torch.cuda.get_device_properties(CARD)
+    data_centre = {(8, 0): (64, 32), (9, 0): (128, 64), (10, 0): (128, 64)}  # float32 and float64 units an SM
+    units = data_centre.get((card.major, card.minor), (128, 2))[dtype == "float64"]
+    return card.multi_processor_count * units * card.clock_rate * 1e3
+
+
+def sweep(table, seeds=SWEEP_SEEDS, **changes):
+    """The default study with many seeds, from its plan to results.parquet."""
+    check = f"the default study, {seeds:,} seeds"
+    with table.attempt(check):
+        train_and_store(default_study(2, **changes))  # compiles
+        training, storing = train_and_store(default_study(seeds, **changes))
+        measured = f"training {training:.1f} s, results.parquet {storing:.1f} s"
+        table.judge(check, measured, f"{SWEEP_SECONDS} s in all, on an H100", training + storing < SWEEP_SECONDS)
+
+
+def default_study(seeds, **changes):
+    """The spec of configs/experiment/learning_rate.yaml on a card, made without Hydra, with any keys changed."""
+    config = catalog.defaults("", "config")
+    not_keys = ("defaults", "sweep", "vars", "hydra", *keys.GROUPS)
+    shared = {key: value for key, value in config.items() if key not in not_keys}
+    axes = {"device": ["cuda"], "lr": np.logspace(-4.5, -0.5, 25).tolist(), "seed": range(seeds)}
+    axes |= {key: [value] for key, value in changes.items()}
+    blocks = []
+    for rule, init in itertools.product(("perceptron", "delta"), ("zeros", "normal")):
+        options = {group: catalog.default_option(group) for group in keys.GROUPS}
+        options |= {"rule": rule, "init": init}
+        values = options | shared
+        for group, option in options.items():
+            values |= {f"{group}.{key}": value for key, value in catalog.defaults(group, option).items()}
+        blocks.append({key: [value] for key, value in values.items()} | axes)
+    return Spec(tuple(blocks), "learning_rate")
+
+
+def train_and_store(spec):
+    """The seconds that each of the two takes."""
+    began = time.perf_counter()
+    sources = Sources()
+    batch_bytes = card_batch_bytes(open_backend(CARD, 1).free_bytes())
+    plan = make_plan(spec, sources, batch_bytes, psutil.virtual_memory().available)
+    manifest = Manifest(plan, "cuda", command="", versions={}, created="")
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store.create(Path(folder), manifest, exactly=True)
+        train_missing(store, Trainer(plan, sources, CARD), range(plan.shards), lambda rows: None)
+        trained = time.perf_counter()
+        merge_results(store, store.parts.finished(), store.path / "results.parquet")
+        return trained - began, time.perf_counter() - trained
+
+
+def main(stage):
+    try:
+        devices.check_kernel(CARD, features=1)  # or the figures would be those of plain torch
+    except DeviceError as trouble:
+        sys.exit(f"The card cannot be checked: {trouble}.")
+    table = Table(os.environ["GPU_CHECK_TABLE"])
+    match stage:
+        case "first":
+            first(table)
+        case "sweep":
+            sweep(table)
+        case dtype:
+            speeds(table, dtype)
+    return 0 if table.all_ok else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -1,0 +1,119 @@
+"""scripts/gpu_check.py gets one short visit to a card, so all of it that can be tried without one is."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import gpu_check
+import psutil
+import pytest
+from browsing import until
+from gpu_check import ROOT, Stage
+lazy from gpu_stages import default_study
+
+from perceptron_lab.config.request import Request
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Triton needs Linux")
+
+# As on Python 3.12, no import is lazy.
+WHAT_IT_IMPORTS = """
+import ast, json, pathlib, sys
+sys.set_lazy_imports_filter(lambda importer, name, fromlist: not importer.startswith("perceptron_lab"))
+import gpu_check, gpu_stages, test_cuda
+files = [pathlib.Path(vars(module).get("__file__") or "/") for module in list(sys.modules.values())]
+ours = [file for file in files if file.is_relative_to(gpu_check.ROOT) and not file.is_relative_to(sys.prefix)]
+statements = [*ast.parse(file.read_text()).body for file in ours]
+imported = [each.module for each in statements if isinstance(each, ast.ImportFrom)]
+imported += [each.names[0].name for each in statements if isinstance(each, ast.Import)]
+print(json.dumps({"files": list(map(str, ours)), "imported": imported}))
+"""
+
+SMALL_STAGES = """
+import gpu_stages, peers, workloads
+def broken(task): raise RuntimeError("no CUDA graphs here")
+table = gpu_stages.Table("table.md")
+work = workloads.equal_epochs("delta", features=2, models=3, samples=4, epochs=2)
+gpu_stages.FIRST_CASES = gpu_stages.FIRST_CASES[:1]
+gpu_stages.first(table, work)
+gpu_stages.jax_if_on_card = broken
+peers.torch_on_card = peers.jax_on_card
+gpu_stages.speeds(table, "float64", [work])
+gpu_stages.sweep(table, seeds=1, lr=0.1, max_epochs=1, **{"dataset.train_size": 4})
+assert not table.all_ok
+"""
+
+
+def run_python(script, *folders, **settings):
+    search_path = os.pathsep.join(str(ROOT / folder) for folder in ("scripts", "tests", *folders))
+    environment = os.environ | {"PYTHONPATH": search_path, **settings}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert not done.returncode, done.stderr
+    return done.stdout
+
+
+def python_stage(script, seconds=60):
+    return Stage([sys.executable, "-c", script], seconds)
+
+
+def test_all_that_it_imports_suits_python_3_12_and_needs_only_the_packages_that_it_names():
+    found = json.loads(run_python(WHAT_IT_IMPORTS))
+    assert str(ROOT / "perceptron_lab/sweeps/runner.py") in found["files"]
+    ruff = [sys.executable, "-m", "ruff", "check", "--no-cache", "--target-version=py312", "--select=F821"]
+    subprocess.run([*ruff, *found["files"]], cwd=ROOT, check=True)
+
+    packages_of = metadata.packages_distributions()
+    libraries = {name.partition(".")[0] for name in found["imported"]} - {"perceptron_lab"}
+    needed = {packages_of[name][0].lower() for name in libraries if name in packages_of}
+    assert needed | {"pytest-xdist"} == set(gpu_check.PACKAGES)
+
+
+def test_a_stage_that_crashes_or_hangs_costs_no_other(capfd, monkeypatch):
+    monkeypatch.setattr(gpu_check, "GRACE_SECONDS", 0.1)
+    adds_a_row = "import os; print('| speed | 7 | | ok |', file=open(os.environ['GPU_CHECK_TABLE'], 'a'), flush=True)"
+    stages = {
+        "crash": python_stage(f"{adds_a_row}; os.kill(os.getpid(), 9)"),
+        "hang": Stage(["sh", "-c", f"trap '' INT; sleep 600 & echo $! > '{Path.cwd()}/child'; wait"], 2),
+        "last": python_stage("print('still reached')"),
+    }
+    assert not gpu_check.run_stages(stages)
+    as_it_went, table = capfd.readouterr().out.split("| check |")
+    assert "still reached" in as_it_went
+    verdicts = [line.split("|")[-2].strip() for line in table.splitlines()[2:]]
+    assert verdicts == ["ok", "FAILED", "OUT OF TIME", "ok"]
+    until(lambda: has_ended(int(Path("child").read_text())))
+    assert gpu_check.run_stages({"last": stages["last"]})
+
+
+def has_ended(process):
+    try:
+        return psutil.Process(process).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_the_stages_measure_on_a_stand_in_card_and_outlast_a_broken_peer():
+    printed = run_python(SMALL_STAGES, "tests/stand_in", STAND_IN_CARDS="{}", CUDA_VISIBLE_DEVICES="0")
+    rows = Path("table.md").read_text().splitlines()
+    assert rows == [line for line in printed.splitlines() if line.startswith("|")]
+    parity, figure, ours, broken_peer, next_peer, sweep = rows
+    assert parity.endswith("agrees with the plain reference |  | ok |")
+    assert all("M steps/s" in row for row in (figure, ours, next_peer))
+    assert broken_peer.endswith("no CUDA graphs here |  | FAILED |")
+    assert "DIFFER" not in next_peer
+    assert "results.parquet" in sweep
+
+
+def test_its_sweep_is_the_default_study():
+    expected = Request.parse(["device=cuda", "seed=range(3)"]).resolve()[0]
+    for ours, theirs in zip(default_study(3).blocks, expected.blocks, strict=True):
+        assert ours == theirs | {"lr": pytest.approx(theirs["lr"])}
+
+
+def test_without_a_card_it_says_so_in_one_line():
+    done = subprocess.run([sys.executable, gpu_check.__file__], capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("torch finds no CUDA GPU here")
+    assert done.returncode == 1
