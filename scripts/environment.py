@@ -36,7 +36,9 @@ def is_supported(python):
     """Whether this program is there, starts, and is a Python that is new enough."""
     oldest = tuple(map(int, PYTHON_VERSION.split(".")))
     check = f"import sys; sys.exit(sys.version_info < {oldest})"
-    return bool(shutil.which(python)) and not subprocess.run([python, "-c", check], capture_output=True).returncode
+    if not shutil.which(python):
+        return False
+    return subprocess.run([python, "-c", check], stderr=subprocess.DEVNULL).returncode == 0
 
 
 def supported_python():
