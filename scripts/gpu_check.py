@@ -22,6 +22,7 @@ PACKAGES = (
     *("filelock", "platformdirs", "psutil", "pyyaml", "threadpoolctl", "pytest", "pytest-xdist"),
 )
 GRACE_SECONDS = 5  # in which an interrupted stage can say where it was, and what had failed
+MISSED = 10  # the exit status of a stage whose only fault is a missed goal
 
 
 class Stage(NamedTuple):
@@ -56,7 +57,8 @@ def run_stage(stage, table):
     }
     process = subprocess.Popen(stage.command, cwd=ROOT, env=environment, stdin=subprocess.DEVNULL, process_group=0)
     try:
-        return "FAILED" if process.wait(stage.seconds) else "ok"
+        status = process.wait(stage.seconds)
+        return {0: "ok", MISSED: "MISS"}.get(status, "FAILED")
     except subprocess.TimeoutExpired:
         return "OUT OF TIME"
     finally:

@@ -16,6 +16,7 @@ import peers
 import psutil
 import torch
 from contest import Contest
+from gpu_check import MISSED
 from workloads import equal_epochs, ragged
 
 from perceptron_lab import catalog, keys
@@ -53,10 +54,10 @@ class Table:
 
     def __init__(self, path):
         self.path = Path(path)
-        self.all_ok = True
+        self.verdicts = set()
 
     def add(self, check, measured, goal="", verdict="ok"):
-        self.all_ok &= verdict == "ok"
+        self.verdicts.add(verdict)
         row = f"| {check} | {measured} | {goal} | {verdict} |"
         print(row, flush=True)
         with self.path.open("a") as file:
@@ -64,6 +65,11 @@ class Table:
 
     def judge(self, check, measured, goal, passed):
         self.add(check, measured, goal, "ok" if passed else "MISS")
+
+    def exit_status(self):
+        if self.verdicts - {"ok", "MISS"}:
+            return 1
+        return MISSED if "MISS" in self.verdicts else 0
 
     @contextlib.contextmanager
     def attempt(self, check):
@@ -94,6 +100,8 @@ def speeds(table, dtype, workloads=WORKLOADS):
         contest = contest_of(work, dtype)
         with table.attempt(name_of(contest)):
             ours = time_ours(table, contest)
+            if work is HEADLINE:
+                judge_share_of_peak(table, contest, ours)
             for peer, train in {"JAX": jax_if_on_card, "graphed torch": peers.torch_on_card}.items():
                 time_peer(table, contest, ours, peer, train)
 
@@ -108,14 +116,16 @@ def name_of(contest):
 
 def time_ours(table, contest):
     ours = contest.ours()
-    speed = contest.speed(ours)
-    table.add(name_of(contest), f"{speed:,.0f} M steps/s, in {ours.seconds:.3f} s")
-    if contest.work is HEADLINE:
-        multiply_adds = 2 * (contest.work.features + 1)  # in a step: the score, and the update
-        share = speed * 1e6 * multiply_adds / peak_rate(contest.dtype)
-        check = f"{name_of(contest)}, share of the multiply-add peak"
-        table.judge(check, f"{share:.0%}", f"{LEAST_SHARE:.0%}", share >= LEAST_SHARE)
+    table.add(name_of(contest), f"{contest.speed(ours):,.0f} M steps/s, in {ours.seconds:.3f} s")
     return ours
+
+
+def judge_share_of_peak(table, contest, ours):
+    check = f"{name_of(contest)}, share of the multiply-add peak"
+    with table.attempt(check):
+        multiply_adds = 2 * (contest.work.features + 1)  # in a step: the score, and the update
+        share = contest.speed(ours) * 1e6 * multiply_adds / peak_rate(contest.dtype)
+        table.judge(check, f"{share:.0%}", f"{LEAST_SHARE:.0%}", share >= LEAST_SHARE)
 
 
 def time_peer(table, contest, ours, peer, train):
@@ -200,7 +210,7 @@ def main(stage):
             sweep(table)
         case dtype:
             speeds(table, dtype)
-    return 0 if table.all_ok else 1
+    return table.exit_status()
 
 
 if __name__ == "__main__":

@@ -38,11 +38,12 @@ table = gpu_stages.Table("table.md")
 work = workloads.equal_epochs("delta", features=2, models=3, samples=4, epochs=2)
 gpu_stages.FIRST_CASES = gpu_stages.FIRST_CASES[:1]
 gpu_stages.first(table, work)
+assert table.exit_status() == 0
 gpu_stages.jax_if_on_card = broken
 peers.torch_on_card = peers.jax_on_card
 gpu_stages.speeds(table, "float64", [work])
 gpu_stages.sweep(table, seeds=1, lr=0.1, max_epochs=1, **{"dataset.train_size": 4})
-assert not table.all_ok
+assert table.exit_status() == 1
 """
 
 
@@ -76,13 +77,14 @@ def test_a_stage_that_crashes_or_hangs_costs_no_other(capfd, monkeypatch):
     stages = {
         "crash": python_stage(f"{adds_a_row}; os.kill(os.getpid(), 9)"),
         "hang": Stage(["sh", "-c", f"trap '' INT; sleep 600 & echo $! > '{Path.cwd()}/child'; wait"], 2),
+        "slow": python_stage(f"raise SystemExit({gpu_check.MISSED})"),
         "last": python_stage("print('still reached')"),
     }
     assert not gpu_check.run_stages(stages)
     as_it_went, table = capfd.readouterr().out.split("| check |")
     assert "still reached" in as_it_went
     verdicts = [line.split("|")[-2].strip() for line in table.splitlines()[2:]]
-    assert verdicts == ["ok", "FAILED", "OUT OF TIME", "ok"]
+    assert verdicts == ["ok", "FAILED", "OUT OF TIME", "MISS", "ok"]
     until(lambda: has_ended(int(Path("child").read_text())))
     assert gpu_check.run_stages({"last": stages["last"]})
 
