@@ -7,6 +7,7 @@ process with a time limit, so one that crashes or hangs costs no other. It exits
 import argparse
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +16,9 @@ import time
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
+
+if sys.version_info < (3, 12):  # noqa: UP036  # nothing installs this script, so nothing else checks
+    sys.exit(f"The GPU check needs Python 3.12 or later, and this is {sys.version.split()[0]}.")
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = (
@@ -34,6 +38,7 @@ MEASURE = [sys.executable, "scripts/gpu_stages.py"]
 # conftest.py needs the command line, and these tests need nothing of conftest.py.
 PYTEST = [sys.executable, "-m", "pytest", "tests/test_cuda.py", "--noconftest", "-q", "--tb=short"]
 PYTEST += ["-n", "auto", "--maxprocesses=16"]
+PYTEST += ["-o", "filterwarnings="]  # a deprecation in the machine's own libraries is no failure of ours
 # torch's pooled memory would hide a stray access that lands in a neighbouring tensor.
 SANITIZER = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer", "--error-exitcode=1"]
 STAGES = {
@@ -106,14 +111,22 @@ def installed_versions():
     return versions
 
 
-def card_name():
-    """It exits if there is no card. Another process asks, so that this one never holds the card."""
-    script = "import torch; print(torch.cuda.get_device_name(0))"
+def card_name(library, expression):
+    """It exits if the library finds no card. Another process asks, so that this one never holds the card."""
+    script = f"import {library}; print({expression})"
     asked = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     if asked.returncode:
         cause = asked.stderr.strip().rpartition("\n")[2]
-        sys.exit(f"torch finds no CUDA GPU here ({cause}).")
+        sys.exit(f"{library} finds no CUDA GPU here ({cause}).")
     return asked.stdout.strip()
+
+
+def check_needs(stage_names):
+    """Exits if one of these stages lacks what it alone needs, so that nobody waits for it to fail."""
+    if "memory" in stage_names and not shutil.which("compute-sanitizer"):
+        sys.exit("The stage `memory` needs compute-sanitizer on the PATH. Add it, or name the other stages.")
+    if "float64" in stage_names or "float32" in stage_names:
+        card_name("jax", "jax.devices('cuda')[0].device_kind")
 
 
 def main():
@@ -123,8 +136,10 @@ def main():
     if unknown := {*names} - STAGES.keys():
         parser.error(f"there is no stage called {min(unknown)}. Choose from {', '.join(STAGES)}")
     versions = installed_versions()
+    card = card_name("torch", "torch.cuda.get_device_name(0)")
+    check_needs(names)
     shown = [f"{name} {versions[name]}" for name in ("torch", "triton", "jax")]
-    print(card_name(), f"Python {sys.version.split()[0]}", *shown, sep=", ", flush=True)
+    print(card, f"Python {sys.version.split()[0]}", *shown, sep=", ", flush=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return 0 if run_stages({name: STAGES[name] for name in names}) else 1

@@ -9,7 +9,6 @@ import time
 import traceback
 from pathlib import Path
 
-import jax
 import numpy as np
 import parity
 import peers
@@ -102,7 +101,7 @@ def speeds(table, dtype, workloads=WORKLOADS):
             ours = time_ours(table, contest)
             if work is HEADLINE:
                 judge_share_of_peak(table, contest, ours)
-            for peer, train in {"JAX": jax_if_on_card, "graphed torch": peers.torch_on_card}.items():
+            for peer, train in {"JAX": peers.jax_on_card, "graphed torch": peers.torch_on_card}.items():
                 time_peer(table, contest, ours, peer, train)
 
 
@@ -138,12 +137,6 @@ def time_peer(table, contest, ours, peer, train):
             table.judge(check, measured, f"{FLOOR}x", ratio >= FLOOR)
         else:
             table.add(check, measured, f"{FLOOR}x", "ANSWERS DIFFER")
-
-
-def jax_if_on_card(task):
-    if jax.default_backend() != "gpu":
-        raise RuntimeError("this JAX is not a CUDA build")
-    return peers.jax_on_card(task)
 
 
 def peak_rate(dtype):

@@ -39,11 +39,16 @@ work = workloads.equal_epochs("delta", features=2, models=3, samples=4, epochs=2
 gpu_stages.FIRST_CASES = gpu_stages.FIRST_CASES[:1]
 gpu_stages.first(table, work)
 assert table.exit_status() == 0
-gpu_stages.jax_if_on_card = broken
 peers.torch_on_card = peers.jax_on_card
+peers.jax_on_card = broken
 gpu_stages.speeds(table, "float64", [work])
 gpu_stages.sweep(table, seeds=1, lr=0.1, max_epochs=1, **{"dataset.train_size": 4})
 assert table.exit_status() == 1
+"""
+
+WARNS_IN_EACH_TEST = """
+import warnings
+def pytest_runtest_call(): warnings.warn("this library is deprecated", FutureWarning)
 """
 
 
@@ -112,6 +117,24 @@ def test_its_sweep_is_the_default_study():
     expected = Request.parse(["device=cuda", "seed=range(3)"]).resolve()[0]
     for ours, theirs in zip(default_study(3).blocks, expected.blocks, strict=True):
         assert ours == theirs | {"lr": pytest.approx(theirs["lr"])}
+
+
+@pytest.mark.parametrize(
+    ("stage", "words"), [("memory", "needs compute-sanitizer"), ("float32", "jax finds no CUDA GPU here")]
+)
+def test_what_one_stage_lacks_is_named_before_any_begins(monkeypatch, stage, words):
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    gpu_check.check_needs(["first", "parity", "sweep"])
+    with pytest.raises(SystemExit, match=words):
+        gpu_check.check_needs(["first", stage])
+
+
+def test_a_deprecation_in_another_library_does_not_fail_the_parity_stage(monkeypatch):
+    Path("old_library.py").write_text(WARNS_IN_EACH_TEST)
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    one_test = ["-p", "old_library", "-n", "0", "-k", "orders_are_those and shuffled"]
+    stage = Stage([*gpu_check.STAGES["parity"].command, *one_test], 300)
+    assert gpu_check.run_stages({"parity": stage})
 
 
 def test_without_a_card_it_says_so_in_one_line():
