@@ -88,39 +88,41 @@ def streaming(x, y):
     return lambda: [model.partial_fit(x[rows], y[rows], [0, 1]) for rows in parts]
 
 
-FEATURES = {
-    "command: classes": lambda n: on_file(frame(3000, 3 * n), "dataset.test_fraction=0.2"),
-    "command: groups": lambda n: sweep(f"batch_size={values(4 * n)} dataset=teacher dataset.samples=400"),
-    "command: rates": lambda n: command(f"sweep lr=logspace(-4,0,{25 * n}) seed=0 max_epochs=50"),
-    "command: numbers": lambda n: sweep(f"rule=hinge rule.margin={values(10 * n)}"),
-    "command: linked axes": lambda n: sweep(
-        f"dataset=teacher init.scale={values(4 * n)} tol=${{div:1,${{init.scale}}}}"
-    ),
-    "command: widths": lambda n: sweep(f"dataset=teacher dataset.features={200 * n}"),
-    "command: history": lambda n: command(
-        f"sweep experiment=null stop=never max_epochs=10 history_every=1 seed=range({8 * n}) history_seeds={8 * n}"
-    ),
-    "command: test rows": lambda n: sweep(f"dataset=teacher dataset.test_samples={2000 * n}"),
-    "command: folds": lambda n: on_file(frame(600), f"dataset.folds={3 * n}"),
-    "command: validation": lambda n: on_file(
-        frame(1000 * n), "dataset.validation_fraction=0.2 stop=patience class_weight=balanced"
-    ),
-    "command: text": lambda n: on_file(texts(500 * n), "dataset.text=text dataset.test_fraction=0.2"),
-    "command: fresh": lambda n: sweep(
-        f"dataset=teacher dataset.fresh=true dataset.samples={500 * n} history_every=log"
-    ),
-    "command: kernel": lambda n: sweep(f"dataset=double_moon dataset.expand=rbf dataset.test_samples={200 * n}"),
-    "command: predict": lambda n: predicting(2000 * n),
-    "sweep: rows": lambda n: from_python(frame(2000 * n)),
-    "sweep: classes": lambda n: from_python(frame(3000, 3 * n)),
-    "fit: rows": lambda n: fitting(*table(2000 * n)),
-    "fit: classes": lambda n: fitting(*table(3000, classes=3 * n)),
-    "fit: widths": lambda n: fitting(*table(200, 200 * n)),
-    "fit: models": lambda n: fitting(*table(200), 500 * n, optimizer="adam"),
-    "estimator: rows": lambda n: calling(PerceptronRegressor().fit, *table(5000 * n)),
-    "estimator: classes": lambda n: calling(PerceptronClassifier().fit, *table(3000, classes=3 * n)),
-    "estimator: partial_fit": lambda n: streaming(*table(100 * n)),
-}
+FEATURES = frozendict(
+    {
+        "command: classes": lambda n: on_file(frame(3000, 3 * n), "dataset.test_fraction=0.2"),
+        "command: groups": lambda n: sweep(f"batch_size={values(4 * n)} dataset=teacher dataset.samples=400"),
+        "command: rates": lambda n: command(f"sweep lr=logspace(-4,0,{25 * n}) seed=0 max_epochs=50"),
+        "command: numbers": lambda n: sweep(f"rule=hinge rule.margin={values(10 * n)}"),
+        "command: linked axes": lambda n: sweep(
+            f"dataset=teacher init.scale={values(4 * n)} tol=${{div:1,${{init.scale}}}}"
+        ),
+        "command: widths": lambda n: sweep(f"dataset=teacher dataset.features={200 * n}"),
+        "command: history": lambda n: command(
+            f"sweep experiment=null stop=never max_epochs=10 history_every=1 seed=range({8 * n}) history_seeds={8 * n}"
+        ),
+        "command: test rows": lambda n: sweep(f"dataset=teacher dataset.test_samples={2000 * n}"),
+        "command: folds": lambda n: on_file(frame(600), f"dataset.folds={3 * n}"),
+        "command: validation": lambda n: on_file(
+            frame(1000 * n), "dataset.validation_fraction=0.2 stop=patience class_weight=balanced"
+        ),
+        "command: text": lambda n: on_file(texts(500 * n), "dataset.text=text dataset.test_fraction=0.2"),
+        "command: fresh": lambda n: sweep(
+            f"dataset=teacher dataset.fresh=true dataset.samples={500 * n} history_every=log"
+        ),
+        "command: kernel": lambda n: sweep(f"dataset=double_moon dataset.expand=rbf dataset.test_samples={200 * n}"),
+        "command: predict": lambda n: predicting(2000 * n),
+        "sweep: rows": lambda n: from_python(frame(2000 * n)),
+        "sweep: classes": lambda n: from_python(frame(3000, 3 * n)),
+        "fit: rows": lambda n: fitting(*table(2000 * n)),
+        "fit: classes": lambda n: fitting(*table(3000, classes=3 * n)),
+        "fit: widths": lambda n: fitting(*table(200, 200 * n)),
+        "fit: models": lambda n: fitting(*table(200), 500 * n, optimizer="adam"),
+        "estimator: rows": lambda n: calling(PerceptronRegressor().fit, *table(5000 * n)),
+        "estimator: classes": lambda n: calling(PerceptronClassifier().fit, *table(3000, classes=3 * n)),
+        "estimator: partial_fit": lambda n: streaming(*table(100 * n)),
+    }
+)
 
 
 def seconds(prepare, scale):

@@ -35,7 +35,8 @@ JOBS = frozendict(
     many=f"{PLAIN} dataset=breast_cancer dataset.standardize=true rule=hinge lr=logspace(-4,0,33) seed=range(1000) "
     "stop=never max_epochs=100",
 )
-FLOORS = {"cached": (2.5, 3.5), "empty cache": (4, 5)}  # for the answer, and for every view; the default gets 1 more
+# For the answer, and for every view. The default gets 1 more.
+FLOORS = frozendict({"cached": (2.5, 3.5), "empty cache": (4, 5)})
 
 
 def random_jobs(rng, count):

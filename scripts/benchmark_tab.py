@@ -14,11 +14,16 @@ from browsing import chromium, has_browser, open_tab, tensorboard, texts, until
 import perceptron_lab
 
 SMALL = "experiment=null dataset=and max_epochs=30"
-SWEEPS = {  # the keys, and the goal in seconds
-    "the default sweep": ("", 2),
-    "10 million rows": (f"{SMALL} rule=perceptron,hinge init=zeros,normal lr=logspace(-3,0,25) seed=range(100000)", 5),
-    "a 1000 x 1000 map": (f"{SMALL} rule=delta tol=0.05 lr=logspace(-3,1,1000) init.scale=logspace(-2,2,1000)", 5),
-}
+SWEEPS = frozendict(
+    {  # the keys, and the goal in seconds
+        "the default sweep": ("", 2),
+        "10 million rows": (
+            f"{SMALL} rule=perceptron,hinge init=zeros,normal lr=logspace(-3,0,25) seed=range(100000)",
+            5,
+        ),
+        "a 1000 x 1000 map": (f"{SMALL} rule=delta tol=0.05 lr=logspace(-3,1,1000) init.scale=logspace(-2,2,1000)", 5),
+    }
+)
 TYPING_SECONDS = 3  # between starting TensorBoard and opening its address
 
 

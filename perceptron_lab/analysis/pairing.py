@@ -35,7 +35,7 @@ def values_of(spec: Spec) -> dict[str, Sequence[Any]]:
 def differing_keys(specs: Sequence[Spec]) -> list[str]:
     """Among the keys that several of them have."""
     each = [*map(values_of, specs)]
-    every = dict.fromkeys(*values for values in each)
+    every = dict.fromkeys(key for values in each for key in values)
     return [key for key in every if len({repr(values[key]) for values in each if key in values}) > 1]
 
 

@@ -127,7 +127,8 @@ class Request:
     def _check_keys(self, top_level: list[str], given: list[str], options: dict[str, GroupOptions]) -> None:
         """No key is dropped in silence. But a preset's key for an option that the user replaced is no mistake."""
         known = top_level + [*own for group in options.values() for own in group.by_name.values()]
-        for key in [*given, *sorted(*group.written for group in options.values())]:
+        written = [*group.written for group in options.values()]
+        for key in [*given, *sorted(written)]:
             group, _, name = key.partition(".")
             if name == "name" and key in given:
                 raise InputError(f"{key} cannot be set by itself. Choose the option, as {group}=NAME.")

@@ -64,7 +64,8 @@ def write_csv(rows: Sequence[dict[str, Any]], path: Path, features: int, fit_bia
     spread = {"x": [f"x{each}" for each in numbered], "change": [f"change_{w}" for w in weights], "weights": weights}
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(*spread.get(name, [name]) for name in rows[0])
+        header = [*spread.get(name, [name]) for name in rows[0]]
+        writer.writerow(header)
         for row in rows:
             cells: list[Any] = []
             for name, value in row.items():

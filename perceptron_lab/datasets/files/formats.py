@@ -34,7 +34,7 @@ def _parsing(source: str, kind: str, remedy: str = "Correct it, or set dataset.f
     """The libraries raise errors of every type on a damaged file."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, ImportError):  # the last is from a lazy import, and no fault of the file
         raise
     except Exception as error:
         cause = " ".join(str(error).split()).rstrip(".")[:200] or "it ends too early"
