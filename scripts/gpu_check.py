@@ -57,7 +57,6 @@ def run_stage(stage, table):
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         "PYTHONUNBUFFERED": "1",
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX takes most of the card's memory
         "GPU_CHECK_TABLE": str(table),
     }
     process = subprocess.Popen(stage.command, cwd=ROOT, env=environment, stdin=subprocess.DEVNULL, process_group=0)
@@ -111,9 +110,9 @@ def installed_versions():
     return versions
 
 
-def card_name(library, expression):
-    """It exits if the library finds no card. Another process asks, so that this one never holds the card."""
-    script = f"import {library}; print({expression})"
+def ask_about_card(library, statement):
+    """What the statement prints; it exits if that fails. Another process asks, so this one never holds the card."""
+    script = f"import {library}; {statement}"
     asked = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     if asked.returncode:
         cause = asked.stderr.strip().rpartition("\n")[2]
@@ -126,7 +125,7 @@ def check_needs(stage_names):
     if "memory" in stage_names and not shutil.which("compute-sanitizer"):
         sys.exit("The stage `memory` needs compute-sanitizer on the PATH. Add it, or name the other stages.")
     if "float64" in stage_names or "float32" in stage_names:
-        card_name("jax", "jax.devices('cuda')[0].device_kind")
+        ask_about_card("jax", "assert jax.default_backend() == 'gpu', 'it would run on the CPU'")
 
 
 def main():
@@ -136,7 +135,8 @@ def main():
     if unknown := {*names} - STAGES.keys():
         parser.error(f"there is no stage called {min(unknown)}. Choose from {', '.join(STAGES)}")
     versions = installed_versions()
-    card = card_name("torch", "torch.cuda.get_device_name(0)")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX takes most of the card's memory
+    card = ask_about_card("torch", "print(torch.cuda.get_device_name(0))")
     check_needs(names)
     shown = [f"{name} {versions[name]}" for name in ("torch", "triton", "jax")]
     print(card, f"Python {sys.version.split()[0]}", *shown, sep=", ", flush=True)
