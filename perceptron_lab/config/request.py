@@ -61,12 +61,14 @@ class Request:
     def as_hydra_overrides(self) -> list[str]:
         """What makes `--cfg` print the config that will run. Axes stand as text."""
         in_sweep = _flatten(as_dict(self.composer.config).get("sweep") or {})
-        given, blocks = in_sweep | dict(self.values), self.resolve()[0].blocks
+        given = in_sweep | dict(self.values)
+        blocks = self.resolve()[0].blocks
         overrides = [f"{FOLDER_KEY}={quoted(self.folder)}"] if self.folder else []
         several = {group for group in keys.GROUPS if len({block[group][0] for block in blocks}) > 1}
         overrides += [f"~{group}" for group in sorted(several)]  # no one option stands for them
         for key, value in given.items():
-            values, is_under_sweep = [value] if is_link(value) else axis(key, value), key.partition(".")[0] in several
+            values = [value] if is_link(value) else axis(key, value)
+            is_under_sweep = key.partition(".")[0] in several
             is_plain = (
                 len(values) == 1
                 and not is_link(value)
@@ -82,7 +84,8 @@ class Request:
     def resolve(self) -> tuple[Spec, str, bool]:
         """The spec, its folder, and whether the user named that folder."""
         composed = self.composer.config
-        config, built_in = as_dict(composed), catalog.defaults("", "config")
+        config = as_dict(composed)
+        built_in = catalog.defaults("", "config")
         swept_in_yaml = {**(config["hydra"]["sweeper"].get("params") or {}), **_mapping(config, "sweep")}
         given = {**_flatten(swept_in_yaml), **self.values}
         named = {key for key, value in self.values.items() if str(value) not in ("None", "null")}
@@ -100,17 +103,21 @@ class Request:
 
         parsed: dict[str, Sequence[Any]] = {}
         blocks: list[SpecBlock] = []
-        leading, following, lookups = set[str](), dict[str, str](), {**self.lookups, **_mapping(config, "vars")}
+        leading: set[str] = set()
+        following: dict[str, str] = {}
+        lookups = {**self.lookups, **_mapping(config, "vars")}
         for names in itertools.product(*(each.by_name for each in options.values())):
             values = {**dict(zip(keys.GROUPS, names, strict=True)), **base, **plain}
             for group, name in zip(keys.GROUPS, names, strict=True):
                 values |= options[group].by_name[name]
             values |= {key: given[key] for key in values if key in given and key not in keys.GROUPS}
-            links, plain_axes = {key: value for key, value in values.items() if is_link(value)}, _axes(values, parsed)
+            links = {key: value for key, value in values.items() if is_link(value)}
+            plain_axes = _axes(values, parsed)
             with clear_errors():
                 linked = [*followed(plain_axes, links, lookups)] if links else [(plain_axes, [])]
             blocks += [{key: block[key] for key in values} for block, _ in linked]
-            leading, following = leading | {*linked[0][1]}, following | links
+            leading.update(linked[0][1])
+            following.update(links)
         if {"dataset.load", "dataset.samples"} <= named:
             raise InputError("dataset.load and dataset.samples each set the number of samples. Keep one.")
         if len({len(block["lr"]) for block in blocks}) > 1:

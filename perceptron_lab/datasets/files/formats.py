@@ -141,10 +141,9 @@ def _from_arrays(source: str, arrays: Mapping[str, Any], part: str) -> Table:
     usual = [(f"x{part}", f"y{part}"), (f"{part}x", f"{part}y"), ("x", "y"), ("data", "target"), ("data", "labels")]
     for pair in [*usual, ("arr0", "arr1")]:
         if set(pair) <= set(names):
-            table, read = (
-                labelled_table(source, [arrays[names[name]] for name in pair]),
-                " and ".join(map(names.__getitem__, pair)),
-            )
+            stored_names = [names[name] for name in pair]
+            table = labelled_table(source, [arrays[name] for name in stored_names])
+            read = " and ".join(stored_names)
             return table.with_note(f"read {read} of {len(names)} arrays") if len(names) > 2 else table
     raise InputError(f"{source} has the arrays {', '.join(arrays)}. Save two, named X and y.")
 
