@@ -3,6 +3,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import bounds
 import pytest
 
 import perceptron_lab
@@ -27,6 +28,12 @@ def no_card(request, monkeypatch):
 def every_layout(monkeypatch):
     """Small jobs would otherwise train their models one by one."""
     monkeypatch.setattr("perceptron_lab.backends.cpu.schedule.block_kinds.COMPILE_CYCLES", 0)
+
+
+@pytest.fixture
+def bounds_checks():
+    with bounds.checked_kernels():
+        yield
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import perceptron_lab
+from perceptron_lab.sweeps.store import Store
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
 
@@ -143,4 +144,5 @@ def test_auto_takes_a_card_only_where_it_is_likely_to_pay():
 def test_a_kernel_that_is_wrong_on_this_card_trains_nothing():
     printed = on_cards(f"assert lab('sweep {GRID} device=cuda hydra.run.dir=run') == 1", fault="wrong sums")
     assert "differs from the plain definition" in printed
-    assert not list(Path("run").rglob("*.arrow"))
+    assert Store("run").work.exists()
+    assert Store("run").parts.finished() == []

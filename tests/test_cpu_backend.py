@@ -22,7 +22,7 @@ from perceptron_lab.learning.parts import Rule
 # Groups that fill, part fill and overflow every kind of block.
 GROUPS = (70, 1, 2, 11, 1, 5, 1)
 
-pytestmark = pytest.mark.usefixtures("every_layout")
+pytestmark = pytest.mark.usefixtures("every_layout", "bounds_checks")
 
 
 def cpu(threads=2):
@@ -164,7 +164,7 @@ def test_vector_functions_are_as_good_as_numpys(name, values, dtype):
     ours, eps = values.astype(dtype), np.finfo(dtype).eps
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(ours)
-    compiled(elementwise, name, dtype).call(0, ours.ctypes.data, len(ours), 0, 0, 0)
+    compiled(elementwise, name, dtype).call(0, ours, len(ours), 0, 0, 0)
     np.testing.assert_allclose(ours, expected, rtol=4 * eps, atol=4 * eps * (name == "cos"))
 
 

@@ -147,3 +147,18 @@ def test_a_small_training_set_does_not_widen_the_interval_beyond_its_runs(sweep)
 def test_a_rate_whose_loss_explodes_does_not_tie(sweep):
     keys = "dataset=regression rule=delta dataset.fresh=true dataset.test_samples=50 init=zeros max_steps=3"
     assert sweep(f"{keys} lr=0.01,0.07,2 seed=range(200)").best().ties["lr"].tolist() == []
+
+
+@pytest.mark.usefixtures("bounds_checks", "every_layout")
+def test_fresh_runs_are_judged_on_their_validation_samples(sweep):
+    keys = "dataset=teacher dataset.noise=0.2 dataset.fresh=true dataset.samples=20 dataset.validation_samples=20"
+    keys += " max_epochs=30 init=zeros stop=never seed=range(50) history_seeds=50"
+    kept = sweep(f"{keys} keep=best_validation").results
+    least_on_the_way = sweep(keys).history.groupby("seed")["validation_error"].min()
+    assert (kept["validation_error"] <= least_on_the_way.to_numpy()).all()
+    assert kept["validation_error"].mean() == pytest.approx(0.170)
+
+    keys = "dataset=teacher dataset.fresh=true dataset.validation_samples=10000 stop=patience"
+    together = sweep(f"{keys} seed=range(100)").results
+    assert (together["status"] == "converged").all()
+    assert sweep(f"{keys} seed=99").results["epochs"][0] == together["epochs"][99]

@@ -69,7 +69,7 @@ class Method:
     pockets_each_update: bool
     budgeted: bool  # whether `Job.max_steps` and `Job.max_updates` apply
     records_steps: bool  # whether the trail is kept at `Chunk.marks`, not at epochs' ends
-    fresh: bool  # whether each epoch of a chunk has the next draw
+    fresh: bool  # whether each epoch has samples of its own; see `Job`
     ridge: str  # the option whose multiple of |w|^2, without the bias, is added to the stop test's loss; if any
 
     @property
@@ -117,7 +117,11 @@ class Models(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """Models to train. Those that share a draw and a key see the same samples, and are next to each other."""
+    """Models to train. Those that share a draw and a key see the same samples, and are next to each other.
+
+    If the samples are fresh, `train`, `loss_set` and `norms` hold a draw for each epoch of the chunk: a model's is
+    `draw * chunk.epochs + epoch - chunk.first`. `judged` is the same in every epoch.
+    """
 
     method: Method
     train: Samples
@@ -180,6 +184,10 @@ class Chunk:
     marks: np.ndarray  # [slot + 1], int64: the count of steps at which each slot is written, and then -1
     trail: Trail
     extra_steps: int = 0  # what earlier epochs, on other data, took beyond as many of the job's own
+
+    @property
+    def epochs(self) -> int:
+        return self.last - self.first
 
 
 class Measures(NamedTuple):

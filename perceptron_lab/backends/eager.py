@@ -89,8 +89,9 @@ class EagerEpoch(Perceptrons):
     """One epoch of the chosen models."""
 
     def __init__(self, job: Job, state: State, chosen: Tensor, epoch: int, chunk: Chunk):
-        models = _select(job.models, chosen)
-        models = models._replace(draw=models.draw + (epoch - chunk.first) * job.method.fresh)
+        models = self.judged_models = _select(job.models, chosen)
+        if job.method.fresh:
+            models = models._replace(draw=models.draw * chunk.epochs + epoch - chunk.first)
         super().__init__(job.method.scoring, models, state.units[chosen])
         self.job, self.method, self.state, self.chosen, self.epoch, self.chunk = (
             job,
@@ -187,11 +188,8 @@ class EagerEpoch(Perceptrons):
 
     def merit(self) -> Tensor:
         assert self.method.merit
-        return (
-            Perceptrons(replace(self.scoring, loss=self.method.merit), self.models, self.units)
-            .measure(self.job.judged)
-            .loss
-        )
+        scoring = replace(self.scoring, loss=self.method.merit)
+        return Perceptrons(scoring, self.judged_models, self.units).measure(self.job.judged).loss
 
     def consider(self, merit: Tensor) -> None:
         better = merit < self.record

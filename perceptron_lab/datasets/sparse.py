@@ -45,6 +45,8 @@ class SparseDraws:
     @classmethod
     def of(cls, x: Any) -> Self:
         matrix = csr_array(x, dtype=float)
+        if not cls(matrix).is_well_formed:  # SciPy does not look, and would itself read past its arrays
+            raise InputError("The sparse matrix is damaged: its indices do not fit its shape.")
         if not (matrix.has_canonical_format and matrix.data.all()):  # the order of a sum must follow from the values
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -66,6 +68,14 @@ class SparseDraws:
     @cached_property
     def columns(self) -> np.ndarray:
         return self.matrix.indices.astype(np.int32, copy=False)
+
+    @cached_property
+    def is_well_formed(self) -> bool:
+        """Whether every row's entries exist, and lie within the matrix."""
+        starts = self.matrix.indptr
+        columns = self.matrix.indices
+        rows_fit = starts[0] == 0 and starts[-1] <= len(columns) and (np.diff(starts) >= 0).all()
+        return bool(rows_fit and columns.min(initial=0) >= 0 and columns.max(initial=-1) < self.matrix.shape[1])
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
         """The draw and the feature of each value."""

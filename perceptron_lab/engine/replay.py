@@ -55,13 +55,13 @@ def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
     unit, taken, is_paired = backend.to_host(models.unit)[0], 0, not (method.batched or method.is_stepwise)
 
     def take(rows: np.ndarray, factors: np.ndarray) -> None:
-        samples, trail = samples_at(rows), Trail.like(state, backend.xp, 0, 1)
+        samples, trail = samples_at(rows), Trail.like(state, backend.xp, 0, 0)
         chunk = Chunk(
             backend.asarray(np.array([0])),
             0,
             1,
             backend.asarray(factors[None], problem.dtype),
-            np.array([0]),
+            np.array([0 if method.records_steps else -1]),
             np.array([-1]),
             trail,
             taken,

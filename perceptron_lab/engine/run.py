@@ -45,7 +45,7 @@ class Run:
                 self.fingerprint = first_rows.reshape(len(first_rows) // self.problem.heads, -1)[:, -64:].copy()
                 self.fingerprint[~np.isfinite(self.fingerprint)] = np.nan
             self.epoch, live = chunk.last, self._live()
-            length = (chunk.last - chunk.first) * min(32, CHUNK_SECONDS / (time.perf_counter() - began))
+            length = chunk.epochs * min(32, CHUNK_SECONDS / (time.perf_counter() - began))
             yield 1 - len(live) / len(self.state.status)
 
     def job_for(self, first: int, last: int) -> Job:
@@ -56,8 +56,7 @@ class Run:
         drawn = problem.on_device(problem.later_epochs(first, last))
         train = Samples(drawn.x.reshape(-1, *problem.train.x.shape[1:]), drawn.y.reshape(-1, problem.samples))
         norms = problem.norms_of(train) if "norm" in job.method.rule.inputs else train.y
-        models = job.models._replace(draw=job.models.draw * (last - first))
-        return replace(job, train=train, loss_set=train, judged=train, norms=norms, models=models)
+        return replace(job, train=train, loss_set=train, norms=norms)
 
     def finish(self) -> "Run":
         for _ in self.chunks():

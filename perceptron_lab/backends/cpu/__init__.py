@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from perceptron_lab.backends import shapes
 from perceptron_lab.backends.contract import Chunk, Job, Measures, Models, Scoring, State
 from perceptron_lab.backends.cpu.codegen.compiler import compiled
 from perceptron_lab.backends.cpu.codegen.structs import JOB
@@ -69,25 +70,29 @@ class CpuBackend:
         fill = compiled(fill_random, distribution).call
         tasks = int(np.clip(8 * numbers.size // threads.SMALLEST_TASK, 1, self.threads))
         cuts = [len(keys) * task // tasks for task in range(tasks + 1)]
-        threads.run_all(
-            functools.partial(fill, start, numbers.ctypes.data, keys.ctypes.data, count), cuts, self.threads
-        )
+        threads.run_all(functools.partial(fill, start, numbers, keys, count), cuts, self.threads)
         return numbers
 
     def visiting_order(self, order: str, key: int, samples: int, epoch: int) -> np.ndarray:
         visits = np.arange(samples, dtype=np.int32)
         if order != "fixed":
-            compiled(fill_orders, order).call(0, visits.ctypes.data, key, samples, epoch, epoch + 1)
+            compiled(fill_orders, order).call(0, visits, key, samples, epoch, epoch + 1)
         return visits
 
     def advance(self, job: Job, state: State, chunk: Chunk) -> None:
-        method, samples, gram = job.method, job.train.y.shape[1], self._gram_for(job, state, chunk)
+        shapes.check_training(job, state, chunk)
+        method = job.method
+        samples = job.train.y.shape[1]
+        gram = self._gram_for(job, state, chunk)
+        draws_each = chunk.epochs if method.fresh else 1
         entries = {
             **vars(job),
             **job.models._asdict(),
             **state._asdict(),
             **{f"trail_{name}": values for name, values in chunk.trail._asdict().items()},
-            **_sample_entries(train=job.train, loss_set=job.loss_set, judged=job.judged),
+            **_sample_entries("train", job.train, draws_each),
+            **_sample_entries("loss_set", job.loss_set, draws_each),
+            **_sample_entries("judged", job.judged),
             **gram,
             "factors": chunk.factors,
             "factors_per_epoch": chunk.factors.shape[1],
@@ -114,14 +119,16 @@ class CpuBackend:
         )
 
     def measure(self, scoring: Scoring, models: Models, units: np.ndarray, samples: Samples) -> Measures:
+        units = self.asarray(units)
+        shapes.check_measuring(scoring, models, units, samples)
         count, size = len(units), samples.y.shape[1]
         scores = np.empty((count, size * scoring.one_vs_rest), scoring.dtype)
         measures, zeros = Measures._make([*np.empty((4, count)), scores]), np.zeros(count, np.int64)
         entries = {
             **models._asdict(),
             **measures._asdict(),
-            **_sample_entries(train=samples),
-            "units": self.asarray(units),
+            **_sample_entries("train", samples),
+            "units": units,
         }
         work = Work(models.draw, zeros, zeros, zeros, size, 0, 1, 1, _flag())
         self._run_blocks(lambda layout: (measure_blocks, layout), scoring, entries, work, np.arange(count))
@@ -183,7 +190,7 @@ class CpuBackend:
 
         def run(begin: int, end: int) -> None:
             models = live[begin:end].copy()
-            run_models(0, params_of(threading.get_ident())[0].ctypes.data, models.ctypes.data, len(models), 0, 0)
+            run_models(0, params_of(threading.get_ident())[0], models, len(models), 0, 0)
 
         if steps * (scoring.width + 4) < threads.SMALLEST_TASK:
             run(0, len(live))
@@ -197,10 +204,12 @@ def _flag() -> np.ndarray:
     return np.zeros(1, np.int64)
 
 
-def _sample_entries(**sets: Samples) -> dict[str, Any]:
-    entries: dict[str, Any] = {}
-    for name, (x, y, weight) in ((name, (each.x, each.y, each.weight)) for name, each in sets.items()):
-        own = {"x": x} if isinstance(x, np.ndarray) else {"x": x.values, "starts": x.starts, "columns": x.columns}
-        own |= {"y": y, "weight": 0 if weight is None else weight, "size": y.shape[1]}
-        entries |= {f"{name}_{field}": values for field, values in own.items()}
-    return entries
+def _sample_entries(name: str, samples: Samples, draws_each: int = 1) -> dict[str, Any]:
+    """The struct's entries for one set, of which each model has so many draws in a row."""
+    size = samples.y.shape[1]
+    fields = {"x": samples.x, "y": samples.y, "size": size, "stride": size * draws_each}
+    if samples.is_sparse:
+        fields |= {"x": samples.x.values, "starts": samples.x.starts, "columns": samples.x.columns}
+    if samples.weight is not None:
+        fields["weight"] = samples.weight
+    return {f"{name}_{field}": values for field, values in fields.items()}

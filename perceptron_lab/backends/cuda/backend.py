@@ -7,6 +7,7 @@ import torch
 import triton
 from torch import Tensor
 
+from perceptron_lab.backends import shapes
 from perceptron_lab.backends.contract import Chunk, Job, Measures, Models, Scoring, State
 from perceptron_lab.backends.cuda.orders import ORDERS_PER_PROGRAM, order_kernel
 from perceptron_lab.backends.cuda.plans import WARP, Tile, tile_for, traced_method
@@ -32,6 +33,7 @@ class TritonBackend(TorchArrays):
         self._orders("shuffled", 2, self.arange(2), 0, 1).tolist()
 
     def advance(self, job: Job, state: State, chunk: Chunk) -> None:
+        shapes.check_training(job, state, chunk)
         tile, plan = tile_for(job.method.scoring), traced_method(job.method)
         task = _task(job, state, chunk, *(self.asarray(each, "int64") for each in (chunk.slots, chunk.marks)))
         most_streams = max(1, ORDER_ENTRIES // task.train.size)
@@ -42,18 +44,20 @@ class TritonBackend(TorchArrays):
                 keys, stream = job.key[live].unique_consecutive(return_inverse=True)
                 last = min(chunk.last, first + _round_length(job, first, len(live), len(keys)))
                 lineup = Lineup(live, stream, self._orders(job.method.order, task.train.size, keys, first, last))
-                numbers = len(live), len(keys), chunk.trail.units.shape[1], chunk.first, first, last
+                numbers = len(live), len(keys), chunk.trail.units.shape[1], chunk.first, chunk.epochs, first, last
                 self._launch_tiles(train_kernel, tile, len(live), plan, task, lineup, *numbers)
                 first, live = last, live[state.status[live] == stopping.RUNNING]  # this waits for the kernel
 
     def measure(self, scoring: Scoring, models: Models, units: Tensor, samples: Samples) -> Measures:
+        models = Models(*map(self.asarray, models))
+        units = self.asarray(units)
+        shapes.check_measuring(scoring, models, units, samples)
         tile, count = tile_for(scoring), len(units)
         loss, error, missed, agreement = (units.new_empty(count, dtype=torch.float64) for _ in range(4))
         measures = Measures(
             loss, error, missed, agreement, units.new_empty((count, samples.y.shape[1] * scoring.one_vs_rest))
         )
-        inputs = Models(*map(self.asarray, models)), self.asarray(units), _data(samples, samples.y)
-        self._launch_tiles(measure_kernel, tile, count, *inputs, measures, count)
+        self._launch_tiles(measure_kernel, tile, count, models, units, _data(samples, samples.y), measures, count)
         return measures
 
     def _orders(self, order: str, samples: int, keys: Tensor, first: int, last: int) -> Tensor:

@@ -65,7 +65,7 @@ def _outcome(backend: Backend, like: Job, like_chunk: Chunk) -> dict[str, np.nda
         return backend.asarray(values, scoring.dtype)
 
     def samples(count: int) -> Samples:
-        shape = 1 + EPOCHS, count
+        shape = 2 * EPOCHS, count  # two groups of models, which may each have fresh samples
         labels = rng.integers(0, 3, shape) if scoring.one_vs_rest else rng.choice([-1, 1], shape)
         weights = None if like.train.weight is None else reals(rng.uniform(0.5, 2, shape))
         return Samples(

@@ -69,10 +69,11 @@ class EpochCursor(NamedTuple):
     trail_slots: tl.tensor
     running: tl.tensor
     spent: tl.tensor  # each model's updates before it, under a budget
+    judged_draw: tl.tensor  # each model's draw of `Task.judged`
 
 
 # Triton would compile again for each of these numbers that is 1 or a multiple of 16.
-@triton.jit(do_not_specialize=["count", "streams", "trail_slots", "chunk_first", "first", "last"])
+@triton.jit(do_not_specialize=["count", "streams", "trail_slots", "chunk_first", "chunk_epochs", "first", "last"])
 def train_kernel(
     TILE: tl.constexpr,
     METHOD: tl.constexpr,
@@ -82,6 +83,7 @@ def train_kernel(
     streams: tl.int64,
     trail_slots: tl.int64,
     chunk_first: tl.int64,
+    chunk_epochs: tl.int64,
     first: tl.int64,
     last: tl.int64,
 ) -> None:
@@ -95,13 +97,13 @@ def train_kernel(
 
     number, busy = first, first < last
     while busy:
-        draw = own.draw + (number - chunk_first) if METHOD.fresh else own.draw
+        draw = own.draw * chunk_epochs + (number - chunk_first) if METHOD.fresh else own.draw
         thread = Thread(own.model, own.lane, own.unit, own.rate, draw, own.head, own.options)
         factors, slot = (
             task.factors + (number - chunk_first) * task.factors_per_epoch,
             tl.load(task.slots + (number - chunk_first)),
         )
-        epoch = EpochCursor(number, factors, order, streams, slot, trail_slots, running, spent)
+        epoch = EpochCursor(number, factors, order, streams, slot, trail_slots, running, spent, own.draw)
         units, memory, moments, record, updates, idle = train_epoch(
             TILE, METHOD, task, thread, epoch, units, memory, moments, record
         )
@@ -201,7 +203,10 @@ def consider(
     record: tl.tensor,
 ) -> tl.tuple:
     """The weights' merit, and the new record. If they beat the old one, they may go into the pocket."""
-    merit = mean_over(TILE, METHOD.merit, thread, units, task.judged, thread.rate)
+    judging = Thread(
+        thread.model, thread.lane, thread.unit, thread.rate, epoch.judged_draw, thread.head, thread.options
+    )
+    merit = mean_over(TILE, METHOD.merit, judging, units, task.judged, thread.rate)
     if METHOD.keep == "pocket":
         store_weights(TILE, thread, task.state.memory, thread.model, units, epoch.running & (merit < record))
     return merit, tl.where(merit < record, merit, record)

@@ -22,10 +22,12 @@ _lock = threading.RLock()
 
 
 class Kernel(NamedTuple):
-    """It takes six whole numbers or addresses, the first of them scratch memory, and lets other threads run."""
-
     address: int
-    call: Callable[..., None]
+    function: Callable[..., None]
+
+    def call(self, *arguments: Any) -> None:
+        """It takes six whole numbers or arrays, the first of them scratch memory, and lets other threads run."""
+        self.function(*map(vectors.as_argument, arguments))
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from perceptron_lab.backends.cpu.codegen import vectors
 from perceptron_lab.backends.cpu.codegen.vectors import INT64, KINDS, Memory, Value
 
 
@@ -16,8 +17,7 @@ class Struct:
 
     def pack(self, entries: Mapping[str, Any]) -> np.ndarray:
         """The caller must keep the arrays alive while the struct is in use."""
-        values = (entries.get(name, 0) for name, _ in self._entries)
-        return np.array([each.ctypes.data if isinstance(each, np.ndarray) else each for each in values], np.int64)
+        return np.array([vectors.as_argument(entries.get(name, 0)) for name, _ in self._entries], np.int64)
 
     def unpack(self, address: Value, dtype: str) -> SimpleNamespace:
         """Inside a kernel: each entry under its name."""
@@ -36,6 +36,7 @@ class SampleArrays(NamedTuple):
     starts: Memory  # of each row among the columns and x, if they are sparse
     columns: Memory
     size: Value
+    stride: Value  # the rows from one model's draw to the next
 
 
 def samples_in(params: SimpleNamespace, name: str) -> SampleArrays:
@@ -56,5 +57,5 @@ JOB = Struct(
     int64="draw watch epochs updates recent failed_at idle status slots marks trail_recent trail_updates"
     + _of_samples("starts"),
     size="batch_size max_epochs max_steps max_updates hold gram_width chunk_first extra_steps factors_per_epoch "
-    "trail_slots" + _of_samples("size"),
+    "trail_slots" + _of_samples("size", "stride"),
 )

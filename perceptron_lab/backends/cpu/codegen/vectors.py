@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 BOOL, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
@@ -22,6 +23,11 @@ BITS = {BOOL: 1, INT32: 32, INT64: 64, FLOAT32: 32, FLOAT64: 64}
 _WIDENING = [BOOL, INT32, INT64, FLOAT32, FLOAT64]
 
 builder: ContextVar[ir.IRBuilder] = ContextVar("builder")
+
+
+def as_argument(value: Any) -> int:
+    """An array's address, or a number as it is. Every address that a kernel gets comes from here."""
+    return value.ctypes.data if isinstance(value, np.ndarray) else value
 
 
 def _shaped(kind: ir.Type, lanes: int) -> ir.Type:
@@ -189,7 +195,15 @@ class Memory:
         return cls(_on_stack(kind, count), kind)
 
     def __add__(self, offset: Any) -> "Memory":
-        return Memory(builder.get().gep(self.pointer, [value_of(offset, INT64).to(INT64).ir]), self.kind)
+        return self._derived(builder.get().gep(self.pointer, [value_of(offset, INT64).to(INT64).ir]), self.kind)
+
+    def view(self, kind: ir.Type) -> "Memory":
+        """The same bytes, as numbers of another kind."""
+        return self._derived(self.pointer, kind)
+
+    def _derived(self, pointer: ir.Value, kind: ir.Type) -> "Memory":
+        """Another place in the same array."""
+        return Memory(pointer, kind)
 
     def __getitem__(self, index: Any) -> Value:
         return self.vector(index, 0)

@@ -59,12 +59,12 @@ class Block:
         arrays = Memory(scratch, self.real) + index * (block_bytes(layout) * 8 // BITS[self.real])
         self.weights, self.memory, self.batch_sum, self.before = (arrays + i * layout.size for i in range(ARRAYS))
         self.moments = [arrays + (ARRAYS + i) * layout.size for i in range(len(self.scoring.states))]
-        self._vectors = Memory((arrays + (ARRAYS + len(self.moments)) * layout.size).pointer, INT64)
+        self._vectors = (arrays + (ARRAYS + len(self.moments)) * layout.size).view(INT64)
         self.train, self.lowering = samples_in(params, "train"), xp.lowering(self.real)
 
     def field(self, name: str, kind: Any = None) -> Memory:
         """Where the block keeps a number for each model; in the job's dtype unless another kind is named."""
-        return Memory((self._vectors + _vector_names(self.layout).index(name) * self.lanes).pointer, kind or self.real)
+        return (self._vectors + _vector_names(self.layout).index(name) * self.lanes).view(kind or self.real)
 
     def get(self, name: str, kind: Any = None) -> Value:
         return self.field(name, kind).vector(0, self.lanes)
@@ -82,7 +82,7 @@ class Block:
                 self.field(name, by_model.kind)[lane] = by_model[model]
             for column, name in enumerate(options):
                 self.field(f"option {name}")[lane] = params.options[model * len(options) + column]
-            self.field("first_row", INT64)[lane] = params.draw[model] * self.train.size
+            self.field("first_row", INT64)[lane] = params.draw[model] * self.train.stride
             self.field("running", INT64)[lane] = (lane == 0) | (model != self.members[call("smax", lane - 1, 0)])
 
     def fill(self, array: Memory, source: Memory | None = None, rows_each: int = 1) -> None:
@@ -166,7 +166,7 @@ class Block:
     ) -> Iterator[tuple[Value, list[Value], Value]]:
         """Run some code for each sample, with its index, rows and dot product, while a running model is `undecided`."""
         size = samples.size
-        first_rows = [self.params.draw[self.members[reader]] * size for reader in range(self.layout.readers)]
+        first_rows = [self.params.draw[self.members[reader]] * samples.stride for reader in range(self.layout.readers)]
         together = 1 if is_narrow(self.scoring) or self.scoring.is_sparse else SCORED_TOGETHER
         dots = Memory.on_stack(self.real, together * self.lanes)
         with (

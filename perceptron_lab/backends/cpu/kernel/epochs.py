@@ -69,7 +69,7 @@ def train_blocks(
 def _draws_later(params: SimpleNamespace, draws: Value, features: int) -> SimpleNamespace:
     rows = draws * params.train_size
     moved = {"norms": params.norms + rows}
-    for name in ("train", "loss_set", "judged"):
+    for name in ("train", "loss_set"):
         moved |= {f"{name}_x": params.train_x + rows * features, f"{name}_y": params.train_y + rows}
     return SimpleNamespace(**vars(params) | moved)
 

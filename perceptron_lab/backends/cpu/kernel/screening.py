@@ -52,7 +52,7 @@ def is_worth_a_gram(train: Samples, state: State, chunk: Chunk, costs: Costs) ->
     draws, samples = train.y.shape
     affordable = costs.affordable_mistakes(np, samples, len(chunk.live) // draws, chunk.last)
     epochs_to_repay = draws * (samples + 60)  # as even a tiny Gram matrix takes a call to make
-    return np.count_nonzero(state.recent[chunk.live] < affordable) * (chunk.last - chunk.first) >= epochs_to_repay
+    return np.count_nonzero(state.recent[chunk.live] < affordable) * chunk.epochs >= epochs_to_repay
 
 
 def padded(samples: int) -> int:
@@ -186,7 +186,7 @@ class ScreenedEpoch(Epoch):
             position.value = start.value - STRETCH + found.value.lowest_bit()
             return (found.value != 0) & (position.value < samples)
         # Against a positive limit, bits compare as the numbers do, and sooner. No margin is NaN under a finite one.
-        order, bits = block.order(0) + self.order_offset, Memory(self.margins.pointer, INT32)
+        order, bits = block.order(0) + self.order_offset, self.margins.view(INT32)
         highest = where((limit > 0.0) & (limit < np.inf), limit.view(INT32), 2**31 - 1)
         position.value = first_where(lambda at: bits[order[at]] <= highest, position.value, samples, OVERREAD)
         return position.value < samples

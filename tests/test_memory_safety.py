@@ -1,0 +1,64 @@
+"""A job that does not fit its sizes never reaches a kernel, and the bounds checks would see one that did."""
+
+from dataclasses import replace
+
+import bounds
+import numpy as np
+import parity
+import pytest
+from scipy.sparse import csr_array
+
+from perceptron_lab import InputError, PerceptronBatch
+from perceptron_lab.backends import open_backend, shapes
+from perceptron_lab.datasets.record import Samples
+from perceptron_lab.engine.run import Run
+
+VALIDATING = parity.Case("logistic", 6, recipe={"keep": "best_validation", "optimizer": "momentum"})
+
+
+def fewer_draws(samples):
+    return Samples(samples.x[:1].copy(), samples.y[:1].copy())
+
+
+FAULTS = {
+    "judged has 1 draws": lambda job: replace(job, judged=fewer_draws(job.judged)),
+    "train.x has the shape": lambda job: replace(job, train=replace(job.train, x=job.train.x[:, 1:].copy())),
+    "train.x is not a contiguous": lambda job: replace(job, train=replace(job.train, x=job.train.x[:, ::-1])),
+    "norms is not a contiguous array of float64": lambda job: replace(job, norms=job.norms.astype(np.float32)),
+    "watch leaves the range": lambda job: replace(job, watch=job.watch + 1),
+    "goal has the shape": lambda job: replace(job, goal=job.goal[1:]),
+}
+
+
+def run_with(fault):
+    run = Run(*parity.set_up(open_backend("cpu", 1), VALIDATING))
+    run.job = FAULTS[fault](run.job)
+    return run
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_job_that_does_not_fit_is_refused(fault):
+    run = run_with(fault)
+    with pytest.raises(shapes.ShapeError, match=fault):
+        run.finish()
+    assert not run.state.epochs.any()
+
+
+def test_measuring_checks_its_samples_too():
+    run = Run(*parity.set_up(open_backend("cpu", 1), VALIDATING))
+    with pytest.raises(shapes.ShapeError, match="samples has 1 draws"):
+        run.backend.measure(run.job.method.scoring, run.job.models, run.state.units, fewer_draws(run.job.train))
+
+
+@pytest.mark.parametrize("fault", ["judged has 1 draws", "train.x has the shape", "watch leaves the range"])
+def test_the_bounds_checks_see_what_the_shape_checks_keep_out(fault, monkeypatch):
+    monkeypatch.setattr(shapes, "check_training", lambda *arguments: None)
+    with pytest.raises(AssertionError, match="outside its array"), bounds.checked_kernels():
+        next(run_with(fault).chunks())
+
+
+def test_a_sparse_matrix_with_stray_indices_is_refused():
+    x = csr_array((np.ones(2), [0, 1], [0, 1, 2]), shape=(2, 2000))
+    x.indices[1] = 2000
+    with pytest.raises(InputError, match="damaged"):
+        PerceptronBatch(2000).fit(x, [0, 1])
