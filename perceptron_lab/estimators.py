@@ -1,9 +1,11 @@
 """One perceptron as a scikit-learn estimator, for `Pipeline`, `GridSearchCV` and `cross_val_score`."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
@@ -47,12 +49,16 @@ class _Estimator(BaseEstimator):
         options, seed, alpha = (keywords.pop(name) for name in ("options", "random_state", "alpha"))
         seed = seed if isinstance(seed, int) else check_random_state(seed).randint(2**31)
         keywords["lr"] = 1.0 if self.lr == "auto" else self.lr
+        if classes and keywords["rule"] == "perceptron":
+            keywords["tie"] = (
+                "mistake"  # or it may come to rest with a sample on its boundary, which an average crosses
+            )
         keywords |= {"init": "zeros", "seed": seed} | ({"alpha": alpha} if self.penalty != "none" else {})
         self.model_ = PerceptronBatch(x.shape[1], classes=classes, **keywords | (options or {}))
 
     def _limit_rate(self, x: Any, sample_weight: Any) -> None:
         """`auto` is the largest rate at which no step of the delta rule on any sample so far overshoots."""
-        if self.lr == "auto":
+        if self.lr == "auto" and (sample_weight is None or np.asarray(sample_weight).any()):
             weights = 1.0 if sample_weight is None else checked_weights(sample_weight, x.shape[:1])
             self.model_.lr.clamp_(max=1 / float(np.max(weights * (1 + row_norms(x, squared=True)))))
 
@@ -123,7 +129,21 @@ class PerceptronRegressor(RegressorMixin, _Estimator):
         self._start(x, 0)
         self._limit_rate(x, sample_weight)
         self.model_.fit(x, y.astype(float), sample_weight)
-        return self._note()
+        self._note()
+        self._warn_if_worse_than_a_constant(x, y.astype(float), sample_weight)
+        return self
+
+    def _warn_if_worse_than_a_constant(self, x: Any, y: np.ndarray, sample_weight: Any) -> None:
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        mean = np.average(y, weights=weights)
+        constant_loss = np.average((y - mean) ** 2, weights=weights)
+        own_loss = np.average((x @ self.coef_ + self.intercept_ - y) ** 2, weights=weights)
+        if own_loss > constant_loss > 0:
+            message = (
+                f"The model fits its training rows worse than their mean (R^2 is {1 - own_loss / constant_loss:.3g}). "
+                "Scale the features, as with StandardScaler, or raise max_epochs."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         is_first = not self.__sklearn_is_fitted__()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from perceptron_lab.datasets.record import Samples
 from perceptron_lab.datasets.sparse import SparseDraws, is_mostly_zeros, is_sparse_matrix
 from perceptron_lab.errors import InputError
 
@@ -38,6 +39,16 @@ def in_order_of(columns: list[Any], x: Any) -> Any:
     if missing := [name for name in columns if name not in shared]:
         raise InputError(f"x lacks the column {missing[0]!r}, which the module was fitted on.")
     return x[columns]
+
+
+def with_weights(samples: Samples, weights: np.ndarray) -> Samples:
+    """A sample of weight 0 is left out, unless it counts for some other model."""
+    weights = np.broadcast_to(weights, samples.y.shape)
+    if weights.all():
+        return Samples(samples.x, samples.y, weights)
+    kept = np.flatnonzero(weights.any(axis=0))
+    x = samples.x.take(kept) if samples.is_sparse else samples.x[:, kept]
+    return Samples(x, samples.y[:, kept], weights[:, kept]).with_idle_rows_replaced()
 
 
 def largest_size(values: torch.Tensor | SparseDraws) -> float:

@@ -25,7 +25,7 @@ NAME_KEYS = (
     *COLUMN_LISTS,
 )  # users' own text
 RIVAL_KEYS = (  # one from the user replaces the others in a preset
-    ("dataset.test_path", "dataset.test_fraction", "dataset.folds"),
+    ("dataset.test_path", "dataset.test_fraction"),
     ("dataset.validation_path", "dataset.validation_fraction", "dataset.folds"),
     ("dataset.samples", "dataset.load"),
 )
@@ -61,13 +61,26 @@ class Number:
         raise InputError(f"must be a {kind} from {self.lowest:g} to {self.highest:g}{others}.")
 
 
-def one_of(*choices: str) -> Callable[[Any], str]:
-    def check(value: Any) -> str:
-        if not isinstance(value, str) or value.lower() not in choices:
-            raise InputError(f"is not an option. {suggest(str(value), filter(str.isidentifier, choices))}")
+class OneOf:
+    def __init__(self, *words: str):
+        self.words = words
+
+    def __call__(self, value: Any) -> str:
+        if not isinstance(value, str) or value.lower() not in self.words:
+            raise InputError(f"is not an option. {suggest(str(value), filter(str.isidentifier, self.words))}")
         return value.lower()
 
-    return check
+
+@dataclass(frozen=True)
+class OrNone:
+    """What another check allows, or no value. A word may stand for that too."""
+
+    check: Callable[[Any], Any]
+    word: str | None = None
+
+    def __call__(self, value: Any) -> Any:
+        is_none = value is None or (isinstance(value, str) and value == self.word)
+        return None if is_none else self.check(value)
 
 
 def flag(value: Any) -> bool:
@@ -118,7 +131,7 @@ def list_of(check: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
 
 
 def optional(checks: dict[str, Callable[[Any], Any]]) -> dict[str, Callable[[Any], Any]]:
-    return {key: lambda value, check=check: None if value is None else check(value) for key, check in checks.items()}  # type: ignore[misc]
+    return {key: OrNone(check) for key, check in checks.items()}
 
 
 CHECKS: dict[str, Callable[[Any], Any]] = {
@@ -126,22 +139,22 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "seed": Number(0, 2**63 - 1, whole=True),
     "max_epochs": Number(1, 1e12, whole=True),
     "fit_bias": flag,
-    "order": one_of("shuffled", "shuffled_once", "fixed", "random"),
-    "stop": one_of("auto", *STOP_TESTS),
+    "order": OneOf("shuffled", "shuffled_once", "fixed", "random"),
+    "stop": OneOf("auto", *STOP_TESTS),
     "tol": Number(0),
     "hold": Number(1, 1e12, whole=True, words=("auto",)),
     "divergence": Number(1),
     "batch_size": Number(1, 1e12, whole=True, words=("full",)),
-    "reduction": one_of("mean", "sum"),
-    "last_batch": one_of("equal", "own_mean"),
-    "keep": one_of("last", "average", "pocket", "best_validation"),
-    "pocket_every": one_of("epoch", "update"),
+    "reduction": OneOf("mean", "sum"),
+    "last_batch": OneOf("equal", "own_mean"),
+    "keep": OneOf("last", "average", "pocket", "best_validation"),
+    "pocket_every": OneOf("epoch", "update"),
     "patience": Number(1, 1e12, whole=True),
     "max_steps": Number(1, 1e15, whole=True, words=(None,)),
     "max_updates": Number(1, 1e15, whole=True, words=(None,)),
     "history_every": Number(1, 1e15, whole=True, words=("epoch", "log")),
-    "class_weight": lambda value: None if value in (None, "none") else one_of("balanced")(value),
-    "dtype": one_of("float64", "float32"),
+    "class_weight": OrNone(OneOf("balanced"), "none"),
+    "dtype": OneOf("float64", "float32"),
     "device": device,
     "threads": Number(1, 1024, whole=True, words=(None,)),
     "features": Number(1, 2**31 - 1, whole=True),
@@ -150,9 +163,9 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "save_weights": flag,
     "history_seeds": Number(0, 1e12, whole=True),
     **optional(
-        {"rule.loss": one_of("zero_one", "squared", "absolute", "hinge", "log"), "rule.stop": one_of(*STOP_TESTS)}
+        {"rule.loss": OneOf("zero_one", "squared", "absolute", "hinge", "log"), "rule.stop": OneOf(*STOP_TESTS)}
     ),
-    "rule.tie": one_of("negative", "positive", "mistake"),
+    "rule.tie": OneOf("negative", "positive", "mistake"),
     "rule.margin": Number(0),
     **dict.fromkeys(("optimizer.beta", "optimizer.beta1", "optimizer.beta2"), Number(0, 1 - 1e-7)),
     "optimizer.eps": Number(1e-30),
@@ -178,33 +191,43 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("dataset.l", "dataset.m"), Number(1, 1e6, whole=True)),
     "dataset.degree": Number(1, 100, whole=True),
     "dataset.ngrams": Number(1, 5, whole=True),
-    "dataset.task": one_of("auto", "classes", "regression"),
-    "dataset.missing": one_of("error", "drop", "mean"),
+    "dataset.task": OneOf("auto", "classes", "regression"),
+    "dataset.missing": OneOf("error", "drop", "mean"),
     "dataset.standardize": flag,
     "dataset.encoding": encoding,
+    "dataset.expand": OrNone(OneOf("polynomial", "rbf"), "none"),
+    "dataset.train_size": OrNone(Number(1, 1e9, whole=True), "all"),
     **optional(
         {
             **dict.fromkeys(PATH_KEYS, str),
             **dict.fromkeys(COLUMN_LISTS, list_of(column)),
             **dict.fromkeys(("dataset.label", "dataset.text", "dataset.weight"), column),
-            "dataset.expand": lambda value: None if value == "none" else one_of("polynomial", "rbf")(value),
             **dict.fromkeys(("dataset.gamma", "dataset.load"), Number(1e-30, 1e30)),
-            "dataset.train_size": lambda value: None if value == "all" else Number(1, 1e9, whole=True)(value),
             "dataset.validation_fraction": Number(0, 1),
             "dataset.classes": list_of(class_name),
             "dataset.positive": class_name,
-            "dataset.spellings": one_of("merge", "keep"),
+            "dataset.spellings": OneOf("merge", "keep"),
             "dataset.test_fraction": Number(0, 1),
             "dataset.folds": Number(2, 1e8, whole=True),
-            "dataset.format": one_of(*FORMATS),
+            "dataset.format": OneOf(*FORMATS),
             "dataset.header": flag,
+            "dataset.quotes": flag,
             "dataset.skip_rows": Number(0, 1e9, whole=True),
-            "dataset.separator": one_of(*SEPARATORS, *SEPARATORS.values()),
-            "dataset.decimal": one_of("point", "comma", ".", ","),
+            "dataset.separator": OneOf(*SEPARATORS, *SEPARATORS.values()),
+            "dataset.decimal": OneOf("point", "comma", ".", ","),
             "dataset.sheet": column,
         }
     ),
 }
+
+
+def words_of(key: str) -> list[str]:
+    """The values of a key that are words."""
+    check = CHECKS.get(key)
+    check = check.check if isinstance(check, OrNone) else check
+    if check is flag:
+        return ["true", "false"]
+    return [word for word in getattr(check, "words", ()) if word and word.isidentifier()]
 
 
 def as_text(value: Any) -> str:

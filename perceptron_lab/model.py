@@ -25,7 +25,7 @@ from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array
-from perceptron_lab.inputs import as_features, in_order_of, largest_size, name_of, on_host
+from perceptron_lab.inputs import as_features, in_order_of, largest_size, name_of, on_host, with_weights
 from perceptron_lab.learning import stopping
 from perceptron_lab.learning.parts import MODULES, Part
 
@@ -115,9 +115,14 @@ class PerceptronBatch(torch.nn.Module):
         saving.write(path, contents | {"buffers": buffers, "progress": progress})
 
     @classmethod
-    def load(cls, path: saving.Location, *, rule: Any = None, optimizer: Any = None) -> Self:
-        """On the CPU. To train on with a function of your own, give it again, as `rule=` or `optimizer=`."""
-        stored, own = saving.read(path), {"rule": rule, "optimizer": optimizer}
+    def load(cls, path: saving.Location, *, name: str | None = None, **own: Any) -> Self:
+        """On the CPU. To train on with a function of your own, give it again, as in `rule=huber`.
+
+        `name` chooses among several modules that version 0.1.0 kept in one file.
+        """
+        if unknown := own.keys() - MODULES.keys():
+            raise InputError(f"load takes no {min(unknown)}. It takes name, {', '.join(MODULES)}.")
+        stored = saving.read(path, name)
         stored["keywords"] = {key: each for key, each in stored["keywords"].items() if key not in MODULES}
         for group, part in stored["parts"].items():
             usual = Part(part["name"], None, {}) if part["is_own"] else Part.built_in(group, part["name"])
@@ -126,8 +131,8 @@ class PerceptronBatch(torch.nn.Module):
                 part["name"], function, {**usual.options, **part["options"]}, is_own=part["is_own"]
             )
         module = cls(stored["features"], classes=stored["classes"], **stored["keywords"])
-        for name, buffer in stored["buffers"].items():
-            module.register_buffer(name, buffer)
+        for buffer_name, buffer in stored["buffers"].items():
+            module.register_buffer(buffer_name, buffer)
         module.labels, module.columns, module.encoder = stored["labels"], stored["columns"], stored["encoder"]
         module._set_progress(stored["progress"])
         return module
@@ -181,21 +186,39 @@ class PerceptronBatch(torch.nn.Module):
     def partial_fit(self, x: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train each model for one more epoch, on these samples, carrying on every kind of state.
 
-        `classes` lists all the labels, where the first samples may lack some.
+        `classes` lists all the labels, where the first samples may lack some. Only `fit` heeds stop tests and budgets.
         """
         if self.learner.class_weight:
             raise InputError("class_weight=balanced needs all the samples at once. Give sample_weight to partial_fit.")
         if self.learner.validates:
             raise InputError("keep=best_validation and stop=patience need validation rows, which only fit takes.")
         known = self._first_labels(on_host(y), classes) if self.labels is None else self.labels
+        if sample_weight is not None and not np.asarray(on_host(sample_weight)).any():
+            return self._declared(x, y, known)
         problem, labels = self._problem(x, y, sample_weight, None, known)
         order = self._training_order(problem)
-        run, progress = self.begin(problem, order=order, stop="never"), self._progress()
-        if not progress:
-            counts = {"epochs": self.epochs, "updates": self.updates, "status": self.status_code}
-            progress = {name: each[:, None].repeat(1, problem.heads) for name, each in counts.items()}
-            progress["updates"][:, 1:] = 0  # a row's are the sum of its heads'
+        run = self.begin(problem, order=order, stop="never", max_steps=None, max_updates=None)
+        progress = self._progress() or self._progress_from_counts(problem.heads)
         return self._adopt(run.add_epoch({name: each[order] for name, each in progress.items()}), order, labels, x)
+
+    def _declared(self, x: Any, y: Any, known: list[Any] | None) -> Self:
+        """Samples that all weigh 0 teach nothing, but they are checked, and may make the classes known."""
+        problem, labels = self._problem(x, y, None, None, known)
+        if self.labels is None and self._init["name"] != "least_squares":  # whose start is still to be found
+            self.begin(problem)
+            self.labels = labels
+        return self
+
+    def _progress_from_counts(self, heads: int) -> dict[str, torch.Tensor]:
+        """A sweep's row has only its counts. Where an optimizer or `keep` would need more, a new run begins."""
+        counts = {"epochs": self.epochs, "updates": self.updates, "status": self.status_code}
+        progress = {name: each[:, None].repeat(1, heads) for name, each in counts.items()}
+        progress["updates"][:, 1:] = 0  # a row's are the sum of its heads'
+        was_cut_short = self.learner.max_steps or self.learner.max_updates  # so that its epochs do not tell its steps
+        if self.learner.state_names() or self.learner.keep != "last" or was_cut_short:
+            progress["epochs"].zero_()
+            progress["updates"].zero_()
+        return progress
 
     @_on_this_thread()
     def begin(
@@ -218,7 +241,8 @@ class PerceptronBatch(torch.nn.Module):
         problem = problem if learner.is_plain else problem.dense()
         if draws is None:
             draws = torch.arange(count, device=self.seed.device) * (problem.draws > 1)
-        if self.labels is None and (problem.heads != self.bias[0].numel() or self._init["name"] == "least_squares"):
+        start_needs_data = problem.narrowing or self._init["name"] == "least_squares"
+        if self.labels is None and (start_needs_data or problem.heads != self.bias[0].numel()):
             self._start_afresh(problem.heads, problem, draws)
         rows = self._numbers | {"lr": self.lr, "seed": self.seed, "draw": draws}
         start = self._weights()[order][..., : self.features + learner.fit_bias]
@@ -263,9 +287,10 @@ class PerceptronBatch(torch.nn.Module):
         draws: Any = x
         if isinstance(x, torch.Tensor):
             draws = (x if self.eager or x.is_cuda else x.numpy()).reshape(-1, *shape[-2:])
+        samples = Samples(draws, np.broadcast_to(targets, draws.shape[:2]))
         if weight is not None:
-            weight = np.broadcast_to(checks.checked_weights(on_host(weight), targets.shape), draws.shape[:2])
-        return Samples(draws, np.broadcast_to(targets, draws.shape[:2]), weight), labels
+            samples = with_weights(samples, checks.checked_weights(on_host(weight), targets.shape))
+        return samples, labels
 
     def _training_order(self, problem: Problem) -> Any:
         """Models that share a seed see the samples in one order, and train fastest side by side."""

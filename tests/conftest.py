@@ -1,3 +1,4 @@
+import contextlib
 import shlex
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 import perceptron_lab
 from perceptron_lab.cli.main import run
+from perceptron_lab.report.views import Failures
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +24,13 @@ def no_card(request, monkeypatch):
     if request.path.name != "test_cuda.py":
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         monkeypatch.setattr("perceptron_lab.backends.devices.gpu_count", lambda: 0)
+
+
+@pytest.fixture(autouse=True)
+def views_must_not_fail(request, monkeypatch):
+    """A sweep outlives a view's failure, which must not let a test do so."""
+    if "failing_views" not in request.keywords:
+        monkeypatch.setattr(Failures, "noted", lambda failures, view: contextlib.nullcontext())
 
 
 @pytest.fixture

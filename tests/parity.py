@@ -112,18 +112,18 @@ def check_against_reference(backend, case, **sizes):
     x = backend.to_host(problem.train.x).astype(float)
     rounding = 1e-9 if recipe.dtype == "float64" else 2e-3
     for row, seed in enumerate(rows["seed"]):
+        perceptron = reference.Perceptron(
+            lr=rows["lr"][row], seed=int(seed), rule=case.rule, tie=case.tie, margin=margins[row],
+            schedule={"name": case.schedule}, stop=recipe.stop, tol=0.1, order=recipe.order, fit_bias=recipe.fit_bias,
+            batch_size=recipe.batch_size, reduction=recipe.reduction, keep=recipe.keep,
+            max_epochs=recipe.max_epochs, regression=not case.classes, last_batch=recipe.last_batch,
+            max_steps=recipe.max_steps, max_updates=recipe.max_updates, pocket_every=recipe.pocket_every,
+            hold=case.recipe.get("hold", 5 if recipe.stop == "loss_gap" else 1),
+        )  # fmt: skip
         heads = [
-            reference.train(
-                x[seed], problem.targets[head, seed], starts[row, head], rows["lr"][row], seed=int(seed),
-                rule=case.rule, tie=case.tie, margin=margins[row], schedule=case.schedule,
-                stop=recipe.stop, tol=0.1, order=recipe.order, fit_bias=recipe.fit_bias,
-                batch_size=recipe.batch_size, reduction=recipe.reduction, keep=recipe.keep,
-                max_epochs=recipe.max_epochs, regression=not case.classes, last_batch=recipe.last_batch,
-                max_steps=recipe.max_steps, max_updates=recipe.max_updates, pocket_every=recipe.pocket_every,
-                hold=case.recipe.get("hold", 5 if recipe.stop == "loss_gap" else 1),
-            )
+            perceptron.train(starts[row, head], reference.Data(x[seed], problem.targets[head, seed]))
             for head in range(problem.heads)
-        ]  # fmt: skip
+        ]
         statuses = {head["status"] for head in heads}
         worst = next(status for status in ("diverged", "max_epochs", "converged") if status in statuses)
         assert STATUS_NAMES[results["status"][row]] == worst

@@ -123,7 +123,9 @@ def test_sparse_and_dense_agree_exactly_on_whole_numbers(keywords, monkeypatch):
 
 def test_a_libsvm_file_and_the_same_table_are_held_alike(sweep, lab):
     x, y = wide()
-    x = scipy.sparse.csr_matrix(x.toarray())
+    x = x.toarray()
+    x[::4, -1] = 1  # so that every fold's training rows reach the last feature
+    x = scipy.sparse.csr_matrix(x)
     dump_svmlight_file(x, y, "wide.txt", zero_based=False)
     dump_svmlight_file(x[:5, :700], y[:5], "new.txt", zero_based=False)
     keys = "rule=logistic lr=0.1,1 seed=0,1 stop=never max_epochs=3 dataset.folds=3"

@@ -54,8 +54,10 @@ def test_the_command_line_replaces_an_axis_of_the_default_study():
 
 
 def test_the_command_lines_held_out_data_replaces_a_presets():
-    block = Request.parse(["experiment=cross_validation", "dataset.test_fraction=0.3"]).resolve()[0].blocks[0]
-    assert (block["dataset.folds"], block["dataset.test_fraction"]) == ([None], [0.3])
+    (block, *_) = Request.parse(["experiment=cross_validation", "dataset.validation_fraction=0.3"]).spec().blocks
+    assert (block["dataset.folds"], block["dataset.validation_fraction"]) == ([None], [0.3])
+    (block, *_) = Request.parse(["experiment=cross_validation", "dataset.test_fraction=0.3"]).spec().blocks
+    assert (block["dataset.folds"], block["dataset.test_fraction"]) == ([5], [0.3])
 
 
 def test_users_configs_hold_axes_and_win_over_built_ins(tmp_path):

@@ -277,7 +277,8 @@ def test_matlab_idx_and_zip(tmp_path, write):
     labels = write(gzip.compress(bytes([0, 0, 8, 1, 0, 0, 0, 2, 7, 3])), "labels.gz")
     with pytest.raises(InputError, match=r"dataset\.labels_path="):
         read(images)
-    _, train, test = read(images, labels_path=labels, test_path=images, test_labels_path=labels)
+    others = write(bytes([0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 2, 4, 5, 6, 7]), "others-idx3-ubyte")
+    _, train, test = read(images, labels_path=labels, test_path=others, test_labels_path=labels)
     assert (train.x.tolist(), test.y.tolist()) == ([[[1, 2], [3, 255]]], [[1, -1]])
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import perceptron_lab
 from perceptron_lab import InputError, seeding
+from perceptron_lab.sweeps import checksums
 from perceptron_lab.sweeps.plan import Plan
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -91,9 +92,10 @@ def test_a_new_path_with_the_same_hash_is_accepted(lab, project):
 
 
 def test_built_in_data_is_hashed(sweep):
-    manifest = json.loads((path := sweep().path / "manifest.json").read_text())
+    path = sweep().path / "manifest.json"
+    manifest = checksums.unsealed_json(json.loads(path.read_text()))
     next(iter(manifest["datasets"].values()))["digest"] = "of other irises"
-    path.write_text(json.dumps(manifest))
+    path.write_text(checksums.sealed_json(manifest))
     with pytest.raises(InputError, match="The data has changed"):
         perceptron_lab.load(path.parent).model(0)
 
@@ -119,8 +121,8 @@ def test_a_finished_folder_of_generated_data_keeps_its_meanings(lab):
     assert "not separable" in lab("report old").out
 
     manifest = json.loads(Path("old/manifest.json").read_text())
-    Path("old/manifest.json").write_text(json.dumps(manifest | {"format_version": 3}))
-    with pytest.raises(InputError, match=r"format version 3.*Update perceptron_lab"):
+    Path("old/manifest.json").write_text(json.dumps(manifest | {"format_version": 4}))
+    with pytest.raises(InputError, match=r"format version 4.*Update perceptron_lab"):
         perceptron_lab.load("old")
 
 

@@ -51,7 +51,7 @@ def test_the_file_config_lists_every_option():
         "name",
         *FileLayout.__annotations__,
         *Options.__annotations__,
-    } - {"layouts", "is_settled", "sparse"}
+    } - {"layouts", "is_settled", "is_legacy", "sparse", "tokens"}
 
 
 def test_iris_needs_no_heavy_import():
@@ -126,8 +126,8 @@ def test_an_array_is_neither_copied_nor_changed():
     x = np.random.default_rng(0).normal(size=(8, 3))
     original, y = x.copy(), np.arange(8) % 2
     assert np.shares_memory(draw(arrays((x, y)))[0].x, x)
-    data = arrays((x, y), (x, y), standardize=True)
-    np.testing.assert_array_equal(data.encoder(0, 0).transform(x), draw(data)[1].x[0])
+    data = arrays((x, y), (x[1:], y[1:]), standardize=True)
+    np.testing.assert_array_equal(data.encoder(0, 0).transform(x[1:]), draw(data)[1].x[0])
     np.testing.assert_array_equal(x, original)
 
 

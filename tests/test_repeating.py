@@ -1,6 +1,7 @@
 """`sweep --from`, and sweeps side by side."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,45 +11,48 @@ from scipy import stats
 
 import perceptron_lab
 from perceptron_lab.analysis import pairing
-from perceptron_lab.engine.run import Run
-from perceptron_lab.learning import rules
 
+FIXTURES = Path(__file__).parent / "fixtures"
 FOLDS = "dataset=iris dataset.classes=all dataset.folds=3 max_epochs=4 history_seeds=2"
 
 
 @pytest.fixture(autouse=True)
 def no_views(monkeypatch):
-    monkeypatch.setattr("perceptron_lab.report.views.write_views", lambda *arguments: None)
+    monkeypatch.setattr("perceptron_lab.report.views.write_views", lambda *arguments: {})
 
 
 @pytest.mark.parametrize(
-    ("shared", "before", "changes", "taken"),
+    ("shared", "before", "changes"),
     [
-        ("dataset=line init.scale=0.1,2", "lr=0.1,1 seed=range(3)", "lr=0.01,1,0.1 seed=range(5)", "12 of 30"),
-        (f"{FOLDS} lr=0.1,1", "rule=hinge seed=0,1,2", "rule=perceptron,hinge seed=2,0,1", "12 of 36"),
-        ("dataset=regression rule=delta fit_bias=false seed=0,1", "lr=0.01,1e9", "lr=0.01,1e9", "4 of 4"),
-        ("dataset=line lr=0.1 save_weights=false init.scale=3", "init=normal", "init=uniform,normal", "1 of 2"),
-        ("dataset=iris max_epochs=2", "dataset.folds=2", "dataset.test_fraction=0.5", "0 of 1"),
+        ("dataset=line init.scale=0.1,2", "lr=0.1,1 seed=range(3)", "lr=0.01,1,0.1 seed=range(5)"),
+        (f"{FOLDS} lr=0.1,1", "rule=hinge seed=0,1,2", "rule=perceptron,hinge seed=2,0,1"),
+        ("dataset=regression rule=delta fit_bias=false seed=0,1", "lr=0.01,1e9", "lr=0.01,1e9"),
+        ("dataset=line lr=0.1 save_weights=false init.scale=3", "init=normal", "init=uniform,normal"),
+        ("dataset=iris max_epochs=2", "dataset.folds=2", "dataset.validation_fraction=0.5"),
     ],
 )
-def test_an_extended_sweep_equals_one_run_afresh(lab, sweep, monkeypatch, shared, before, changes, taken, caplog):
+def test_an_extended_sweep_equals_one_run_afresh(lab, sweep, shared, before, changes):
     sweep(f"{shared} {before}", folder="old")
-    afresh, trained, results = sweep(f"{shared} {changes}"), [], Run.results
-    monkeypatch.setattr(Run, "results", lambda run: trained.append(len((own := results(run))["status"])) or own)
+    afresh = sweep(f"{shared} {changes}")
     lab(f"sweep --from old {changes} hydra.run.dir=new")
-    assert f"{taken} rows are taken from old" in caplog.text
-    known, total = map(int, taken.split(" of "))
-    assert sum(trained) == total - known + bool(known)  # one is trained again, as a check
     for table in ("results", "history", "settings"):
         pd.testing.assert_frame_equal(getattr(perceptron_lab.load("new"), table), getattr(afresh, table))
 
 
-def test_rows_of_other_arithmetic_are_not_mixed_in(lab, sweep, monkeypatch, caplog):
-    sweep("dataset=line lr=0.1,1", folder="old")
-    monkeypatch.setattr(rules, "perceptron", lambda xp, target, output: (target - output) / 2)
-    lab("sweep --from old hydra.run.dir=new")
-    assert "No rows are taken" in caplog.text
-    pd.testing.assert_frame_equal(perceptron_lab.load("new").results, sweep("dataset=line lr=0.1,1").results)
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_folders_data_is_found_and_read_as_it_was(lab, version):
+    shutil.copytree(FIXTURES / f"project_{version}", "moved")
+    earlier = perceptron_lab.load("moved/sweeps/finished")
+    lab("sweep --from moved/sweeps/finished hydra.run.dir=again")
+    again = perceptron_lab.load("again")
+    assert list(again.manifest.file_hashes) == [str(Path("moved/data/leaves.csv").absolute())]
+    assert again.results["epochs"].tolist() == earlier.results["epochs"].tolist()
+    np.testing.assert_allclose(np.stack(again.results["weights"]), np.stack(earlier.results["weights"]), rtol=1e-12)
+
+    Path("moved/data/leaves.csv").rename("renamed.csv")
+    assert "There is no file" in lab("sweep --from moved/sweeps/finished", status=2).err
+    lab("sweep --from moved/sweeps/finished dataset.path=renamed.csv dataset.folds=2 hydra.run.dir=folds")
+    assert perceptron_lab.load("folds").model(0).features == earlier.results["weights"][0].size
 
 
 def test_what_cannot_be_repeated_gets_one_error(lab, sweep):

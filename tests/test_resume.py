@@ -187,14 +187,14 @@ def test_a_long_solve_says_what_it_is_and_answers_ctrl_c(spawn):
 
 
 def test_running_out_of_memory_halves_the_batch(sweep, whole, monkeypatch):
-    start = runner.Trainer.start
+    start = runner.Trainer.start_all
 
     def start_if_small(trainer, batch):
         if len(batch.rows) > 50:
             raise MemoryError
         return start(trainer, batch)
 
-    monkeypatch.setattr(runner.Trainer, "start", start_if_small)
+    monkeypatch.setattr(runner.Trainer, "start_all", start_if_small)
     assert_same(sweep(GRID).path, whole)
 
 

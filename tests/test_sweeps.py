@@ -38,7 +38,7 @@ def test_the_folder_holds_the_promised_tables(sweep):
     assert summary["runs"].tolist() == [10] * 6
     assert len(done.history) == results.query("seed < 2")["epochs"].sum()
     manifest = json.loads((done.path / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["device"], manifest["perceptrons"]) == (2, "cpu", 60)
+    assert (manifest["format_version"], manifest["device"], manifest["perceptrons"]) == (3, "cpu", 60)
     pd.testing.assert_frame_equal(perceptron_lab.load(done.path).results, results)
 
 

@@ -14,7 +14,7 @@ from browsing import chromium, has_browser, open_tab, tensorboard, texts, until
 from selenium.webdriver.common.keys import Keys
 
 import perceptron_lab
-from perceptron_lab.sweeps import runner
+from perceptron_lab.sweeps import checksums, runner
 
 pytestmark = pytest.mark.skipif(not has_browser(), reason="needs chromium and chromedriver")
 
@@ -112,13 +112,13 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
 
 
 def test_a_live_sweep_fills_in_under_the_python_loader(browser, monkeypatch):
-    start, may_go_on = runner.Trainer.start, threading.Event()
+    start, may_go_on = runner.Trainer.start_all, threading.Event()
 
     def held_up(trainer, batch, **keywords):
         assert not batch.index or may_go_on.wait(90)
         return start(trainer, batch, **keywords)
 
-    monkeypatch.setattr(runner.Trainer, "start", held_up)
+    monkeypatch.setattr(runner.Trainer, "start_all", held_up)
     training = threading.Thread(target=lambda: perceptron_lab.sweep(*STUDY, folder="logs/live"))
     training.start()
     try:
@@ -151,9 +151,9 @@ def test_names_stay_text_and_bad_folders_fail_alone(browser, sweep, lab):
     Path("logs/linked/summary.parquet").symlink_to(Path("outside/summary.parquet").absolute())
     Path("logs/door").symlink_to(Path("outside").absolute())
     Path("trap.py").write_text("open('sprung', 'w')")
-    manifest = json.loads(Path("logs/coded/manifest.json").read_text())
+    manifest = checksums.unsealed_json(json.loads(Path("logs/coded/manifest.json").read_text()))
     manifest["config"]["blocks"][0]["rule.name"] = ["trap.py:rule"]
-    Path("logs/coded/manifest.json").write_text(json.dumps(manifest))
+    Path("logs/coded/manifest.json").write_text(checksums.sealed_json(manifest))
 
     with tensorboard("logs") as address:
         open_tab(browser, address)

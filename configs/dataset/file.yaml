@@ -35,4 +35,5 @@ header: null         # whether the first row names the columns
 skip_rows: null      # rows above the header
 separator: null      # comma, semicolon, tab, pipe or space
 decimal: null        # point or comma
+quotes: null         # of delimited text: true if double quotes enclose values, false if they are plain text
 sheet: null          # the worksheet's name or 0-based index; the first with a table

@@ -92,6 +92,10 @@ class Best:
         return "the sweep is not finished."
 
     def __repr__(self) -> str:
+        return f"{self.choice_text()} {self._test_text()}".rstrip()
+
+    def choice_text(self) -> str:
+        """What was chosen, and by what."""
         group, criterion = self.group, self.group.criterion
         rate = "any lr" if self.verdict is Verdict.ANY else f"lr={group.rate_text(self.leader['lr'])}"
         result = f"{group.label}, {rate}, with {criterion.name} {self.value_text('95% interval ')}"
@@ -108,13 +112,21 @@ class Best:
             sentences.append(f"Ties with {len(self.ties):,} of {counted(self.rivals, 'other setting')}: {listed}.")
         if "balanced" in criterion.measure:
             sentences.append("The classes are lopsided, so errors are balanced: the mean of each class's own.")
-        if criterion.measure.startswith("validation") and group.outline.test_samples:
-            tested = criterion.measure.replace("validation", "test")
-            figure = self._text(self.leader[f"mean_{tested}"])
-            sentences.append(f"Its {criterion.name.replace('validation', 'test')} is {figure}; no test row had a say.")
-        elif criterion.is_held_out and self.rivals:
+        if criterion.measure.startswith("test") and self.rivals:
             sentences.append("The held-out rows chose it, so that figure is no test of it.")
         return " ".join(sentences)
+
+    def _test_text(self) -> str:
+        group, criterion = self.group, self.group.criterion
+        if not criterion.measure.startswith("validation") or self.verdict in (Verdict.DIVERGED, Verdict.NOT_CONVERGED):
+            return ""
+        if not group.outline.test_samples:
+            return "The held-out rows chose it, so that figure is no test of it." if self.rivals else ""
+        figure = self._text(self.leader[f"mean_{criterion.measure.replace('validation', 'test')}"])
+        if group.subgrid.tests_on_folds:
+            name = criterion.name.replace("validation", "held-out")
+            return f"Its {name} is {figure}; that is no test, as each fold's rows served the other folds' runs."
+        return f"Its {criterion.name.replace('validation', 'test')} is {figure}; no test row had a say."
 
 
 def _grid(first: int, last: int) -> str:

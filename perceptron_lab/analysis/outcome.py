@@ -15,6 +15,18 @@ from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.keys import as_text
 
 
+class NotComparable(InputError):
+    CAUSE = "These settings differ in their data, stop test or loss, so they cannot be ranked together."
+
+    def __init__(self, example: dict[str, Any]):
+        """`example` has keys that would narrow the field enough."""
+        super().__init__(example)
+        self.example = example
+
+    def __str__(self) -> str:
+        return f"{self.CAUSE} Choose some, as in best({self.example})."
+
+
 class Outcome(Tables):
     @cached_property
     def best_rates(self) -> dict[Group, Best]:
@@ -62,10 +74,7 @@ class Outcome(Tables):
         if len(winners := self.winning_groups(among)) > 1:
             keys = [key for key in self.varying_keys if among.loc[winners, key].nunique(dropna=False) > 1]
             example = {key: np.asarray(among.loc[winners[0], key]).item() for key in keys}
-            raise InputError(
-                "These settings differ in their data, stop test or loss, so they cannot be ranked together. "
-                f"Choose some, as in best({ {key: value for key, value in example.items() if pd.notna(value)} })."
-            )
+            raise NotComparable({key: value for key, value in example.items() if pd.notna(value)})
         return self._winner(winners[0], among.index)
 
     def _winner(self, number: int, groups: pd.Index) -> Best:

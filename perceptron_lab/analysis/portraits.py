@@ -82,7 +82,8 @@ def planes(tables: Tables, sources: Sources) -> Found:
         if isinstance(dataset, Expanded):
             edges = plane_edges(train.x[0, points], PIXELS)
             centres = np.stack(np.meshgrid(*((edges[1:] + edges[:-1]) / 2).T), axis=-1).reshape(-1, 2)
-            scores = dataset.expansion_of(train.x[0]).scores(centres, weights[0, :, :-1].T) + weights[0, :, -1]
+            (expansion,) = dataset.expansions_of(train)
+            scores = expansion.scores(centres, weights[0, :, :-1].T) + weights[0, :, -1]
             found |= {
                 "pixels": _classes(scores, group).reshape(PIXELS, -1).tolist(),
                 "names": plain.outline.feature_names,

@@ -1,4 +1,4 @@
-"""Trains rows again, which gives the same bits. All that the views and `sweep --from` need of the engine is here."""
+"""Trains rows again, which gives the same bits. All that the views need of the engine is here."""
 
 import itertools
 from collections.abc import Sequence
@@ -35,6 +35,7 @@ class Replayed:
     x: np.ndarray  # some of the training samples, if there are frames
     y: np.ndarray
     frames: list[Frame]  # for classes in the plane
+    feature_names: tuple[str, ...] = ()  # of its two axes
 
 
 def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
@@ -49,11 +50,13 @@ def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
     for epoch in np.unique(np.geomspace(steps[-1].epoch if steps else 1, last, LATER_FRAMES).round().astype(int)):
         ended = results if epoch == last else trainer.start(batch, max_epochs=int(epoch)).finish().results()
         frames.append(Frame(f"after {counted(int(epoch), 'epoch')}", ended["weights"][0], np.empty((0, 2))))
-    return Replayed(results, history, *shown_samples(run), frames)
+    return Replayed(results, history, *shown_samples(run), frames, outline.feature_names)
 
 
 def shown_samples(run: Run) -> tuple[np.ndarray, np.ndarray]:
-    x, y = (run.backend.to_host(each)[0] for each in (run.problem.train.x, run.problem.train.y))
+    problem = run.problem
+    x = run.backend.to_host(problem.widen(problem.train.x, np.arange(1)))[0]
+    y = run.backend.to_host(problem.train.y)[0]
     points = spread_over(range(len(y)), MOST_POINTS)
     return x[points], y[points]
 

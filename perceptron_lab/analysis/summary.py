@@ -13,10 +13,10 @@ import pyarrow.csv
 
 from perceptron_lab.analysis.statistics import Moments, Tally, share_interval
 from perceptron_lab.learning import stopping
-from perceptron_lab.sweeps.files import written_whole
 from perceptron_lab.sweeps.merge import ALL_MEASURES, MEASURES, KeyColumns, further_measures, parquet_writer, table_of
 from perceptron_lab.sweeps.plan import Batch, Section
 from perceptron_lab.sweeps.store import Store, open_table
+from perceptron_lab.writing import written_whole
 
 QUANTILES = frozendict(epochs_q10=10, epochs_q25=25, epochs_median=50, epochs_q75=75, epochs_q90=90)
 EPOCH_COLUMNS = (*QUANTILES, "median_low", "median_high")

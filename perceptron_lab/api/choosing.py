@@ -13,7 +13,7 @@ from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling
 from perceptron_lab.datasets.tabular.schema import Schema
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.plan import Batch
-from perceptron_lab.sweeps.runner import Trainer, problem_of
+from perceptron_lab.sweeps.runner import Trainer, problems_of
 lazy from perceptron_lab.model import PerceptronBatch
 
 
@@ -26,6 +26,10 @@ class Choice(Best):
 
     def refit(self) -> PerceptronBatch:
         """The leader, with its first seed, trained on all but the test rows, or `dataset.train_size` of those."""
+        return self.refit_and_measure()[0]
+
+    def refit_and_measure(self) -> tuple[PerceptronBatch, dict[str, float]]:
+        """With that model's own measures on the test rows, if there are any."""
         if self.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
             raise InputError(f"There is no setting to refit: {self.reason()}")
         trainer, batch, (subgrid, outline) = self.trainer, self.first_run, (self.group.subgrid, self.group.outline)
@@ -35,9 +39,11 @@ class Choice(Best):
             changes = {"stop": "never", "keep": keep, "max_epochs": self._epochs_that_validation_chose()}
         module, backend = trainer.module(batch, dataset.outline.features, **changes), trainer.backend(batch)
         streams = Streams(backend, module.seed.cpu().numpy())
-        run = module.begin(problem_of(subgrid, dataset, backend, streams, 0)).finish()
+        ((_, problem),) = problems_of(subgrid, dataset, backend, streams, 0)
+        run = module.begin(problem).finish()
         module.take(run.outcome(), run.progress())
-        return for_raw_data(module, dataset, 0)
+        measures = {name: float(values[0]) for name, values in run.results().items() if name.startswith("test_")}
+        return for_raw_data(module, dataset, 0), measures
 
     def _epochs_that_validation_chose(self) -> int:
         """The test of `patience` fails just when the validation rows find better weights than any before."""
@@ -63,7 +69,7 @@ def for_raw_data(module: PerceptronBatch, dataset: Dataset, fold: int) -> Percep
         module.labels = [int(name) for name in plain.outline.classes]
     if isinstance(dataset, Expanded):
         train = plain.draw(Streams(open_backend("cpu", 1), np.array([seed])), fold).train
-        expansion = dataset.expansion_of((train.x.to_dense() if train.is_sparse else train.x)[0])
+        (expansion,) = dataset.expansions_of(train)
         encoder = module.encoder or Encoder(Schema.of_numbers(plain.outline.features), Scaling())
         module.encoder = replace(encoder, expansion=expansion)
     return module

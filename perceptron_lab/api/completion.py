@@ -1,6 +1,5 @@
 """Takes a folder from any state to a finished one: training, then tables, then views."""
 
-import json
 import logging
 import threading
 import time
@@ -12,14 +11,12 @@ from perceptron_lab.analysis.summary import write_summary, write_summary_csv
 from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import Sweep
-from perceptron_lab.api.reusing import NotReusable, reuse_rows
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import renderer, views
-from perceptron_lab.sweeps.files import write_whole
 from perceptron_lab.sweeps.merge import merge_history, merge_results
 from perceptron_lab.sweeps.runner import Trainer, train_missing
 from perceptron_lab.sweeps.sources import Sources
-from perceptron_lab.sweeps.store import EVIDENCE, Store, read_evidence
+from perceptron_lab.sweeps.store import EVIDENCE, Store, read_evidence, write_evidence
 
 WATCHING_SHARE = 0.03  # the most of a sweep's time that looking at its progress may take
 
@@ -50,7 +47,7 @@ def restore_commentary(store: Store, sources: Sources) -> None:
         except InputError as error:
             logging.getLogger(__name__).warning(f"{EVIDENCE} is lost, so the views lack theory. {error}")
         else:
-            write_whole(store.path / EVIDENCE, json.dumps(evidence.gather(Tables(store.manifest, store.path), sources)))
+            write_evidence(store.path, evidence.gather(Tables(store.manifest, store.path), sources))
 
 
 def complete(
@@ -61,11 +58,10 @@ def complete(
     launch: Callable[[list[int]], None] | None = None,
     figures: Collection[str] | None = (),
     announce: Callable[[Sweep], None] = lambda sweep: None,
-    earlier: Sweep | None = None,
 ) -> Sweep:
     """`launch` has other processes train some shards. With `figures=None`, no views are written.
 
-    `announce` gets the tables before any view is made. The rows of an `earlier` sweep are not trained again.
+    `announce` gets the tables before any view is made.
     """
     if figures is not None:
         renderer.start_early()
@@ -73,8 +69,6 @@ def complete(
     sources.folder = store.path
     with store.locked(["the whole"]):
         if store.missing_tables(reads_all=True):
-            if earlier:
-                _reuse(earlier, store, machine.trainer(store, sources), show_progress)
             _train(store, sources, machine, show_progress, launch)
             trained, batches = time.monotonic(), store.parts.finished()
             write_summary(store, batches, store.path)
@@ -85,18 +79,9 @@ def complete(
         sweep.seconds = {"training": trained - began, "tables": time.monotonic() - trained}
         announce(sweep)
         if figures is not None:
-            views.write_views(sweep.views(), figures)
+            sweep.failed_views = views.write_views(sweep.views(), figures)
     store.discard_work()
     return sweep
-
-
-def _reuse(earlier: Sweep, store: Store, trainer: Trainer, show_progress: Callable[[float], None]) -> None:
-    try:
-        reused = reuse_rows(earlier, store, trainer, show_progress)
-        notice = f"{reused:,} of {store.manifest.plan.runs:,} rows are taken from {earlier.path}."
-    except NotReusable as reason:
-        notice = f"No rows are taken from {earlier.path}, as {reason}."
-    logging.getLogger(__name__).warning(notice)
 
 
 def _train(

@@ -15,6 +15,7 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.retraining import EARLY_STEPS, Replayed, as_run_results, replayed
 from perceptron_lab.analysis.summary import write_summary
 from perceptron_lab.api.choosing import Choice, for_raw_data
+from perceptron_lab.api.numbering import Setting, SettingIndex
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
 from perceptron_lab.report.charts.catalogue import Charts
@@ -27,10 +28,6 @@ from perceptron_lab.sweeps.store import Store, open_table
 lazy from perceptron_lab.model import PerceptronBatch
 
 
-class Setting(int):
-    """A row's number in the summary, which `Sweep.model` must not take for one in the results."""
-
-
 class Sweep(Outcome):
     """`results`, `summary` and `history` are DataFrames. `partial` says whether rows are still missing."""
 
@@ -38,6 +35,7 @@ class Sweep(Outcome):
         self.path, self._store, self._sources = store.path, store, sources
         sources.folder = store.path
         self.seconds: dict[str, float] = {}  # that each stage took, if this process ran it
+        self.failed_views: Mapping[str, str] = {}  # likewise, with the cause of each
         self._batches: list[Batch] | None = None
         manifest, is_under_way = store.manifest, store.work.exists()
         if not (missing := store.missing_tables()):
@@ -67,7 +65,7 @@ class Sweep(Outcome):
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row for each setting. A quantile that falls among the unfinished runs is infinite."""
-        return self.settings.set_axis(pd.Index(map(Setting, range(len(self.settings))), dtype=object))
+        return self.settings.set_axis(SettingIndex.of_length(len(self.settings)))
 
     def best(self, where: Mapping[str, Any] | None = None, /, **more: Any) -> Choice:
         """The best setting, with its interval and ties. Keys narrow the field: `best(rule="delta", init="zeros")`."""

@@ -1,4 +1,4 @@
-"""Checks that a job's arrays fit its sizes. Kernels follow raw addresses, and would read past an array that is short."""
+"""Checks that a job's arrays fit its sizes. Kernels follow raw addresses, and would read past a short one."""
 
 from typing import Any
 

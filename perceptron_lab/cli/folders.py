@@ -22,9 +22,10 @@ from perceptron_lab.report.charts.catalogue import CHARTS
 from perceptron_lab.report.page import side_by_side
 from perceptron_lab.report.page.standalone import standalone
 from perceptron_lab.report.page.sweep import SweepViews
-from perceptron_lab.sweeps.files import dated_folder, write_whole
+from perceptron_lab.sweeps.files import dated_folder
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
+from perceptron_lab.writing import write_whole
 
 
 def resume(arguments: Sequence[str]) -> None:
@@ -53,35 +54,39 @@ def resume(arguments: Sequence[str]) -> None:
         )
 
 
-def report(arguments: Sequence[str]) -> None:
+def report(arguments: Sequence[str]) -> int:
     parser = Parser("report", "Rebuild a sweep's page and TensorBoard logs, and draw every figure that suits it.")
     parser.add_argument(
         "folders", type=Path, nargs="+", metavar="DIR", help="several are set side by side, in one page"
     )
-    folders = parser.parse_args(arguments).folders
+    parser.add_argument("--with-text", action="store_true", help="let the page hold your rows' text, and whole paths")
+    options = parser.parse_intermixed_args(arguments)
+    folders = options.folders
     renderer.start_early()
     if folders[1:]:
-        _compare([Sweep(Store(folder), Sources()).views(str(place)) for place, folder in enumerate(folders)])
-        return
+        sweeps = [Sweep(Store(folder), Sources()).views(str(place)) for place, folder in enumerate(folders)]
+        _compare(sweeps, options.with_text)
+        return 0
     store, sources = Store(folders[0]), Sources()
     opened = Sweep(store, sources)
     if not store.missing_tables():
         restore_commentary(store, sources)
     terminal.print_outcome(opened)
-    views.write_views(opened.views(), CHARTS)
-    terminal.print_views(opened.path)
+    failures = views.write_views(opened.views(), CHARTS, options.with_text)
+    terminal.print_views(opened.path, has_page=views.PAGE not in failures)
     if opened.partial:
         terminal.say(f"To finish it: {overview.command_for('resume', opened.path)}")
+    return 1 if failures else 0
 
 
-def _compare(sweeps: Sequence[SweepViews]) -> None:
+def _compare(sweeps: Sequence[SweepViews], with_text: bool) -> None:
     for row in side_by_side.differences(sweeps):
         terminal.say(f"{row['sweep']}: {row['folder']}", "bold")
         terminal.say(f"   {'; '.join(side_by_side.telling_keys(row))}".rstrip(), wrap=True)
     if pairs := side_by_side.paired_rows(sweeps):
         terminal.print_table(pairs, left=2)
         terminal.say(side_by_side.ON_PAIRS, "dim", wrap=True)
-    page = standalone(sweeps)
+    page = standalone(sweeps, with_text)
     write_whole(path := dated_folder("comparison") / "report.html", page)
     terminal.say(f"Report: {path}")
 
@@ -91,7 +96,6 @@ def finish(
     sources: Sources,
     composer: Composer | None,
     machine: Machine | None = None,
-    earlier: Sweep | None = None,
     named: Mapping[str, Any] | None = None,
 ) -> None:
     """Train what is missing in front of the user. The composer may name a launcher, and `named` the user's files."""
@@ -114,8 +118,8 @@ def finish(
                 terminal.print_outcome(done)
 
             show_progress = bar.enter_context(terminal.progress_bar(plan.runs))
-            complete(store, sources, machine, show_progress, launch or None, announce=announce, earlier=earlier)
+            done = complete(store, sources, machine, show_progress, launch or None, announce=announce)
     except (KeyboardInterrupt, OSError, MemoryError) as error:
         error.add_note(f"Finished work is kept. To go on: {overview.command_for('resume', store.path)}")
         raise
-    terminal.print_views(store.path)
+    terminal.print_views(store.path, has_page=views.PAGE not in done.failed_views)

@@ -1,9 +1,9 @@
-"""What is left to Hydra's own `main`: its help and config printing, `--multirun`, and its launchers."""
+"""What is left to Hydra's own `main`: its help and config printing, and its launchers."""
 
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 
 from perceptron_lab.backends.devices import gpu_count, usable_cores
-from perceptron_lab.config.composer import Composer, quoted
+from perceptron_lab.config.composer import Composer, literal, quoted
 from perceptron_lab.errors import DeviceError, InputError, first_line
 lazy from perceptron_lab.api.completion import train_shards
 lazy from perceptron_lab.api.own_parts import own_parts
@@ -25,7 +25,7 @@ SUBMITIT_MINUTES = 60  # after which it ends a job, by default
 
 def run_hydra(composer: Composer, arguments: Sequence[str], job: Callable[[Any], None] = lambda config: None) -> None:
     """`hydra.main` reads only sys.argv, and swallows errors unless it is told not to."""
-    argv = ["perceptron_lab", *composer.hydra_overrides(), *arguments, *composer.hydra_arguments()]
+    argv = ["perceptron-lab", *composer.hydra_overrides(), *arguments, *composer.hydra_arguments()]
 
     def task(config: Any) -> None:
         job(config)
@@ -62,27 +62,35 @@ def shard_launch(
         return None
 
     def launch(shards: list[int]) -> None:
-        arguments = [
-            f"hydra.sweep.dir={quoted(store.path.absolute() / 'launcher')}",
-            f"+shard={','.join(map(str, shards))}",
-        ]
-        arguments += ["hydra.output_subdir=null", "hydra/hydra_logging=none", "hydra/job_logging=none"]
-        if launcher == "local" and composer.config.hydra.launcher.timeout_min == SUBMITIT_MINUTES:
-            arguments.append(f"hydra.launcher.timeout_min={10**6}")
-        if launcher == "local" and store.manifest.device == "cuda":  # or submitit hides them
-            arguments.append(f"hydra.launcher.gpus_per_node={gpu_count()}")
         neighbours = 1 if launcher == "slurm" else len(shards)
         job = functools.partial(_train_shard, store.path.absolute(), neighbours, threads, files, dict(named))
-        if launcher == "local":
-            job = functools.partial(_with_cards, os.environ.get("CUDA_VISIBLE_DEVICES"), job)
-        try:
-            run_hydra(composer, [*arguments, "--multirun"], job)
-        except InputError, DeviceError:
-            raise
-        except Exception as error:  # each launcher has errors of its own
-            raise ChildProcessError(f"The {launcher} launcher failed: {first_line(error)}") from error
+        cards = gpu_count() if store.manifest.device == "cuda" else 0
+        launch_jobs(composer, store.path / "launcher", shards, job, cards)
 
     return launch
+
+
+def launch_jobs(
+    composer: Composer, logs: Path, numbers: Iterable[int], job: Callable[[Any], None], cards: int = 0
+) -> None:
+    """Has the composer's launcher run the job for each number, which is then its config's `job`."""
+    launcher = composer.launcher
+    arguments = [f"+job={','.join(map(str, numbers))}", "hydra.mode=MULTIRUN", "hydra.sweeper.params=null"]
+    arguments += [f"hydra.sweep.dir={quoted(literal(str(logs.absolute())))}", "hydra.sweep.subdir=${hydra.job.num}"]
+    arguments += ["hydra.output_subdir=null", "hydra/hydra_logging=none", "hydra/job_logging=none"]
+    arguments += ["hydra.run.dir=unused", "hydra.job.chdir=false"]
+    if launcher == "local":
+        if composer.config.hydra.launcher.timeout_min == SUBMITIT_MINUTES:
+            arguments.append(f"hydra.launcher.timeout_min={10**6}")
+        if cards:  # or submitit hides them
+            arguments.append(f"hydra.launcher.gpus_per_node={cards}")
+        job = functools.partial(_with_cards, os.environ.get("CUDA_VISIBLE_DEVICES"), job)
+    try:
+        run_hydra(composer, [*arguments, "--multirun"], job)
+    except InputError, DeviceError:
+        raise
+    except Exception as error:  # each launcher has errors of its own
+        raise ChildProcessError(f"The {launcher} launcher failed: {first_line(error)}") from error
 
 
 def _with_cards(users_cards: str | None, job: Callable[[Any], None], config: Any) -> None:
@@ -103,6 +111,6 @@ def _train_shard(
     train_shards(
         store,
         machine.trainer(store, Sources(parts=own_parts(named), moved_files=files)),
-        [config.shard],
+        [config.job],
         lambda rows: None,
     )

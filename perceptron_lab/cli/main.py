@@ -11,7 +11,9 @@ from collections.abc import Sequence
 
 from perceptron_lab.errors import DeviceError, InputError, suggest
 from perceptron_lab.text import printable
+lazy from perceptron_lab.cli.tab_completion import tab_completion
 
+COMPLETION_FLAGS = frozenset({"-sc", "--shell-completion"})
 COMMANDS = frozendict(  # each with its module, which is loaded only when it is chosen
     sweep="sweep",
     resume="folders",
@@ -26,6 +28,9 @@ def run(arguments: Sequence[str]) -> int:
     """The exit status: 0, 1 if work failed or a study missed, 2 for bad input, 130 if interrupted."""
     command, *rest = ["sweep", "--help"] if not arguments or arguments[0] in ("-h", "--help") else arguments
     try:
+        if COMPLETION_FLAGS & set(arguments):
+            tab_completion([word for word in arguments if word not in (*COMPLETION_FLAGS, *COMMANDS)], COMMANDS)
+            return 0
         if command not in COMMANDS:
             hint = f"Did you mean `sweep {command}`?" if "=" in command else suggest(command, COMMANDS)
             raise InputError(f"There is no command called {command}. {hint}")

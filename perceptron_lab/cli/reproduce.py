@@ -15,6 +15,7 @@ from perceptron_lab.config.composer import Composer, as_dict
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.report import terminal
 from perceptron_lab.report.charts.catalogue import CHARTS
+from perceptron_lab.report.views import FIGURES
 from perceptron_lab.sweeps.files import dated_folder
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.text import pasteable
@@ -37,13 +38,14 @@ def reproduce(arguments: Sequence[str]) -> int:
             continue
         values = {k: v for k, v in base.values.items() if k == study.get("needs") or k not in _needs(studies)}
         requests[name] = replace(base, composer=base.composer.with_experiment(name), values=values)
-        planning.plan_for(requests[name].resolve()[0], Sources())
+        planning.plan_for(requests[name].spec(), Sources())
         checks[name] = [Check.from_config(each) for each in study.get("checks") or ()]
         for figure in study.get("figures") or ():
             if figure not in CHARTS:
                 raise InputError(f"The {name} study names no figure of ours: {figure}. {suggest(figure, CHARTS)}")
 
-    folder = Path(base.folder) if base.folder else dated_folder("studies")
+    first = next(iter(requests.values()))
+    folder = Path(first.named_folder(first.spec()) or dated_folder("studies"))
     verdicts = []
     for name, request in requests.items():
         study, sources = studies[name], Sources()
@@ -65,7 +67,7 @@ def reproduce(arguments: Sequence[str]) -> int:
         own = [judge(sweep, check) for check in checks[name]]
         if own:
             terminal.print_table([_row(verdict) for verdict in own])
-        terminal.say(f"Figures: {store.path / 'figures'}\n")
+        terminal.say("" if FIGURES in sweep.failed_views else f"Figures: {store.path / 'figures'}\n")
         verdicts += own
 
     for name in studies.keys() - requests.keys():

@@ -27,6 +27,7 @@ from perceptron_lab.learning.stopping import STATUS_NAMES
 from perceptron_lab.report import steps as step_views
 from perceptron_lab.report import terminal
 from perceptron_lab.report.charts.planes import Plane
+from perceptron_lab.report.views import Failures
 from perceptron_lab.sweeps.files import dated_folder
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer
@@ -61,7 +62,7 @@ def trace(arguments: Sequence[str]) -> None:
     folder = Path(named_folder or dated_folder("trace"))
     folder.mkdir(parents=True, exist_ok=True)
     step_views.write_csv(rows, folder / "trace.csv", outline.features, fresh.learner.fit_bias)
-    for start in on_host(fresh.state.units * fresh.job.models.unit[:, None]):
+    for start in on_host(fresh.widen(fresh.state.units * fresh.job.models.unit[:, None])):
         terminal.say(f"Start: weights {step_views.vector_text(start, outline.features)}")
     shown = [step_views.for_terminal(row, outline.features) for row in rows[:SHOWN_ROWS]]
     terminal.print_table(shown, left=0)
@@ -84,8 +85,10 @@ def trace(arguments: Sequence[str]) -> None:
     terminal.say(f"Table: {folder / 'trace.csv'}")
     if outline.features == 2 and len(outline.classes) == 2:
         plane = Plane(*retraining.shown_samples(fresh), outline, fresh.learner.rule.options["tie"])
-        step_views.write_animation(by_head[0], plane, folder / "boundary.gif")
-        terminal.say(f"Animation: {folder / 'boundary.gif'}")
+        failures = Failures()
+        with failures.noted("the animation"):
+            step_views.write_animation(by_head[0], plane, folder / "boundary.gif")
+        terminal.say(failures.notice() or f"Animation: {folder / 'boundary.gif'}")
 
 
 def _samples_seen(run: Run) -> int:
@@ -106,16 +109,21 @@ def _one_perceptron(options: argparse.Namespace) -> tuple[Trainer, Batch, str | 
         sources.moved_files = moved_files(request)
         sweep = Sweep(store := Store(folders[0]), sources)
         batch, recorded = sweep.locate(options.row), sweep.result_rows(np.array([options.row]), ENDINGS).iloc[0]
-        return _as_the_sweep_trained(store, sources), batch, request.folder, recorded.dropna().to_dict()
+        return (
+            _as_the_sweep_trained(store, sources),
+            batch,
+            request.named_folder(sweep.plan.spec),
+            recorded.dropna().to_dict(),
+        )
     if not any("experiment=" in each for each in request.composer.overrides):
         request = replace(request, composer=request.composer.with_experiment("null"))
-    plan = plan_for(request.resolve()[0], sources)
+    plan = plan_for(request.spec(), sources)
     if swept := [key for key, values in plan.spec.axes.items() if values[1:]]:
         raise InputError(f"trace replays one perceptron, but {', '.join(swept)} must then have only one value.")
     batch, asked = next(plan.batches()), plan.spec.value("device")
     # One model is no job for a card.
     device = resolve_device("cpu" if asked == "auto" else asked, batch.section.outline.features)
-    return Trainer(plan, sources, device), batch, request.folder, {}
+    return Trainer(plan, sources, device), batch, request.named_folder(plan.spec), {}
 
 
 def _as_the_sweep_trained(store: Store, sources: Sources) -> Trainer:

@@ -14,6 +14,7 @@ import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -28,6 +29,13 @@ DEFAULT_EXPERIMENT = "learning_rate"
 def quoted(text: object) -> str:
     """Text as a value that Hydra's lexer takes literally."""
     return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + found[2].replace("'", r"\'"), str(text)) + "'"
+
+
+def literal(value: Any) -> Any:
+    """A value that OmegaConf takes as it is, though it is text with `${` in it."""
+    if not isinstance(value, str):
+        return value
+    return re.sub(r"(\\*)\$\{", lambda found: found[1] * 2 + r"\${", value)
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,10 @@ class Composer:
         kind = self.config.hydra.launcher._target_.rpartition(".")[2].removesuffix("Launcher").lower()
         return None if kind == "basic" else kind
 
+    @property
+    def is_multirun(self) -> bool:
+        return self.config.hydra.mode is RunMode.MULTIRUN
+
     def with_option(self, group: str, option: str) -> dict[str, Any]:
         """The group's keys when this option is chosen in place of the config's own."""
         overrides = [*self.hydra_overrides(), f"{group}={option}"]
@@ -108,9 +120,12 @@ class Composer:
             raise InputError(f"--config-dir {self.user_dir} is not a folder.")
         self.check_option("", self.name)
         for override in overrides:
+            if re.match("experiment=.*[,(]", override):
+                raise InputError(f"{override} names several experiments, which needs `sweep --multirun`.")
             if override.startswith("experiment="):
                 self.check_option("experiment", override.partition("=")[2])
-        with clear_errors(), _own_hydra(), hydra.initialize_config_dir(str(self.folders[0]), version_base="1.3"):
+        folder = str(self.folders[0])
+        with clear_errors(), _own_hydra(), hydra.initialize_config_dir(folder, "perceptron_lab", version_base="1.3"):
             return hydra.compose(name, list(overrides), return_hydra_config=with_hydra)
 
 

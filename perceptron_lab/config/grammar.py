@@ -9,7 +9,7 @@ from typing import Any
 
 from hydra._internal.grammar.functions import Functions
 from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
-from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, QuotedString, RangeSweep
+from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from perceptron_lab import keys
@@ -34,9 +34,21 @@ def _parser() -> OverridesParser:
     return OverridesParser(functions)
 
 
-def axis(key: str, given: Any) -> Sequence[Any]:
+def is_link(key: str, value: Any) -> bool:
+    """Whether it follows other keys, by `${...}`. A file that exists is taken as it is named."""
+    if not (isinstance(value, str) and "${" in value):
+        return False
+    return key not in keys.PATH_KEYS or not all(Path(expanduser(path)).exists() for path in _paths(value))
+
+
+def as_typed(key: str, given: Any, options: Sequence[str] | None = None) -> Sequence[Any]:
+    """The values that `given` stands for, unchecked. `options` are those of a group, among which `glob` chooses."""
+    return _parse(key, given, options) if isinstance(given, str) else _from_python(key, given)
+
+
+def axis(key: str, given: Any, options: Sequence[str] | None = None) -> Sequence[Any]:
     """The distinct, checked values that `given` stands for, in order."""
-    values = _parse(key, given) if isinstance(given, str) else _from_python(key, given)
+    values = as_typed(key, given, options)
     if not values:
         raise InputError(f"{key}={given} holds no values.")
     if isinstance(values, range):
@@ -62,10 +74,14 @@ def _from_python(key: str, given: Any) -> Sequence[Any]:
     return given
 
 
-def _parse(key: str, text: str) -> Sequence[Any]:
+def _paths(text: str) -> list[str]:
+    return [text] if "," not in text or Path(expanduser(text)).exists() else text.split(",")
+
+
+def _parse(key: str, text: str, options: Sequence[str] | None) -> Sequence[Any]:
     is_free_text = key in keys.NAME_KEYS or key == "dataset.separator"
     if key in keys.PATH_KEYS and text != "null" and not text.startswith(("'", '"', "[")):
-        return [text] if "," not in text or Path(expanduser(text)).exists() else text.split(",")
+        return _paths(text)
     try:
         value = _parser().parse_override(f"key={text}").value()
     except HydraException as error:
@@ -77,6 +93,10 @@ def _parse(key: str, text: str) -> Sequence[Any]:
             f"Cannot read {key}={text}. {cause.rstrip('.') + '. ' if cause else ''}Give a value, values with commas "
             "between, range(start,stop) or logspace(first exponent,last exponent,count)."
         ) from None
+    if isinstance(value, Glob):
+        if options is None:
+            raise InputError(f"{key}={text}: glob chooses among the options of a group, such as rule or dataset.")
+        return value.filter(list(options))
     if isinstance(value, IntervalSweep):
         raise InputError(f"{key}={text} is not a grid. Use range(...) or logspace(...).")
     if isinstance(value, RangeSweep):

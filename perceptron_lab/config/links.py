@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import InterpolationResolutionError, InterpolationToMissingValueError
 
 from perceptron_lab import keys
+from perceptron_lab.config.composer import literal
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.errors import InputError, first_line
 from perceptron_lab.sweeps.spec import SpecBlock, length
@@ -27,17 +28,13 @@ for _name, _function in {"mul": operator.mul, "div": operator.truediv, "pow": ma
         OmegaConf.register_new_resolver(_name, _of_numbers(_function))
 
 
-def is_link(value: Any) -> bool:
-    return isinstance(value, str) and "${" in value
-
-
 def followed(
     plain: SpecBlock, links: Mapping[str, str], tables: Mapping[str, Any]
 ) -> Iterator[tuple[SpecBlock, list[str]]]:
     """A block for each combination of the swept keys that links refer to, and those keys. `tables` is `vars`."""
     tree = OmegaConf.create({"vars": dict(tables)})
     for key in {**plain, **links}.keys() - set(keys.GROUPS):
-        OmegaConf.update(tree, key, links[key] if key in links else plain[key][0])
+        OmegaConf.update(tree, key, links[key] if key in links else literal(plain[key][0]))
     if any(plain.get("dataset.load", ())) and _is_referred_to(tree, "dataset.samples", links, 0):
         raise InputError(
             "dataset.load takes the place of dataset.samples, so ${...} must refer to it and the features."
@@ -50,7 +47,7 @@ def followed(
         raise InputError(f"${{...}} may refer to {MOST_SUBGRIDS:,} combinations of swept values, and no more.")
     for values in itertools.product(*(plain[key] for key in sources)):
         for key, value in zip(sources, values, strict=True):
-            OmegaConf.update(tree, key, value)
+            OmegaConf.update(tree, key, literal(value))
         chosen: dict[str, Sequence[Any]] = {key: [value] for key, value in zip(sources, values, strict=True)}
         yield {**plain, **chosen, **{key: axis(key, _resolved(tree, key, links)) for key in links}}, sources
 
@@ -74,5 +71,5 @@ def _is_referred_to(tree: DictConfig, key: str, links: Mapping[str, str], value:
     except InterpolationToMissingValueError:
         return True
     finally:
-        OmegaConf.update(tree, key, value)
+        OmegaConf.update(tree, key, literal(value))
     return False

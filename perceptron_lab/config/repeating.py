@@ -13,6 +13,7 @@ from perceptron_lab.sweeps.spec import Spec, SpecBlock
 @dataclass(frozen=True, kw_only=True)
 class Repeat(Request):
     earlier: Spec
+    changes: Mapping[str, Any]
 
     @classmethod
     def of(cls, earlier: Spec, changes: Request) -> Repeat:
@@ -31,11 +32,16 @@ class Repeat(Request):
             changes.folder,
             lookups=earlier.lookups,
             earlier=earlier,
+            changes=changes.values,
         )
 
-    def resolve(self) -> tuple[Spec, str, bool]:
-        spec, folder, is_named = super().resolve()
-        return replace(spec, blocks=tuple(map(self._with_earlier_keys, spec.blocks))), folder, is_named
+    @property
+    def typed(self) -> Mapping[str, Any]:
+        return self.changes
+
+    def spec(self) -> Spec:
+        spec = super().spec()
+        return replace(spec, blocks=tuple(map(self._with_earlier_keys, spec.blocks)))
 
     def _with_earlier_keys(self, block: SpecBlock) -> SpecBlock:
         """Such as `init.scale`, unless the user gave them anew. One kind of held-out data replaces another."""

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perceptron_lab import catalog, keys
-from perceptron_lab.config.composer import Composer, as_dict, clear_errors, quoted
-from perceptron_lab.config.grammar import axis
-from perceptron_lab.config.links import followed, is_link
+from perceptron_lab.config.composer import Composer, as_dict, clear_errors, literal, quoted
+from perceptron_lab.config.grammar import axis, is_link
+from perceptron_lab.config.links import followed
+from perceptron_lab.config.naming import folder_named
 from perceptron_lab.config.options import GroupOptions, choose, owners, why_unknown
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.spec import Spec, SpecBlock
@@ -54,40 +55,91 @@ class Request:
             else:
                 values[bare] = text
         folder = values.pop(FOLDER_KEY, None)
+        folder = folder and folder.strip("'\"")
         if folder and "${" in folder:
-            for_hydra, folder = [*for_hydra, f"{FOLDER_KEY}={folder}"], None
-        return cls(Composer(**composer, overrides=tuple(for_hydra)), values, folder and folder.strip("'\""))
+            for_hydra.append(f"{FOLDER_KEY}={quoted(folder)}")
+            folder = None
+        return cls(Composer(**composer, overrides=tuple(for_hydra)), values, folder)
 
     def as_hydra_overrides(self) -> list[str]:
         """What makes `--cfg` print the config that will run. Axes stand as text."""
-        in_sweep = _flatten(as_dict(self.composer.config).get("sweep") or {})
+        in_sweep = flatten(as_dict(self.composer.config).get("sweep") or {})
         given = in_sweep | dict(self.values)
-        blocks = self.resolve()[0].blocks
+        blocks = self.spec().blocks
         overrides = [f"{FOLDER_KEY}={quoted(self.folder)}"] if self.folder else []
         several = {group for group in keys.GROUPS if len({block[group][0] for block in blocks}) > 1}
         overrides += [f"~{group}" for group in sorted(several)]  # no one option stands for them
         for key, value in given.items():
-            values = [value] if is_link(value) else axis(key, value)
+            values = [value] if is_link(key, value) else axis(key, value, self.composer.options_of(key))
             is_under_sweep = key.partition(".")[0] in several
             is_plain = (
                 len(values) == 1
-                and not is_link(value)
+                and not is_link(key, value)
                 and (key not in (*keys.NAME_KEYS, *keys.PATH_KEYS) or not isinstance(values[0], str))
             )
-            shown = keys.as_text(values[0]) if is_plain else quoted(keys.as_text(value))
+            shown = (
+                keys.as_text(values[0])
+                if is_plain
+                else quoted(keys.as_text(value if is_link(key, value) else literal(value)))
+            )
             if not is_under_sweep and any(key in block for block in blocks):
                 overrides.append(f"{key}={values[0]}" if key in keys.GROUPS else f"++{key}={shown}")
             if key in self.values and (key in in_sweep or is_under_sweep):
                 overrides.append(f"++sweep.{key}={shown}" if "." not in key else f"++sweep={{{key}:{shown}}}")
         return overrides
 
+    @property
+    def typed(self) -> Mapping[str, Any]:
+        """The keys that the user gave, for the name of a folder."""
+        return self.values
+
     def resolve(self) -> tuple[Spec, str, bool]:
         """The spec, its folder, and whether the user named that folder."""
-        composed = self.composer.config
-        config = as_dict(composed)
+        spec = self.spec()
+        if self.folder:
+            return spec, self.folder, True
+        if self.composer.is_multirun:
+            raise InputError("hydra.mode=MULTIRUN works only with the `sweep` command, and without --from.")
+        for override in self.composer.overrides:
+            if override.startswith(("hydra.sweep.dir=", "hydra.sweep.subdir=")):
+                raise InputError(f"{override} is for `sweep --multirun`. One sweep's folder is {FOLDER_KEY}.")
+        pattern = as_dict(self.composer.config)["hydra"]["run"]["dir"]
+        return spec, folder_named(f"${{{FOLDER_KEY}}}", self.composer, spec, self.typed), "${now:" not in pattern
+
+    def named_folder(self, spec: Spec) -> str | None:
+        """The folder that the command line names, if it does."""
+        if self.folder or not any(each.startswith(f"{FOLDER_KEY}=") for each in self.composer.overrides):
+            return self.folder
+        return folder_named(f"${{{FOLDER_KEY}}}", self.composer, spec, self.typed)
+
+    def keys_of_other_options(self) -> set[str]:
+        """Of the user's keys in a group, those that none of its chosen options has."""
+        options = self._options(self._given())
+        known = {key for group in options.values() for own in group.by_name.values() for key in own}
+        return {key for key in self.values if key.partition(".")[0] in keys.GROUPS and "." in key} - known
+
+    def _given(self) -> dict[str, Any]:
+        """The axes of the config, and the user's over them."""
+        config = as_dict(self.composer.config)
+        sweeper = config["hydra"]["sweeper"]
+        if not sweeper["_target_"].endswith(".BasicSweeper"):
+            raise InputError("hydra/sweeper must be `basic`, as a sweep is always a whole grid.")
+        swept_in_yaml = flatten({**(sweeper.get("params") or {}), **_mapping(config, "sweep")})
+        axes = {key.lstrip("+"): value for key, value in swept_in_yaml.items()}
+        if any(each.lstrip("+").startswith("experiment=") for each in self.composer.overrides):
+            axes.pop("experiment", None)  # a job of --multirun has one of them
+        return axes | dict(self.values)
+
+    def _options(self, given: Mapping[str, Any]) -> dict[str, GroupOptions]:
+        return {
+            group: choose(self.composer, group, given.get(group), self.extra_options.get(group, {}))
+            for group in keys.GROUPS
+        }
+
+    def spec(self) -> Spec:
+        config = as_dict(self.composer.config)
         built_in = catalog.defaults("", "config")
-        swept_in_yaml = {**(config["hydra"]["sweeper"].get("params") or {}), **_mapping(config, "sweep")}
-        given = {**_flatten(swept_in_yaml), **self.values}
+        given = self._given()
         named = {key for key, value in self.values.items() if str(value) not in ("None", "null")}
         for rivals in keys.RIVAL_KEYS:
             if (named | {"dataset.test_path"} if self.has_test_data else named) & {*rivals}:
@@ -95,10 +147,7 @@ class Request:
 
         plain = {key: value for key, value in config.items() if key not in (*NOT_SETTINGS, *keys.GROUPS)}
         base = {key: value for key, value in built_in.items() if key not in (*NOT_SETTINGS, *keys.GROUPS)}
-        options = {
-            group: choose(self.composer, group, given.get(group), self.extra_options.get(group, {}))
-            for group in keys.GROUPS
-        }
+        options = self._options(given)
         self._check_keys([*base, *keys.GROUPS], [*plain, *given], options)
 
         parsed: dict[str, Sequence[Any]] = {}
@@ -111,7 +160,7 @@ class Request:
             for group, name in zip(keys.GROUPS, names, strict=True):
                 values |= options[group].by_name[name]
             values |= {key: given[key] for key in values if key in given and key not in keys.GROUPS}
-            links = {key: value for key, value in values.items() if is_link(value)}
+            links = {key: value for key, value in values.items() if is_link(key, value)}
             plain_axes = _axes(values, parsed)
             with clear_errors():
                 linked = [*followed(plain_axes, links, lookups)] if links else [(plain_axes, [])]
@@ -125,11 +174,7 @@ class Request:
 
         own = [f"{group}={name}" for group, names in self.extra_options.items() for name in names if group != "dataset"]
         choices = config["hydra"]["runtime"]["choices"]
-        spec = Spec(tuple(blocks), choices.get("experiment"), tuple(own), tuple(sorted(leading)), following, lookups)
-        pattern = config["hydra"]["run"]["dir"]
-        with clear_errors():
-            folder = self.folder or composed.hydra.run.dir
-        return spec, str(folder), bool(self.folder) or "${now:" not in pattern
+        return Spec(tuple(blocks), choices.get("experiment"), tuple(own), tuple(sorted(leading)), following, lookups)
 
     def _check_keys(self, top_level: list[str], given: list[str], options: dict[str, GroupOptions]) -> None:
         """No key is dropped in silence. But a preset's key for an option that the user replaced is no mistake."""
@@ -152,10 +197,10 @@ def _mapping(config: dict[str, Any], key: str) -> dict[str, Any]:
     return config.get(key) or {}
 
 
-def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
 
 
@@ -167,4 +212,4 @@ def _axes(values: dict[str, Any], parsed: dict[str, Sequence[Any]]) -> SpecBlock
             parsed[memo] = [value] if key in keys.GROUPS else axis(key, value)
         return parsed[memo]
 
-    return {key: read(key, value) for key, value in values.items() if not is_link(value)}
+    return {key: read(key, value) for key, value in values.items() if not is_link(key, value)}

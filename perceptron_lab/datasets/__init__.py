@@ -27,4 +27,4 @@ def open_dataset(config: Mapping[str, Any], wants_classes: bool, data: Any = Non
         return plain
     if options.get("fresh"):
         raise InputError("dataset.expand takes its landmarks from a training set, and dataset.fresh has none.")
-    return Expanded(plain, kernel, degree, gamma)
+    return Expanded(plain, kernel, degree, gamma, is_legacy=bool(options.get("is_legacy")))

@@ -22,6 +22,7 @@ class FileLayout:
     separator: str | None = None
     decimal: str | None = None
     sheet: str | int | None = None
+    quotes: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,13 @@ class Options:
     text: ColumnKey | None = None
     ngrams: int = 1
     binary: bool = False
+    tokens: str = "words"  # see `words`
     sparse: bool | None = None  # as an earlier reading found it
     layouts: tuple[FileLayout, ...] = (FileLayout(),) * 3  # of each of `paths`
     is_settled: bool = False  # by an earlier reading, which leaves nothing to ask or to work out
+    # For a folder of format version 1 or 2. Its held-out rows could widen the model, or be the training rows; a column
+    # that was constant in training was not 0 in them; rows of weight 0 counted; and kernels were found from dense rows.
+    is_legacy: bool = False
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:

@@ -14,11 +14,11 @@ from scipy.sparse import vstack
 from perceptron_lab.datasets.bundled import BUNDLED, bundled_table
 from perceptron_lab.datasets.files import read_files
 from perceptron_lab.datasets.options import Options
-from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
+from perceptron_lab.datasets.record import Draw, Outline, Samples, Seen, Streams
 from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.datasets.splits import Split, carve
 from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling
-from perceptron_lab.datasets.tabular.examples import Examples, choose_examples
+from perceptron_lab.datasets.tabular.examples import Examples, choose_examples, within_libsvm_width
 from perceptron_lab.datasets.tabular.in_memory import labelled_table
 from perceptron_lab.datasets.tabular.table import Table
 from perceptron_lab.errors import InputError
@@ -43,6 +43,7 @@ class RealData:
         sizes |= {name: max(rows[name].shape[1] for rows in ends) for name in ends[0]}
         names, train = examples.schema.feature_names(), sets["train"]
         class_sizes = np.unique(self._strata, return_counts=True)[1]
+        reading = examples.reading if self.file_hashes else {"task": examples.reading["task"]}
         return Outline(
             samples=sizes["train"],
             test_samples=sizes.get("test", 0),
@@ -55,7 +56,7 @@ class RealData:
             feature_names=names,
             description=self._describe(len(names), sizes),
             file_hashes=self.file_hashes,
-            reading=examples.reading if self.file_hashes else {"task": examples.reading["task"]},
+            reading={**reading, "sparse": train.is_sparse},
             digest=_digest(examples, _margins),
             is_lopsided=bool(class_sizes.max() >= LOPSIDED * class_sizes.min()),
             balance=float(len(class_sizes) ** 2 / (class_sizes.sum() / class_sizes).sum()),
@@ -93,7 +94,10 @@ class RealData:
     def with_nothing_to_choose(self) -> "RealData":
         """All rows but the test rows are training rows."""
         train, test, validation = self.examples.sets
-        sets = Draw(_joined(train, validation) if validation else train, test)
+        if validation:
+            train = _joined(train, replace(validation, weight=self.examples.validation_weights()))
+            train = train.with_idle_rows_replaced()
+        sets = Draw(train, test)
         options = replace(self.options, folds=None, validation_fraction=None, validation_path=None)
         options = replace(options, test_fraction=None) if test else options
         return replace(self, examples=replace(self.examples, sets=sets), options=options)
@@ -147,7 +151,19 @@ class RealData:
         sets = {name: whole["train"].take(rows) for name, rows in self.rows(seeds, fold).items()}
         for name in whole.keys() - sets.keys():
             sets[name] = whole[name].take(np.tile(np.arange(whole[name].y.shape[1]), (len(seeds), 1)))
+        if not self.options.is_legacy:
+            sets["train"] = replace(sets["train"], seen=self._seen_in(sets["train"].x))
         return self._encode(sets)
+
+    def _seen_in(self, x: Any) -> Seen:
+        """Of training rows [draw, row, feature], before they are encoded."""
+        schema = self.examples.schema
+        is_indicator = schema.is_indicator()
+        if self.examples.origins["train"][0].layout.get("format") == "libsvm":
+            return Seen(within_libsvm_width(_are_written(x), schema.name(schema.features[0])), is_indicator)
+        if not is_indicator.any():
+            return Seen(np.ones((x.shape[0], x.shape[2]), bool), is_indicator)
+        return Seen(_are_written(x) | ~is_indicator, is_indicator)
 
     @functools.cached_property
     def _unsplit(self) -> tuple[Draw, Scaling]:
@@ -157,7 +173,10 @@ class RealData:
 
     def _encode(self, sets: dict[str, Samples]) -> tuple[Draw, Scaling]:
         train, options, is_indicator = sets.pop("train"), self.options, self.examples.schema.is_indicator()
-        scaling = Scaling.learn(train.x, is_indicator, fill=options.missing == "mean", standardize=options.standardize)
+        fills = options.missing == "mean"
+        scaling = Scaling.learn(
+            train.x, is_indicator, fill=fills, standardize=options.standardize, is_legacy=options.is_legacy
+        )
         return Draw(train, **{name: Samples(scaling.apply(each.x), each.y) for name, each in sets.items()}), scaling
 
     def _largest(self, values: Any) -> float:
@@ -214,8 +233,22 @@ def _read(name: str, options: Options, data: Any, test_data: Any) -> tuple[dict[
     return {"train": labelled_table("data", data), "test": labelled_table("test_data", test_data)}, {}
 
 
+def _are_written(x: Any) -> np.ndarray:
+    """[draw, feature]: whether some row has a number other than 0 there. A missing value is none."""
+    if not isinstance(x, SparseDraws):
+        return ((x > 0) | (x < 0)).any(axis=1)
+    are_written = np.zeros((x.draws, x.shape[2]), bool)
+    are_written[x.places()] = True
+    return are_written
+
+
 def _joined(first: Samples, second: Samples) -> Samples:
-    weight = None if first.weight is None else np.hstack([first.weight, np.full(second.y.shape, first.weight.mean())])
+    """Rows without weights get the mean of the first set's."""
+    weight = None
+    if first.weight is not None:
+        if second.weight is None:
+            second = replace(second, weight=np.full(second.y.shape, first.weight.mean()))
+        weight = np.hstack([first.weight, second.weight])
     if not first.is_sparse:
         return Samples(np.hstack([first.x, second.x]), np.hstack([first.y, second.y]), weight)
     return Samples(SparseDraws.of(vstack([first.x.matrix, second.x.matrix])), np.hstack([first.y, second.y]), weight)

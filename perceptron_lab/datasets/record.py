@@ -12,6 +12,14 @@ from perceptron_lab.formulas import Array, Formula, Namespace
 from perceptron_lab.seeding import Purpose, bits, stream_keys
 
 
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """Which features the training rows of each draw have, where each seed splits a table anew. See `narrowing`."""
+
+    used: np.ndarray  # [draw, feature]
+    is_indicator: np.ndarray  # [feature]: whether it stands for a word or a level, whose number varies most
+
+
 @dataclass(frozen=True)
 class Samples:
     """One or more draws of a labelled set, all of one size.
@@ -23,6 +31,7 @@ class Samples:
     y: Array  # [draw, sample]
     weight: Array = None  # [draw, sample], if samples weigh differently
     teacher: Array = None  # [draw, feature]: the normal of the plane that gave the labels, if there is one
+    seen: Seen | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -32,6 +41,15 @@ class Samples:
         """A new draw from the first, for each line of `rows` [draw, row]."""
         x = self.x.take(rows) if self.is_sparse else self.x[0].take(rows, axis=0)
         return Samples(x, self.y[0][rows], None if self.weight is None else self.weight[0][rows])
+
+    def with_idle_rows_replaced(self) -> "Samples":
+        """Each row of weight 0 as a copy of its draw's heaviest, still of weight 0, so that it fails no stop test."""
+        if self.weight is None or self.weight.all():
+            return self
+        draws, rows = np.indices(self.weight.shape)
+        rows = np.where(self.weight > 0, rows, self.weight.argmax(axis=1)[:, None])
+        x = self.x.take(rows) if self.is_sparse else self.x[draws, rows]
+        return Samples(x, self.y[draws, rows], self.weight)
 
 
 class Draw(NamedTuple):

@@ -24,7 +24,12 @@ def is_mostly_zeros(x: Any) -> bool:
     """Whether a matrix [row, feature], however it is stored, trains as a sparse one."""
     if x.shape[1] < FEWEST_FEATURES:
         return False
-    return np.count_nonzero(x.data if is_sparse_matrix(x) else x) <= GREATEST_DENSITY * x.shape[0] * x.shape[1]
+    non_zeros = np.count_nonzero(x.data if is_sparse_matrix(x) else x)
+    return bool(is_worth_holding_sparse(x.shape[0], x.shape[1], non_zeros))
+
+
+def is_worth_holding_sparse(rows: int, features: Any, non_zeros: Any) -> Any:
+    return (features >= FEWEST_FEATURES) & (non_zeros <= GREATEST_DENSITY * rows * features)
 
 
 def as_one_draw(x: Any, sparse: bool) -> Any:
@@ -90,6 +95,20 @@ class SparseDraws:
     def take(self, rows: np.ndarray) -> Self:
         """Of the first draw. `rows` is [row], or [draw, row] for several new draws."""
         return type(self)(self.matrix[rows.ravel()], len(np.atleast_2d(rows)))
+
+    def __getitem__(self, draws: list[int]) -> Self:
+        samples = self.shape[1]
+        rows = np.array(draws)[:, None] * samples + np.arange(samples)
+        return type(self)(self.matrix[rows.ravel()], len(draws))
+
+    def with_columns(self, kept: np.ndarray, width: int) -> Self:
+        """Only the features that `kept` [draw, feature] marks, each draw's moved to the front of so many."""
+        places = self.places()
+        stays = kept[places]
+        columns = (kept.cumsum(axis=1, dtype=np.int32) - 1)[places]
+        starts = np.concatenate([[0], stays.cumsum()])[self.starts]
+        matrix = csr_array((self.values[stays], columns[stays], starts), shape=(self.matrix.shape[0], width))
+        return type(self)(matrix, self.draws)
 
     def squared_lengths(self) -> np.ndarray:
         return np.ascontiguousarray(self.matrix.power(2).sum(axis=1).reshape(self.shape[:2]))

@@ -3,7 +3,6 @@
 The bias is the last weight. `init.scale` multiplies the result, so every scale starts in the same direction.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -31,9 +30,22 @@ class Start:
     def width(self) -> int:
         return self.features + self.fit_bias
 
+    @property
+    def used(self) -> np.ndarray | None:
+        """[seed, weight], with a bias last, where a seed's training rows may lack some features."""
+        if not (self.problem and self.problem.narrowing):
+            return None
+        return np.pad(self.problem.narrowing.used, [(0, 0), (0, 1)], constant_values=True)
+
     def random(self, distribution: Formula) -> Array:
         # The bias is always drawn, so that the weights are the same without it.
         drawn = self.streams.draw(distribution, seeding.Purpose.START, self.heads, self.features + 1)
+        if self.used is not None:  # a feature that training lacks takes no number from the stream
+            ranks = self.used.cumsum(axis=1)[:, None]
+            positions = np.arange(self.heads)[:, None] * ranks[..., -1:] + np.maximum(ranks - 1, 0)
+            seeds = np.arange(len(drawn))[:, None, None]
+            on_device = self.streams.arrays.asarray
+            drawn = drawn.reshape(len(drawn), -1)[on_device(seeds), on_device(positions)]
         return drawn[..., : self.width]
 
     def for_rows(self, config: Mapping[str, Any], seed_places: Array, scale: np.ndarray | None) -> Array:
@@ -59,7 +71,9 @@ def uniform(start: Start) -> Array:
 
 def xavier(start: Start) -> Array:
     """Glorot and Bengio's uniform start, with a bias of zero."""
-    weights = uniform(start) * math.sqrt(6 / (start.features + start.heads))
+    features = np.array([start.features]) if start.used is None else start.used[:, :-1].sum(axis=1)
+    bounds = np.sqrt(6 / (features + start.heads))
+    weights = uniform(start) * start.streams.arrays.asarray(bounds)[:, None, None]
     weights[..., start.features :] = 0.0
     return weights
 

@@ -96,7 +96,7 @@ def prepare(problem: Problem, learner: Learner, rows: Numbers, start: Array, wat
         head=per_model(backend.asarray(np.arange(heads)), dtype),
         options=options,
     )
-    start = backend.asarray(start, dtype).reshape(count, scoring.width)
+    start = backend.asarray(problem.narrow(start, rows["draw"]), dtype).reshape(count, scoring.width)
     is_zero = not start.any()
     units = zeros(scoring.width) if is_zero else backend.asarray(to_units(xp, start, models.unit[:, None]))
     judged = problem.validation if learner.validates else problem.train

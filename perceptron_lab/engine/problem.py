@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from perceptron_lab.backends.contract import Backend
+from perceptron_lab.datasets.narrowing import Narrowing
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.errors import InputError
@@ -28,12 +29,15 @@ class Problem:
         held_out: dict[str, Samples] | None = None,
         balances_classes: bool = False,
         later_epochs: Callable[[int, int], Samples] | None = None,
+        narrowing: Narrowing | None = None,
     ):
         """`classes` is 0 for regression. `held_out` may hold `test` and `validation`.
 
         For fresh data, `train` is the first epoch's, and `later_epochs(first, last)` gives those epochs' end to end.
+        With a `narrowing`, the samples have only each draw's own features.
         """
         self.backend, self.classes, self.dtype, self.later_epochs = backend, classes, dtype, later_epochs
+        self.narrowing = narrowing
         self.heads = classes if classes > 2 else 1
         self.draws, self.samples, self.features = train.x.shape
         self._sparse = train.is_sparse and backend.takes_sparse
@@ -65,7 +69,21 @@ class Problem:
     @cached_property
     def _densified(self) -> "Problem":
         train = replace(self._given, x=self._dense_x)
-        return Problem(self.backend, train, self.classes, self.dtype, self.held_out, self._balances)
+        return Problem(
+            self.backend, train, self.classes, self.dtype, self.held_out, self._balances, None, self.narrowing
+        )
+
+    def narrow(self, weights: Array, draws: Array) -> Array:
+        """Weights [row, ..., weight] for the dataset's features, as weights for these samples'."""
+        if not self.narrowing:
+            return weights
+        return self.narrowing.narrow(self.backend.to_host(weights), self.backend.to_host(draws))
+
+    def widen(self, values: Array, draws: Array) -> Array:
+        """Weights or samples [row, ..., feature], for all the dataset's features again."""
+        if not self.narrowing:
+            return values
+        return self.narrowing.widen(self.backend.to_host(values), self.backend.to_host(draws))
 
     def on_host(self, values: Array) -> np.ndarray:
         return self.backend.to_host(values).astype(float, copy=False)
@@ -168,4 +186,5 @@ class Problem:
         solve = partial(
             optimum.least_squares, optimum.design_matrix(self._dense_x, fit_bias), self.targets.transpose(1, 2, 0)
         )
-        return patiently(solve, "Finding the least-squares weights, for init=least_squares.").mT
+        weights = patiently(solve, "Finding the least-squares weights, for init=least_squares.").mT
+        return self.widen(weights, np.arange(self.draws))

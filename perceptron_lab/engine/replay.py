@@ -46,6 +46,7 @@ def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
         return Samples(x, rows_of(data.train.y, rows), rows_of(data.train.weight, rows))
 
     models, state = Models(*map(own, job.models)), State(*map(own, run.state))
+    state = state._replace(memory=backend.asarray(state.memory[:, :0]))  # as only the last weights are kept
     # A step is an epoch of a job whose data is only that step's samples.
     never = learner.suited_to(problem.classes, stop="never").stop_graph()
     method = replace(job.method, order="fixed", stop=never, keep="last", merit=None, ridge="", fresh=False)
@@ -96,4 +97,5 @@ def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
                 change, weights = (units() - before) * unit, units() * unit + 0.0
             x = samples.x.to_dense() if samples.is_sparse else backend.to_host(samples.x)
             weight = 1.0 if samples.weight is None else backend.to_host(samples.weight)[0]
-            yield Step(epoch + 1, rows, x[0], targets, weight, scores, outputs, change, weights)
+            x, change, weights = (problem.widen(each, models.draw)[0] for each in (x, change[None], weights[None]))
+            yield Step(epoch + 1, rows, x, targets, weight, scores, outputs, change, weights)

@@ -69,7 +69,13 @@ class Run:
         names = ["steps", "epochs", "updates", "status", "moments"]
         names += ["unit", "units", "memory"] * (self.learner.keep != "last")
         rows = len(self.state.status) // self.problem.heads, self.problem.heads
+        for name in {"units", "memory", "moments"} & {*names}:
+            state[name] = self.widen(state[name])
         return {name: state[name].reshape(*rows, *state[name].shape[1:]) for name in names}
+
+    def widen(self, weights: Array) -> Array:
+        """From [model, ..., weight], the same with a weight for each of the dataset's features."""
+        return self.problem.widen(weights, self.job.models.draw)
 
     def add_epoch(self, progress: Mapping[str, Array]) -> "Run":
         """Train each model, unless it diverged, for the epoch after its last. `progress` need not be whole."""
@@ -128,7 +134,7 @@ class Run:
             "status": xp.where((status == stopping.DIVERGED).any(1), stopping.DIVERGED, xp.amax(status, 1)),
             "epochs": xp.amax(self._by_row(state.epochs), 1),
             "updates": self._by_row(state.updates).sum(1),
-            "weights": weights.reshape(len(status), self.problem.heads, -1),
+            "weights": self.widen(weights).reshape(len(status), self.problem.heads, -1),
         }
 
     def results(self) -> Columns:

@@ -24,8 +24,8 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.wording import epochs_text, measure_name, percent, shown
 from perceptron_lab.report import overview
 from perceptron_lab.report.charts.arranging import drawn_rates
-from perceptron_lab.sweeps.files import write_whole
 from perceptron_lab.text import printable
+from perceptron_lab.writing import write_whole, written_whole
 
 EVERY_SETTING_UP_TO = 12  # of more, only each group's leader is logged
 MOST_POINTS = 1000  # TensorBoard samples a longer series, and may drop any point of it
@@ -71,7 +71,7 @@ class Logs:
         stale, now = list(folder.rglob("events.out.tfevents.*")), time.time()
         for run, by_step in self._values.items():
             (folder / run).mkdir(parents=True, exist_ok=True)
-            with (folder / run / f"events.out.tfevents.{now:.6f}").open("wb") as file:
+            with written_whole(folder / run / f"events.out.tfevents.{now:.6f}") as file:
                 records = RecordWriter(file)
                 records.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
                 restart = SessionLog(status=SessionLog.START)  # makes it forget what the old files said

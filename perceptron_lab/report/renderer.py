@@ -17,16 +17,31 @@ from typing import Any
 
 from perceptron_lab.catalog import cache_folder
 from perceptron_lab.report.charts import vega
-from perceptron_lab.sweeps.files import write_whole
+from perceptron_lab.writing import write_whole
 
 
 class _Worker:
     def __init__(self) -> None:
         command = [sys.executable, "-P", str(Path(__file__).with_name("render_worker.py"))]
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=Path(__file__).parent
-        )
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=Path(__file__).parent)
         self._turn = threading.Lock()
+        self._complaints: list[str] = []
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def _listen(self) -> None:
+        """It reads an unbuffered pipe, as a daemon thread must hold no lock when Python exits."""
+        assert self._process.stderr
+        while piece := os.read(self._process.stderr.fileno(), 2**16):
+            self._complaints = [*self._complaints[-20:], piece.decode(errors="replace")]
+
+    def _cause_of_death(self) -> str:
+        """Python's last word is its last line, and that of the JavaScript engine its first that says `Fatal`."""
+        self._listener.join(timeout=5)
+        lines = [line.strip("# ") for line in "".join(self._complaints).splitlines() if line.strip("# ")]
+        fatal = [line for line in lines if "fatal" in line.lower()]
+        return (fatal[:1] or lines[-1:] or [f"exit status {self._process.wait()}"])[0]
 
     def ask(self, job: str, *arguments: Any) -> Any:
         requests, answers = self._process.stdin, self._process.stdout
@@ -41,7 +56,9 @@ class _Worker:
                 self._process.kill()
                 _worker_of.cache_clear()
                 if isinstance(error, OSError | EOFError):
-                    raise ChildProcessError("The process that draws charts, with vl-convert, has stopped.") from None
+                    raise ChildProcessError(
+                        f"vl-convert, which draws charts, stopped ({self._cause_of_death()})"
+                    ) from None
                 raise
         if isinstance(answer, Exception):
             raise answer
@@ -59,10 +76,14 @@ def render(chart: vega.Chart, kinds: Sequence[str] = ("png", "pdf"), scale: floa
 
 
 def start_early() -> None:
-    worker, axis = _worker_of(os.getpid()), {"field": "x", "type": "quantitative"}
+    try:
+        worker = _worker_of(os.getpid())
+    except OSError:  # it is reported when a real chart is asked for
+        return
+    axis = {"field": "x", "type": "quantitative"}
 
     def warm_up() -> None:
-        with suppress(ChildProcessError):  # it is reported when a real chart is asked for
+        with suppress(OSError):
             worker.ask("files", {"data": {"values": [{"x": 1}]}, "mark": "point", "encoding": {"x": axis}}, ["png"], 1)
             script_bundle()
 

@@ -17,6 +17,7 @@ from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine.replay import Step
 from perceptron_lab.report.charts.planes import Plane
 from perceptron_lab.report.renderer import render
+from perceptron_lab.writing import text_written_whole, written_whole
 
 MOST_FRAMES = 40
 
@@ -62,7 +63,7 @@ def write_csv(rows: Sequence[dict[str, Any]], path: Path, features: int, fit_bia
     numbered = range(1, features + 1)
     weights = [*(f"w{each}" for each in numbered), *["b"] * fit_bias]
     spread = {"x": [f"x{each}" for each in numbered], "change": [f"change_{w}" for w in weights], "weights": weights}
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with text_written_whole(path) as file:
         writer = csv.writer(file)
         header = [*spread.get(name, [name]) for name in rows[0]]
         writer.writerow(header)
@@ -83,4 +84,5 @@ def write_animation(steps: Sequence[Step], plane: Plane, path: Path) -> None:
         chart = plane.still(replace(frame, caption=f"weights {vector_text(frame.weights[0], 2, 3)}"), frame.caption)
         frames.append(Image.open(io.BytesIO(*render(chart, ["png"], scale=1.3))).convert("RGB"))
     durations = [int(np.clip(9000 / len(frames), 150, 700))] * (len(frames) - 1) + [2500]
-    frames[0].save(path, save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    with written_whole(path) as file:
+        frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)

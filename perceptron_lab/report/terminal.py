@@ -88,9 +88,10 @@ def print_outcome(outcome: Outcome) -> None:
         say(sentence, "bold", wrap=True)
 
 
-def print_views(folder: Path) -> None:
+def print_views(folder: Path, has_page: bool) -> None:
     say()
-    say(f"Report:       {folder / 'report.html'}")
+    if has_page:
+        say(f"Report:       {folder / 'report.html'}")
     _say_where_to_watch(folder)
 
 

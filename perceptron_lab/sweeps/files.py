@@ -1,35 +1,14 @@
-"""Making files and folders safely: whole or not at all, and never through a link."""
+"""Making folders safely: new ones, with room, and never through a link."""
 
 import itertools
 import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from perceptron_lab.errors import InputError
-
-
-@contextmanager
-def written_whole(path: Path) -> Iterator[BinaryIO]:
-    """Gives a new file, which takes the place of `path` only once it is safely on the disk."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    draft.unlink(missing_ok=True)
-    try:
-        with draft.open("xb") as file:
-            yield file
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_whole(path: Path, content: str | bytes) -> None:
-    with written_whole(path) as file:
-        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
 def refuse_links(paths: Iterable[Path]) -> None:

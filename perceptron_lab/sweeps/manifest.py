@@ -15,10 +15,11 @@ from perceptron_lab.errors import InputError
 from perceptron_lab.keys import VERSION_1_MEANINGS
 from perceptron_lab.learning import rules
 from perceptron_lab.learning.learner import Learner
+from perceptron_lab.sweeps import checksums
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import Spec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PACKAGES = ("perceptron-lab", "torch", "llvmlite", "numpy", "scipy", "hydra-core", "pyarrow")
 
 
@@ -51,7 +52,7 @@ class Manifest:
             "datasets": {key: vars(outline) for key, outline in plan.outlines.items()},
             "batch_bytes": plan.batch_bytes,
         }
-        return json.dumps(stored, indent=1) + "\n"
+        return checksums.sealed_json(stored, indent=1)
 
     @classmethod
     def from_text(cls, text: str, origin: object) -> "Manifest":
@@ -62,12 +63,19 @@ class Manifest:
                     f"{origin} has format version {stored['format_version']}, and this perceptron_lab reads up to "
                     f"version {FORMAT_VERSION}. Update perceptron_lab."
                 )
+            if stored["format_version"] >= 3 and checksums.CHECKSUM not in stored:
+                raise ValueError("it has no checksum")
+            stored = checksums.unsealed_json(stored)
             if stored["format_version"] == 1:
                 _upgrade_version_1(stored)
+            if stored["format_version"] <= 2:
+                _upgrade_version_2(stored)
             outlines = {key: _outline(each) for key, each in stored["datasets"].items()}
             plan = Plan(Spec.from_json(stored["config"]), outlines, stored["batch_bytes"])
             return cls(plan, stored["device"], stored["command"], stored["versions"], stored["created"])
-        except (json.JSONDecodeError, KeyError, TypeError) as error:
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{origin} is damaged, or is not a sweep's manifest ({error}).") from None
 
 
@@ -82,6 +90,16 @@ def _upgrade_version_1(stored: dict[str, Any]) -> None:
     for key, outline in stored["datasets"].items():
         if "task" in (options := json.loads(key)[0]):
             outline["reading"] = _reading_of_version_1(options, outline)
+
+
+def _upgrade_version_2(stored: dict[str, Any]) -> None:
+    """Its real data keeps the meanings that it was trained with."""
+    for key, outline in stored["datasets"].items():
+        options = json.loads(key)[0]
+        if "task" in options:
+            outline["reading"] |= {"is_legacy": True, "tokens": "two_letters"}
+            if not options.get("expand"):  # whose outline is of the dense features that it gives
+                outline["reading"]["sparse"] = outline.get("is_sparse", False)
 
 
 def _reading_of_version_1(options: dict[str, Any], outline: dict[str, Any]) -> dict[str, Any]:

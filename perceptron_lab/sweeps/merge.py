@@ -13,10 +13,11 @@ from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine.measures import Columns
 from perceptron_lab.keys import as_text
 from perceptron_lab.learning.stopping import STATUS_NAMES
-from perceptron_lab.sweeps.files import written_whole
+from perceptron_lab.sweeps import checksums
 from perceptron_lab.sweeps.plan import Batch, Plan, Section
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.sweeps.subgrids import Subgrid
+from perceptron_lab.writing import drafted
 
 MEASURES = ("train_error", "train_loss", "test_error", "test_loss")
 FURTHER_MEASURES: dict[str, Callable[[Subgrid, Outline], object]] = {  # and where each applies
@@ -92,8 +93,11 @@ def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
     # Weights and losses never repeat, so looking for repeats in them only costs time.
     repetitive = [each.name for each in schema if each.type == TEXT or each.name in ("lr", "init.scale")]
     options = {"use_dictionary": repetitive, "write_statistics": ["setting"], "store_schema": False}
-    with written_whole(path) as file, pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer:
-        yield writer
+    with drafted(path) as draft:
+        with draft.open("wb") as file, pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer:
+            yield writer
+            writer.add_key_value_metadata({checksums.TABLE_KEY: checksums.BLANK})
+        checksums.seal_table(draft)
 
 
 def _lists(rows: np.ndarray) -> pa.Array:

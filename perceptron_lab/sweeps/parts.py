@@ -16,8 +16,8 @@ import numpy as np
 import pyarrow as pa
 
 from perceptron_lab.engine.measures import Columns
-from perceptron_lab.sweeps.files import written_whole
 from perceptron_lab.sweeps.plan import Batch, Plan
+from perceptron_lab.writing import written_whole
 
 DAMAGE = (OSError, EOFError, ValueError, KeyError, NotImplementedError, RuntimeError, zipfile.BadZipFile)
 PART_NAME = re.compile(r"(\d+)\+(\d+)\.(\d+)\.(\d+)-(\d+)\.part\.npz")

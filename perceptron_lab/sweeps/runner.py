@@ -13,7 +13,9 @@ import numpy as np
 
 from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
+from perceptron_lab.datasets.narrowing import group_alike
 from perceptron_lab.datasets.record import Dataset, Streams
+from perceptron_lab.engine.batch_run import BatchRun
 from perceptron_lab.engine.measures import Columns
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
@@ -26,6 +28,8 @@ from perceptron_lab.sweeps.subgrids import Subgrid
 
 CHECKPOINT_SECONDS = 20.0
 
+type Problems = list[tuple[np.ndarray, Problem]]  # each after the places of its draws
+
 
 @dataclass
 class Trainer:
@@ -35,14 +39,17 @@ class Trainer:
     sources: Sources
     device: str = "cpu"
     threads: int | None = None
-    _last_problem: tuple[object, Problem] | None = None
+    _last_problems: tuple[object, Problems] | None = None
 
     def backend(self, batch: Batch) -> Backend:
         return open_backend(self.device, batch.section.outline.features, self.threads)
 
-    def module(self, batch: Batch, features: int | None = None, **changes: Any) -> PerceptronBatch:
-        """The batch's rows, untrained."""
-        (seed_places, settings), section = batch.places(), batch.section
+    def module(
+        self, batch: Batch, features: int | None = None, places: Any = np.s_[:], **changes: Any
+    ) -> PerceptronBatch:
+        """The rows at these places in the batch, untrained."""
+        section = batch.section
+        seed_places, settings = (each[places] for each in batch.places())
         by_setting = section.subgrid.numbers(np.arange(section.settings.start, section.settings.stop))
         keywords = self.sources.keywords(section.subgrid) | {
             key: values[settings] for key, values in by_setting.items()
@@ -51,18 +58,31 @@ class Trainer:
         keywords |= {"device": self.device, "threads": self.threads, **changes}
         return PerceptronBatch(features or section.outline.features, **keywords)
 
-    def start(self, batch: Batch, places: Any = np.s_[:], watch_all: bool = False, **changes: Any) -> Run:
-        """Of the rows at these places in the batch."""
-        (seed_places, settings), section, backend = batch.places(), batch.section, self.backend(batch)
+    def start(self, batch: Batch, watch_all: bool = False, **changes: Any) -> Run:
+        """The training of a batch that has only one seed."""
+        (run,) = self.start_all(batch, watch_all, **changes).runs
+        return run
+
+    def start_all(self, batch: Batch, watch_all: bool = False, **changes: Any) -> BatchRun:
+        section = batch.section
+        seed_places, settings = batch.places()
+        backend = self.backend(batch)
         streams = Streams(backend, section.subgrid.seeds_at(np.arange(seed_places[0], seed_places[-1] + 1)))
         watched = seed_places < self.plan.spec.value("history_seeds")
         watched &= (section.first_setting + settings) % self.plan.history_stride == 0
+        watched |= watch_all
         draws = (seed_places - seed_places[0]) * section.outline.per_seed
-        return self.module(batch, **changes).begin(
-            self._problem(batch, backend, streams), draws, (watched | watch_all)[places], places
-        )
+        problems = self._problems(batch, backend, streams)
+        runs = []
+        places = []
+        for own_draws, problem in problems:
+            own_places = np.flatnonzero(np.isin(draws, own_draws)) if problems[1:] else np.s_[:]
+            module = self.module(batch, places=own_places, **changes)
+            runs.append(module.begin(problem, own_draws.searchsorted(draws[own_places]), watched[own_places]))
+            places.append(np.arange(len(draws))[own_places])
+        return BatchRun(runs, places)
 
-    def _problem(self, batch: Batch, backend: Backend, streams: Streams) -> Problem:
+    def _problems(self, batch: Batch, backend: Backend, streams: Streams) -> Problems:
         """Consecutive batches often have the same data, and its least loss can be dear to find."""
         subgrid, outline = batch.section.subgrid, batch.section.outline
         identity = (
@@ -72,18 +92,26 @@ class Trainer:
             batch.fold,
             outline.per_seed and streams.seeds.tobytes(),
         )
-        if not self._last_problem or self._last_problem[0] != identity:
-            self._last_problem = None  # frees its memory first
+        if not self._last_problems or self._last_problems[0] != identity:
+            self._last_problems = None  # frees their memory first
             dataset = self.sources.dataset(subgrid, outline)
-            self._last_problem = identity, problem_of(subgrid, dataset, backend, streams, batch.fold)
-        return self._last_problem[1]
+            self._last_problems = identity, problems_of(subgrid, dataset, backend, streams, batch.fold)
+        return self._last_problems[1]
 
 
-def problem_of(subgrid: Subgrid, dataset: Dataset, backend: Backend, streams: Streams, fold: int) -> Problem:
-    sets, config = dataset.draw(streams, fold).named(), subgrid.config
+def problems_of(subgrid: Subgrid, dataset: Dataset, backend: Backend, streams: Streams, fold: int) -> Problems:
+    """The seeds' data on the device. It is one problem, unless their training rows differ in their features."""
+    config = subgrid.config
     later_epochs = functools.partial(dataset.epochs, streams) if config.get("dataset.fresh") else None  # type: ignore[attr-defined]
-    classes, balances = len(dataset.outline.classes), bool(config["class_weight"])
-    return Problem(backend, sets.pop("train"), classes, config["dtype"], sets, balances, later_epochs)
+    classes = len(dataset.outline.classes)
+    balances = bool(config["class_weight"])
+    problems = []
+    for draws, sets, narrowing in group_alike(dataset.draw(streams, fold)):
+        held_out = sets.named()
+        train = held_out.pop("train")
+        problem = Problem(backend, train, classes, config["dtype"], held_out, balances, later_epochs, narrowing)
+        problems.append((draws, problem))
+    return problems
 
 
 def train_missing(store: Store, trainer: Trainer, shards: Container[int], advance: Callable[[float], None]) -> None:
@@ -110,7 +138,7 @@ def _train(
     """What `Parts.write` takes: for the batch or, if that runs out of memory, for its halves."""
     reported = 0.0
     try:
-        run, saved_at = trainer.start(batch), time.monotonic()
+        run, saved_at = trainer.start_all(batch), time.monotonic()
         if saved := store.parts.read_checkpoint(batch):
             _check_fingerprint(store, trainer, batch, saved)
             run.restore(saved)
@@ -146,7 +174,7 @@ def _check_fingerprint(store: Store, trainer: Trainer, batch: Batch, stored: Col
     """Train a batch's first rows again for an epoch. Other streams, data or rounding would show in their bits."""
     if not len(expected := stored.get("fingerprint", ())):
         return
-    run = trainer.start(replace(batch, rows=batch.rows[: len(expected)]))
+    run = trainer.start_all(replace(batch, rows=batch.rows[: len(expected)]))
     next(run.chunks())
     if not np.array_equal(run.fingerprint, expected, equal_nan=True):
         raise InputError(

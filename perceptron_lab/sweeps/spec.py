@@ -1,11 +1,11 @@
 """What a sweep is to train, free of Hydra."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
-from perceptron_lab.keys import GROUPS
+from perceptron_lab.keys import GROUPS, PATH_KEYS
 
 # One combination of the groups' options: every key that it has, with that key's values.
 type SpecBlock = Mapping[str, Sequence[Any]]
@@ -44,6 +44,14 @@ class Spec:
 
     def _values(self, key: str) -> list[Any]:
         return list({repr(value): value for block in self.blocks for value in block.get(key, ())}.values())
+
+    def with_paths(self, places: Mapping[str, str]) -> "Spec":
+        """With each of these files in its new place."""
+        blocks = [dict(block) for block in self.blocks]
+        for block in blocks:
+            for key in block.keys() & PATH_KEYS:
+                block[key] = [places.get(path, path) for path in block[key]]
+        return replace(self, blocks=tuple(blocks))
 
     def to_json(self) -> dict[str, Any]:
         def stored(values: Sequence[Any]) -> Any:

@@ -14,9 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from perceptron_lab.errors import InputError
-from perceptron_lab.sweeps.files import check_room, new_folder, refuse_links, write_whole
+from perceptron_lab.sweeps import checksums
+from perceptron_lab.sweeps.files import check_room, new_folder, refuse_links
 from perceptron_lab.sweeps.manifest import Manifest
 from perceptron_lab.sweeps.parts import Parts
+from perceptron_lab.writing import write_whole
 
 MANIFEST = "manifest.json"
 EVIDENCE = "evidence.json"
@@ -27,17 +29,46 @@ WORK = ("parts", "launcher")
 
 @contextmanager
 def open_table(path: Path) -> Iterator[pq.ParquetFile]:
-    """Every page is checked as it is read."""
+    """The whole file is checked first. One of an earlier format has only its pages checked, as they are read."""
     try:
-        with path.open("rb") as file:
-            yield pq.ParquetFile(file, page_checksum_verification=True)
-    except (OSError, pa.ArrowException):
-        raise InputError(f"{path} is missing or damaged. Put it back, or use `resume` to train it again.") from None
+        if not checksums.table_matches(path):
+            raise ValueError("its checksum does not match")
+        source = path.open("rb")
+    except (OSError, ValueError):
+        raise _damaged(path) from None
+    with source:
+        try:
+            file = pq.ParquetFile(source, page_checksum_verification=True)
+            if not _names_agree(file):
+                raise _damaged(path)
+            yield file
+        except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
+            if isinstance(error, OSError) and error.errno:  # such as a full disk, in what the caller writes
+                raise
+            raise _damaged(path) from None
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is missing or damaged. Put it back, or use `resume` to train it again.")
+
+
+def _names_agree(file: pq.ParquetFile) -> bool:
+    """A footer names each column twice, which shows damage in one that has no checksum."""
+    if not file.num_row_groups:
+        return True
+    first = file.metadata.row_group(0)
+    return [first.column(index).path_in_schema for index in range(first.num_columns)] == [
+        column.path for column in file.schema
+    ]
+
+
+def write_evidence(folder: Path, evidence: dict[str, Any]) -> None:
+    write_whole(folder / EVIDENCE, checksums.sealed_json(evidence))
 
 
 def read_evidence(folder: Path) -> dict[str, Any] | None:
     try:
-        return dict(json.loads((folder / EVIDENCE).read_bytes()))
+        return checksums.unsealed_json(dict(json.loads((folder / EVIDENCE).read_bytes())))
     except (OSError, ValueError, TypeError):
         return None
 
@@ -53,25 +84,27 @@ class Store:
         check_room(path, manifest.plan.disk_bytes)
         try:
             store = cls(path if exactly else new_folder(path))
-            store.path.mkdir(parents=True, exist_ok=True)
-            if not store._claim():
-                raise InputError(
-                    f"{path} already holds results, which are never overwritten. Name another folder, or use "
-                    "`resume` to finish the sweep that is there."
-                )
+            store._begin(manifest)
         except OSError as error:
             raise InputError(f"Cannot write to {path}: {error.strerror}.") from None
-        write_whole(store.path / MANIFEST, manifest.to_text())
         return store
 
-    def _claim(self) -> bool:
-        if any(os.path.lexists(self.path / name) for name in (MANIFEST, EVIDENCE, "summary.csv", *TABLES, *VIEWS)):
-            return False
-        try:
-            self.work.mkdir()  # of two processes, only one succeeds
-        except FileExistsError:
-            return False
-        return True
+    def _begin(self, manifest: Manifest) -> None:
+        """Until its manifest is written, a folder is free for the next sweep, whatever stopped this one."""
+        self.refuse_if_taken()
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self.locked(["the whole"]):
+            self.refuse_if_taken()  # by a process that had the lock meanwhile
+            write_whole(self.path / MANIFEST, manifest.to_text())
+
+    def refuse_if_taken(self) -> None:
+        own_files = (MANIFEST, EVIDENCE, "summary.csv", *TABLES, *VIEWS)
+        has_work = self.work.is_file() or any(each.name != "the-whole.lock" for each in self.work.glob("*"))
+        if has_work or any(os.path.lexists(self.path / name) for name in own_files):
+            advice = ", or use `resume` to finish the sweep that is there" if (self.path / MANIFEST).exists() else ""
+            raise InputError(
+                f"{self.path} already holds results, which are never overwritten. Name another folder{advice}."
+            )
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -84,16 +117,23 @@ class Store:
         return Parts(self.work, self.manifest.plan)
 
     def missing_tables(self, reads_all: bool = False) -> list[str]:
-        """Those that are absent or not whole. Damage inside a table shows only if all of it is read."""
+        """Those that are absent or not whole. In a table with no checksum, some damage shows only if all is read."""
         return [name for name in TABLES if not self._is_whole(name, reads_all)]
 
     def _is_whole(self, name: str, reads_all: bool) -> bool:
         try:
             with open_table(self.path / name) as file:
-                rows = sum(map(len, file.iter_batches())) if reads_all else file.metadata.num_rows
+                rows = file.metadata.num_rows
+                has_checksum = checksums.TABLE_KEY.encode() in (file.metadata.metadata or {})
+                if reads_all and not has_checksum and rows != sum(map(len, file.iter_batches())):
+                    return False
         except InputError:
             return False
         return name != "results.parquet" or rows == self.manifest.plan.runs
+
+    def has_tables(self) -> bool:
+        """Whether they exist, which is quicker to tell than whether they are whole."""
+        return all((self.path / name).is_file() for name in TABLES)
 
     def is_done(self) -> bool:
         """Whether nothing is missing or damaged, and the views are written."""

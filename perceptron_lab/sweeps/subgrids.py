@@ -63,6 +63,12 @@ class Subgrid:
         return bool(self.config["class_weight"]) or self.config.get("dataset.weight") is not None
 
     @property
+    def tests_on_folds(self) -> bool:
+        """Whether the folds are its test rows although other rows validate. Beside a test set, that is refused."""
+        validates = self.config.get("dataset.validation_fraction") or self.config.get("dataset.validation_path")
+        return bool(self.config.get("dataset.folds") and validates)
+
+    @property
     def has_teacher(self) -> bool:
         return self.config["dataset.name"] == "teacher" and not self.config.get("dataset.expand")
 

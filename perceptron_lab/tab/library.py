@@ -75,7 +75,7 @@ class Library:
         place = str(folder.relative_to(self._root)) if folder != self._root else folder.absolute().name
         try:
             store = self._store(folder)
-            mark = "" if not store.missing_tables() else "unfinished" if store.work.exists() else "damaged"
+            mark = "" if store.has_tables() else "unfinished" if store.work.exists() else "damaged"
             listing([listed := Listed(name, place, store.manifest.plan, mark, version)])  # so that it fails alone
         except Exception:
             return Listed(name, place, None, "damaged", version)

@@ -7,6 +7,7 @@ import io
 import itertools
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from perceptron_lab.datasets.files.dialect import Dialect, extent, find_dialect,
 from perceptron_lab.datasets.options import FileLayout
 from perceptron_lab.datasets.sparse import require_memory
 from perceptron_lab.datasets.tabular import cells
-from perceptron_lab.datasets.tabular.table import Column, Table
+from perceptron_lab.datasets.tabular.table import Column, Question, Table
 from perceptron_lab.errors import InputError
 from perceptron_lab.text import counted
+
+STRAY_QUOTE = "Close or remove the stray quote or, if all quotes are plain text, set dataset.quotes=false."
 
 
 def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
@@ -29,7 +32,7 @@ def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
         dialect = find_dialect(source, content, layout)
         texts = _cells(source, content, dialect)
     except csv.Error as error:
-        raise InputError(f"{source} cannot be split into fields ({error}). Look for an unclosed quote.") from None
+        raise InputError(f"{source} cannot be split into fields ({error}). {STRAY_QUOTE}") from None
     names, columns = dialect.names or [""] * dialect.width, texts.columns
     while columns and not names[len(columns) - 1] and _is_blank(columns[-1]):  # trailing separators
         columns.pop()
@@ -49,9 +52,9 @@ def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
         may_hold_ids=True,
         notes=(f"{counted(dialect.title_rows, 'row')} above the table skipped",) * bool(dialect.title_rows),
         questions=dialect.questions,
-        layout=found | {"separator": dialect.separator, "decimal": dialect.decimal},
+        layout=found | {"separator": dialect.separator, "decimal": dialect.decimal, "quotes": dialect.quotes},
     )
-    _refuse_swallowed_rows(table, content, dialect)
+    table = _doubt_swallowed_rows(table, content, dialect, is_told=layout.quotes is not None)
     return _without_rows(table, _blank_lines(texts) if dialect.width == 1 else _empty_rows(table))
 
 
@@ -59,7 +62,7 @@ def _cells(source: str, content: bytes, dialect: Dialect) -> Any:
     """An Arrow table with a row for each row of the data, empty ones too, so that their numbers are known."""
 
     def split(content: bytes) -> Any:
-        names, has_quotes = list(map(str, range(dialect.width))), b'"' in content
+        names, has_quotes = list(map(str, range(dialect.width))), dialect.quotes and b'"' in content
         block_size = 2**20 * min(16, 1 + dialect.width // 50)  # each column pays for each block
         return arrow_csv.read_csv(
             pa.BufferReader(content),
@@ -81,8 +84,8 @@ def _cells(source: str, content: bytes, dialect: Dialect) -> Any:
 
     if dialect.separator == " ":
         content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
-    elif b'"' in content and f'{dialect.separator} "'.encode() in content:  # Arrow would keep such quotes in the value
-        content = _evened(source, content, dialect)
+    elif dialect.quotes and b'"' in content and f'{dialect.separator} "'.encode() in content:
+        content = _evened(source, content, dialect)  # Arrow would keep such quotes in the value
     try:
         return split(content)
     except pa.ArrowInvalid:
@@ -92,10 +95,12 @@ def _cells(source: str, content: bytes, dialect: Dialect) -> Any:
 def _evened(source: str, content: bytes, dialect: Dialect) -> bytes:
     """The file with as many fields in each row, where only empty ones are lacking or to spare."""
     text, width = io.StringIO(), dialect.width
-    writer = csv.writer(text, delimiter=dialect.separator)
+    quoting: Any = {} if dialect.quotes else {"quoting": csv.QUOTE_NONE, "quotechar": None}
+    writer = csv.writer(text, delimiter=dialect.separator, **quoting)
     blank = [""] * width if width > 1 else []  # a lone empty field would be written as a value
     writer.writerows([blank] * dialect.data_start)
-    for index, row in itertools.islice(enumerate(split_rows(content, dialect.separator)), dialect.data_start, None):
+    rows = split_rows(content, dialect.separator, dialect.quotes)
+    for index, row in itertools.islice(enumerate(rows), dialect.data_start, None):
         if len(row) != width and extent(row) and not dialect.filled_width <= extent(row) <= width:
             raise InputError(
                 f"{source}, row {index + 1}: '{cells.tidy(dialect.separator.join(row))[:60]}' has "
@@ -128,17 +133,54 @@ def _convert(texts: Any, numbers: np.ndarray, decimal: str) -> Column | None:
     return column if column.nominal or not np.array_equal(np.isnan(numbers), column.absent()) else None
 
 
-def _refuse_swallowed_rows(table: Table, content: bytes, dialect: Dialect) -> None:
-    """A quote that is never closed takes the following rows into its cell."""
-    for index, column in table.apart.items():
-        for code, word in enumerate(column.words):
-            if "\n" in word and word.partition("\n")[2].count(dialect.separator) >= dialect.width - 1:
-                try:
-                    deque(split_rows(content, dialect.separator, strict=True), 0)
-                except csv.Error:
-                    place = f"{table.place(int(np.argmax(column.codes == code)))}, {table.title(index)}"
-                    raise InputError(f"{place}: a quote is not closed. Close or remove it.") from None
-                return  # every quote is paired, so it is text of several lines
+def _doubt_swallowed_rows(table: Table, content: bytes, dialect: Dialect, is_told: bool) -> Table:
+    """A stray quote takes the following rows into its cell, up to the next quote or the end of the file."""
+    suspects = [
+        (index, code)
+        for index, column in table.apart.items()
+        for code, word in enumerate(column.words)
+        if "\n" in word and word.partition("\n")[2].count(dialect.separator) >= min(index, dialect.width - 1)
+    ]
+    overlong = [(index, code) for index, code in suspects if _holds_a_row(table.column(index).words[code], dialect)]
+    if overlong:
+        try:
+            deque(split_rows(content, dialect.separator, dialect.quotes, strict=True), 0)
+        except csv.Error:
+            raise InputError(f"{_place_of(table, *overlong[0])}: a quote is not closed. {STRAY_QUOTE}") from None
+    for index, code in () if is_told or dialect.width == 1 else suspects:
+        if _reads_as_rows(table, index, table.column(index).words[code], dialect):
+            doubt = f"The quotes in {_place_of(table, index, code)} could be plain text, or enclose several lines"
+            question = Question(doubt, {"quotes": False}, {"quotes": True})
+            return replace(table, questions=(*table.questions, question))
+    return table
+
+
+def _place_of(table: Table, index: int, code: int) -> str:
+    row = int(np.argmax(table.column(index).codes == code))
+    return f"{table.place(row)}, {table.title(index)}"
+
+
+def _holds_a_row(word: str, dialect: Dialect) -> bool:
+    """Whether its later lines have a whole row's separators."""
+    return word.partition("\n")[2].count(dialect.separator) >= dialect.width - 1
+
+
+def _reads_as_rows(table: Table, index: int, word: str, dialect: Dialect) -> bool:
+    """Whether, without its quotes, each of the cell's lines would be a row with values like those of the others."""
+    before = dialect.separator * index
+    after = dialect.separator * (dialect.width - 1 - index)
+    rows = [line.split(dialect.separator) for line in (before + word + after).splitlines() if line.strip()]
+    if any(len(row) != dialect.width for row in rows):
+        return False
+    others = [(place, cell) for row in rows for place, cell in enumerate(row[: table.width]) if place != index]
+    filled = [(place, cell) for place, cell in others if cell]
+    return bool(filled) and all(_could_hold(table.column(place), cell) for place, cell in filled)
+
+
+def _could_hold(column: Column, cell: str) -> bool:
+    if not column.nominal:
+        return cells.looks_numeric(cell) or cells.is_missing(cell)
+    return column.is_free_text or cells.tidy(cell) in map(cells.tidy, column.levels)
 
 
 def _blank_lines(texts: Any) -> np.ndarray:

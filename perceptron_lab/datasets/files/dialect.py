@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from perceptron_lab.datasets.options import FileLayout
 from perceptron_lab.datasets.tabular import cells
@@ -27,6 +28,7 @@ type Row = list[str]
 @dataclass(frozen=True)
 class Dialect:
     separator: str
+    quotes: bool  # whether double quotes enclose values, or else are plain text
     decimal: str
     width: int
     filled_width: int  # without trailing separators
@@ -36,11 +38,12 @@ class Dialect:
     questions: tuple[Question, ...]
 
 
-def split_rows(content: bytes, separator: str, strict: bool = False) -> Iterator[Row]:
+def split_rows(content: bytes, separator: str, quotes: bool, strict: bool = False) -> Iterator[Row]:
     lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
     if separator == " ":
         lines = (" ".join(line.split()) for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
 
 
 def extent(row: Row) -> int:
@@ -49,9 +52,11 @@ def extent(row: Row) -> int:
 
 
 def find_dialect(source: str, content: bytes, layout: FileLayout) -> Dialect:
+    quotes = layout.quotes is not False
+
     def sample(separator: str) -> dict[int, Row]:
         """The first filled rows, by their index in the file."""
-        rows = itertools.islice(enumerate(split_rows(content, separator)), layout.skip_rows, None)
+        rows = itertools.islice(enumerate(split_rows(content, separator, quotes)), layout.skip_rows, None)
         return dict(itertools.islice(((index, row) for index, row in rows if extent(row)), SAMPLE_ROWS))
 
     # The first that splits most rows; commas come after semicolons, which go with decimal commas.
@@ -90,7 +95,8 @@ def find_dialect(source: str, content: bytes, layout: FileLayout) -> Dialect:
     if not layout.decimal and separator == ";" and points and all(map(THOUSANDS_POINT.fullmatch, points)):
         doubt = f"The point in '{points[0]}' could mark decimals, or thousands, which must be saved without one"
         questions.append(Question(doubt, {"decimal": "point"}))
-    return Dialect(separator, decimal, width, filled_width, names, titles, start + has_header, tuple(questions))
+    data_start = start + has_header
+    return Dialect(separator, quotes, decimal, width, filled_width, names, titles, data_start, tuple(questions))
 
 
 def _leaves_numbers_joined(rows: Sequence[Row], separator: str) -> bool:

@@ -25,6 +25,7 @@ from perceptron_lab.datasets.tabular.table import Column, Table
 from perceptron_lab.errors import InputError, suggest
 
 MOST_COLUMNS = 10**7
+PART_NAMES = {"val": ["validation", "valid", "val"]}  # of its arrays, if not only the part's own
 IDX_TYPES = {8: ">u1", 9: ">i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 ARFF_TYPE = re.compile(r"""(?im)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(integer|real|date)\b.*$""")
 
@@ -138,8 +139,10 @@ def _from_arrays(source: str, arrays: Mapping[str, Any], part: str) -> Table:
     names = {name.lower().replace("_", ""): name for name in arrays}
     if len(names) == 1:
         return plain_table(source, next(iter(arrays.values())))
-    usual = [(f"x{part}", f"y{part}"), (f"{part}x", f"{part}y"), ("x", "y"), ("data", "target"), ("data", "labels")]
-    for pair in [*usual, ("arr0", "arr1")]:
+    own = [
+        pair for word in PART_NAMES.get(part, [part]) for pair in ((f"x{word}", f"y{word}"), (f"{word}x", f"{word}y"))
+    ]
+    for pair in [*own, ("x", "y"), ("data", "target"), ("data", "labels"), ("arr0", "arr1")]:
         if set(pair) <= set(names):
             stored_names = [names[name] for name in pair]
             table = labelled_table(source, [arrays[name] for name in stored_names])
@@ -169,6 +172,6 @@ def read_workbook(source: str, content: bytes, layout: FileLayout) -> Table:
         text.writelines(f"{row[margin]}\n" for row in rows)
     else:
         csv.writer(text).writerows(row[margin:] for row in rows)
-        layout = replace(layout, separator=",")
+        layout = replace(layout, separator=",", quotes=True)
     table = read_delimited(f"{source} (sheet '{name}')" if names[1:] else source, text.getvalue().encode(), layout)
     return replace(table, layout={**table.layout, "sheet": name})

@@ -36,10 +36,15 @@ def _lone_column(path: str, layout: FileLayout, schema: Schema, trained: Mapping
     column, name = lines.column(0), schema.name(schema.features[0])
     if layout.header is not False and cells.likeness(column.cell(0)) == cells.likeness(name):
         return read_new_rows(path, replace(layout, header=True))
+    all_have_separators = all(trained.get("separator", ",") in str(each) for each in column.words)
+    if levels := schema.levels.get(schema.features[0]):
+        is_lone = not all_have_separators or bool((column.positions_in(levels) >= 0).any())
+        return read_new_rows(path, layout) if is_lone else None
     if not schema.vocabulary:
         has_several_names = column.unusable()[0] and "," in column.cell(0) if column.words else False
-        return None if has_several_names or column.unusable()[1:].any() else read_new_rows(path, layout)
-    if all(trained.get("separator", ",") in str(each) for each in column.words) or not schema.names:
+        is_lone = not (column.nominal or has_several_names or column.unusable()[1:].any())
+        return read_new_rows(path, layout) if is_lone else None
+    if all_have_separators or not schema.names:
         return None
     if layout.header is None and cells.likeness(name) not in cells.likeness(column.cell(0)):
         raise InputError(

@@ -50,7 +50,8 @@ def read_files(options: Options) -> tuple[dict[str, Table], Mapping[str, str]]:
     """A table for each of `options.paths`; and the SHA-256 of each file, by absolute path."""
     try:
         paths, label_paths = options.paths, {"train": options.labels_path, "test": options.test_labels_path}
-        found, hashes = _read(tuple(paths), tuple(map(_stamp, paths.values())), options.layouts)
+        parts = tuple("val" if part == "validation" and not options.is_legacy else part for part in paths)
+        found, hashes = _read(parts, tuple(map(_stamp, paths.values())), options.layouts)
         tables = dict(zip(paths, found, strict=True))
         for (part, table), layout in zip(tables.items(), options.layouts, strict=False):
             if path := label_paths.get(part):

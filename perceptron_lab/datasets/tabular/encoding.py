@@ -24,7 +24,7 @@ class Scaling:
     spread: np.ndarray | None = None
 
     @classmethod
-    def learn(cls, x: Any, is_indicator: np.ndarray, *, fill: bool, standardize: bool) -> Self:
+    def learn(cls, x: Any, is_indicator: np.ndarray, *, fill: bool, standardize: bool, is_legacy: bool = False) -> Self:
         """From training rows [draw, row, feature], which it encodes in place."""
         unseen = filling = centre = spread = None
         if is_indicator.any() and isinstance(x, SparseDraws):
@@ -44,7 +44,7 @@ class Scaling:
                 spread = np.sqrt(np.square(x).mean(axis=1, keepdims=True))
             if not np.isfinite(spread).all():
                 raise InputError("Some values are too large to standardize. Scale them down.")
-            spread[spread == 0] = 1
+            spread[spread == 0] = 1 if is_legacy else np.inf  # so that a constant column is 0 in any other row too
             x /= spread
         return cls(unseen, filling, centre, spread)
 
@@ -93,6 +93,7 @@ class Encoder:
         if gaps and self.scaling.filling is None:
             raise InputError(f"{first_gap(table, gaps)}. Correct it, or train with dataset.missing=mean.")
         x = self.schema.matrix(table, roles.features)
-        fills_zeros = self.expansion or self.scaling.filling is not None or self.scaling.centre is not None
+        fills_zeros = self.scaling.filling is not None or self.scaling.centre is not None
         x = self.scaling.apply(as_one_draw(x.copy(), is_sparse_matrix(x) and not fills_zeros))
-        return self.expansion(x[0]) if self.expansion else x.matrix if isinstance(x, SparseDraws) else x[0]
+        rows = x.matrix if isinstance(x, SparseDraws) else x[0]
+        return self.expansion(rows) if self.expansion else rows

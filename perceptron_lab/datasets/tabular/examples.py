@@ -1,6 +1,7 @@
 """From tables to examples: the chosen rows and columns as numbers, before any split."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,9 +30,16 @@ class Examples:
     classes: Classes | None  # None for regression
     sets: Draw  # the held-out ones that are the same for every seed, and all other rows as `train`
     origins: dict[str, tuple[Table, list[int]]]  # of each set: its table, and the features' columns in it
+    weight: Sequence[int]  # the column of weights in the training table, if it has one
     label_title: str
     notes: tuple[str, ...]  # whatever was left out or changed
     reading: dict[str, Any]  # the keys that leave nothing to be worked out
+
+    def validation_weights(self) -> np.ndarray | None:
+        """[1, row], if the validation table has the column of weights. They count only once its rows are trained on."""
+        table, _ = self.origins["validation"]
+        places = [self.schema.place_of(table, index) for index in self.weight]
+        return _weights(table, [place for place in places if place is not None])
 
 
 def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes: bool) -> Examples:
@@ -39,10 +47,14 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
     for table in tables.values():
         if not len(table):
             raise InputError(f"{table.source} has no rows of data.")
+    if not options.is_legacy:
+        _refuse_copies(tables)
     with Interview(list(tables.values()), options) as interview:
         table = tables["train"]
         table = table.with_columns(table.find_all(options.nominal, "dataset.nominal"), nominal=True)
         roles = assign_roles(table, interview, wants_classes)
+        if not options.is_legacy:
+            table = _without_weightless_rows(table, roles)
         table, label = _labelled_rows(table, roles, interview)
         table = settle_spellings(table, [label], interview)
         is_classes = holds_classes(table, label, interview, wants_classes)
@@ -59,7 +71,7 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
         if options.has_one_test_set:
             is_tested = one_test_set(targets(table, label) * is_classes, options.test_fraction or 0)
             table, tested = table.keep(~is_tested), table.keep(is_tested)
-        if table.layout.get("format") == "libsvm" and not options.is_settled:
+        if table.layout.get("format") == "libsvm" and not options.is_legacy:
             roles = _as_wide_as_its_rows(table, roles)
         if options.has_one_test_set:
             held_out["test"] = tested, roles.features, label
@@ -75,7 +87,8 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
 
         x, is_filled = schema.matrix(table, roles.features), options.standardize or options.missing == "mean"
         sparse = not is_filled and is_mostly_zeros(x) if options.sparse is None else options.sparse
-        sets = {"train": Samples(as_one_draw(x, sparse), targets(table, label)[None], _weights(table, roles))}
+        weights = _weights(table, roles.weight)
+        sets = {"train": Samples(as_one_draw(x, sparse), targets(table, label)[None], weights)}
         for name, (other, features, its_label) in held_out.items():
             sets[name] = Samples(as_one_draw(schema.matrix(other, features), sparse), targets(other, its_label)[None])
 
@@ -83,24 +96,51 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
     reading: dict[str, Any] = {"label": roles.labels[0]} if len(roles.labels) == 1 else {"one_hot": roles.labels}
     reading |= {"drop": unused, "nominal": [*schema.levels], "task": "classes" if classes else "regression"}
     reading |= {"spellings": options.spellings or "keep", "layouts": [dict(each.layout) for each in tables.values()]}
+    reading |= {"tokens": options.tokens}
     origins = {"train": (table, roles.features)} | {name: each[:2] for name, each in held_out.items()}
     title = " to ".join(dict.fromkeys(table.title(roles.labels[end]) for end in (0, -1)))
-    return Examples(schema, classes, Draw(**sets), origins, title, tuple(notes), reading)
+    return Examples(schema, classes, Draw(**sets), origins, roles.weight, title, tuple(notes), reading)
+
+
+def within_libsvm_width(are_written: np.ndarray, first_name: str) -> np.ndarray:
+    """[..., feature]: those up to the last that is written, from feature 1 unless 0 is written too."""
+    within = np.logical_or.accumulate(are_written[..., ::-1], axis=-1)[..., ::-1]
+    if first_name == "feature_0":
+        within[..., 0] = are_written[..., 0]
+    return within
 
 
 def _as_wide_as_its_rows(table: Table, roles: Roles) -> Roles:
     """A LIBSVM file states no width. Held-out rows must not set it, as starts and kernels depend on it."""
-    written = table.numbers.indices
-    first, last = int(table.names[0] == "feature_0" and written.all()), written.max(initial=0)
-    if not (features := [index for index in roles.features if first <= index <= last]):
+    are_written = np.bincount(table.numbers.indices, minlength=table.width) > 0
+    within = within_libsvm_width(are_written, table.names[0])
+    if not (features := [index for index in roles.features if within[index]]):
         raise InputError(f"No column of {table.source} is left as a feature.")
     beyond = len(roles.features) - len(features)
     notes = [f"{counted(beyond, 'feature')} that only held-out rows have left out"] * bool(beyond)
     return replace(roles, features=features, notes=roles.notes + notes)
 
 
-def _weights(table: Table, roles: Roles) -> np.ndarray | None:
+def _refuse_copies(tables: Mapping[str, Table]) -> None:
+    for (name, table), (other_name, other) in itertools.combinations(tables.items(), 2):
+        if other.has_the_rows_of(table):
+            raise InputError(
+                f"The {other_name} rows, in {other.source}, are the same as the {name.replace('train', 'training')} "
+                f"rows. Give other rows, or hold some out with dataset.{other_name}_fraction."
+            )
+
+
+def _without_weightless_rows(table: Table, roles: Roles) -> Table:
+    """A row of weight 0 teaches nothing, and must not keep a run from converging."""
     for index in roles.weight:
+        counts = table.column(index).numbers != 0
+        if counts.any() and not counts.all():
+            return table.keep(counts).with_note(f"{counted(int((~counts).sum()), 'row')} of weight 0 left out")
+    return table
+
+
+def _weights(table: Table, columns: Sequence[int]) -> np.ndarray | None:
+    for index in columns:
         weights = table.column(index).numbers
         if len(unfit := np.flatnonzero(~np.isfinite(weights) | (weights < 0) | ~weights.any())):
             raise InputError(

@@ -30,17 +30,17 @@ class Schema:
     vocabulary: dict[int, list[str]] = field(default_factory=dict)  # of the feature that is text, if one is
     ngrams: int = 1
     binary: bool = False
+    tokens: str = "words"
 
     @classmethod
     def of(cls, table: Table, roles: Roles, width: int, options: Options) -> Self:
         levels = {
             i: table.column(i).levels for i in roles.plain_features if i in table.apart and table.column(i).nominal
         }
-        words = {index: vocabulary_of(table.column(index), options.ngrams) for index in roles.text}
+        words = {index: vocabulary_of(table.column(index), options.ngrams, options.tokens) for index in roles.text}
         names = list(table.names[:width])
-        return cls(
-            table.source, width, names, roles.labels, roles.features, levels, words, options.ngrams, options.binary
-        )
+        counting = options.ngrams, options.binary, options.tokens
+        return cls(table.source, width, names, roles.labels, roles.features, levels, words, *counting)
 
     @classmethod
     def of_numbers(cls, features: int) -> Self:
@@ -77,6 +77,14 @@ class Schema:
         nominal, text = ([theirs[ours] for ours in kind] for kind in (self.levels, self.vocabulary))
         table = table.with_columns({*table.apart} & {*features}, nominal=False).with_columns(nominal, nominal=True)
         return table, Roles(own_label or found[len(features) :], features, [], text=text)
+
+    def place_of(self, table: Table, index: int) -> int | None:
+        """Where another labelled table has a column that is no feature, if it has it."""
+        if not (self.names and table.names):
+            return index if table.width >= self.width else None
+        names = [cells.likeness(name) for name in table.names]
+        name = cells.likeness(self.names[index])
+        return names.index(name) if name in names else None
 
     def _with_libsvm_columns(self, table: Table) -> Table:
         """Such a file does not name a feature that is zero in all its rows, and may name some that are new."""
@@ -135,7 +143,7 @@ class Schema:
         parts = []
         for ours, column in zip(self.features, map(table.column, indices), strict=True):
             if ours in self.vocabulary:
-                parts.append(count_words(column, self.vocabulary[ours], self.ngrams, self.binary).T)
+                parts.append(count_words(column, self.vocabulary[ours], self.ngrams, self.binary, self.tokens).T)
             elif (levels := self.levels.get(ours)) is None:
                 parts.append(column.numbers[None])
             else:

@@ -54,6 +54,9 @@ class Column:
     def cell(self, row: int) -> Any:
         return self.numbers[row].item() if self.codes is None else self.words[self.codes[row]]
 
+    def has_the_cells_of(self, other: "Column") -> bool:
+        return np.array_equal(self.positions_in(self.levels), other.positions_in(self.levels))
+
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, numbers=self.numbers[rows], codes=None if self.codes is None else self.codes[rows])
 
@@ -127,6 +130,15 @@ class Table:
 
     def name(self, index: int) -> str:
         return (self.names[index] if index < len(self.names) else "y" * (index == self.label)) or f"column {index}"
+
+    def has_the_rows_of(self, other: "Table") -> bool:
+        if self.numbers.shape != other.numbers.shape or self.apart.keys() != other.apart.keys():
+            return False
+        if is_sparse_matrix(self.numbers) or is_sparse_matrix(other.numbers):
+            same_numbers = not (self.numbers != other.numbers).sum()
+        else:
+            same_numbers = np.array_equal(self.numbers, other.numbers, equal_nan=True)
+        return same_numbers and all(self.apart[index].has_the_cells_of(other.apart[index]) for index in self.apart)
 
     def with_label(self, label: Column, name: str = "") -> Self:
         names = [*self.names, name] if self.names else ()

@@ -23,6 +23,8 @@ def targets_from(
     y = np.asarray(y)
     if known in (None, [-1, 1]) and count != 0 and y.dtype.kind in "if" and ((y == 1) | (y == -1)).all():
         return y, [-1, 1]  # even if one of the two does not occur
+    if known and y.dtype.kind in "biuf" and set(known) == {0, 1} and np.isin(y, known).all():
+        y = y.astype(type(known[0]))  # False and 0 are one label
     table = plain_table("y", y.ravel())
     if gaps := find_gaps(table, [0]):
         raise InputError(f"{first_gap(table, gaps)}. Correct it, or drop that row.")

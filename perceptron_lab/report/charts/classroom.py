@@ -28,7 +28,9 @@ def fitted_lines(outcome: Outcome) -> Chart:
     groups = pictured_groups(outcome, [group for group in outcome.groups if str(group.number) in fits])
     for group in groups:
         fit = fits[str(group.number)]
-        x, name = fit.get("x", fit["predicted"]), (*group.outline.feature_names, "x")[0] if "x" in fit else "prediction"
+        x = fit.get("x", fit["predicted"])
+        names = fit.get("names", group.outline.feature_names) or ["x"]
+        name = names[0] if "x" in fit else "prediction"
         ends = [int(np.argmin(x)), int(np.argmax(x))]
         line = vega.points(np.take(x, ends), np.take(fit["predicted"], ends))
         layers = [

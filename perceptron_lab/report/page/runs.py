@@ -1,7 +1,7 @@
 """From a setting to its runs, and from a run to its curve and its boundary."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +92,8 @@ class Runs:
                     "The replay ends elsewhere than the row: it ran on the CPU, with this release's rounding."
                 )
             if again.frames:
-                plane = Plane(again.x, again.y, batch.section.outline, batch.section.subgrid.config.get("rule.tie"))
+                outline = replace(batch.section.outline, feature_names=again.feature_names)
+                plane = Plane(again.x, again.y, outline, batch.section.subgrid.config.get("rule.tie"))
                 charts.append(plane.moving(again.frames))
             charts.append(run_curves(again.history))
         return html(

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import overview
+from perceptron_lab.report.page import privacy
 from perceptron_lab.report.page.listing import Listed, listing
 from perceptron_lab.report.page.markup import asset, html
 from perceptron_lab.report.page.side_by_side import side_by_side
@@ -23,18 +24,22 @@ EARLY_STEPS = 12  # fewer than in the tab, as every sweep waits for them
 MISSING = "This view is not built into the file. The Perceptrons tab of TensorBoard has it."
 
 
-def standalone(sweeps: Sequence[SweepViews]) -> str:
+def standalone(sweeps: Sequence[SweepViews], with_text: bool = False) -> str:
+    """Only `with_text` does it hold the text of the user's rows, and absolute paths."""
+    short_paths = {} if with_text else privacy.short_paths(sweeps)
+    sweeps = sweeps if with_text else [privacy.for_sending(each) for each in sweeps]
     views = {"missing": html("notice", text=MISSING)}
     for each in sweeps:
         views |= {urlencode({"sweep": each.name, **address}): view for address, view in _built_in(each)}
     for chosen in [*itertools.combinations(sweeps, 2), *[sweeps] * (len(sweeps) > 2)]:
         views[urlencode([("sweep", each.name) for each in chosen])] = side_by_side(chosen)
     listed = [Listed(s.name, str(s.folder), s.outcome.plan, "unfinished" * s.outcome.partial) for s in sweeps]
+    views = {address: privacy.with_short_paths(view, short_paths) for address, view in views.items()}
     opening = views[urlencode([("sweep", each.name) for each in sweeps])]
     return html(
         "document",
         title=" | ".join(overview.title(each.outcome.plan) for each in sweeps),
-        body=html("shell", listing=listing(listed), main=opening),
+        body=html("shell", listing=privacy.with_short_paths(listing(listed), short_paths), main=opening),
         style=asset("page.css"),
         answers=base64.b64encode(gzip.compress(json.dumps(views).encode(), 3, mtime=0)).decode(),
         bundle=script_bundle(),

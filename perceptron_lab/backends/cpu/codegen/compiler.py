@@ -4,7 +4,6 @@ import ctypes
 import functools
 import hashlib
 import logging
-import tempfile
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -17,6 +16,7 @@ from llvmlite import binding, ir
 from perceptron_lab.backends.cpu.codegen import vectors
 from perceptron_lab.backends.cpu.codegen.vectors import KERNEL_TYPE, Value
 from perceptron_lab.catalog import cache_folder
+from perceptron_lab.writing import write_whole
 
 _lock = threading.RLock()
 
@@ -106,9 +106,7 @@ def _keep(name: str, code: bytes) -> bytes:
     """Where nothing can be written, the next process compiles again."""
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=cache_folder(), delete=False) as draft:
-            draft.write(hashlib.sha256(code).digest() + code)
-        Path(draft.name).replace(cache_folder() / name)
+        write_whole(cache_folder() / name, hashlib.sha256(code).digest() + code)
     return code
 
 
