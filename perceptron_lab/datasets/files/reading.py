@@ -56,7 +56,9 @@ def read_files(options: Options) -> tuple[dict[str, Table], Mapping[str, str]]:
         for (part, table), layout in zip(tables.items(), options.layouts, strict=False):
             if path := label_paths.get(part):
                 labels, its_hash = _read_labels(_stamp(path), len(table), layout.encoding)
-                tables[part], hashes = with_labels(table, labels), {**hashes, **its_hash}
+                features = table if options.is_legacy else table.without_separate_label()
+                tables[part] = with_labels(features, labels)
+                hashes = {**hashes, **its_hash}
             elif table.layout["format"] == "idx" and part in label_paths:
                 usual = paths[part].replace("images", "labels").replace("idx3", "idx1")
                 file = usual if usual != paths[part] and Path(usual).exists() else "FILE"

@@ -70,6 +70,9 @@ def assign_roles(table: Table, interview: Interview, wants_classes: bool) -> Rol
         raise InputError(
             f"{table.source}: {table.title(label)} is the label. Take it out of {key}, or set dataset.label."
         )
+    if {*text} & {*dropped} and not options.is_settled:
+        key = "dataset.weight" if text == weight else "dataset.drop"
+        raise InputError(f"{table.source}: {table.title(text[0])} is both dataset.text and {key}. Keep one.")
     unwanted = {*labels, *ids, *dropped}
     features = [index for index in (remaining if options.columns is None else chosen) if index not in unwanted]
     if not features:

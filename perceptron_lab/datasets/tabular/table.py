@@ -144,6 +144,13 @@ class Table:
         names = [*self.names, name] if self.names else ()
         return replace(self, apart={**self.apart, self.width: label}, names=names, label=self.width)
 
+    def without_separate_label(self) -> Self:
+        """Without a label that the format keeps beside the features, as LIBSVM does."""
+        if self.label is None or self.label < self.numbers.shape[1]:
+            return self
+        apart = {index: column for index, column in self.apart.items() if index != self.label}
+        return replace(self, apart=apart, names=self.names[: self.label], label=None)
+
     def with_columns(self, indices: Iterable[int], **changes: Any) -> Self:
         return replace(
             self, apart={**self.apart, **{index: replace(self.column(index), **changes) for index in indices}}
