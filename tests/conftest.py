@@ -12,6 +12,10 @@ from perceptron_lab.cli.main import run
 from perceptron_lab.report.views import Failures
 
 
+def pytest_addoption(parser):
+    parser.addoption("--mixes", type=int, default=1, help="the random mixes for test_all_options.py, in twenties")
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     """No test writes into the checkout."""

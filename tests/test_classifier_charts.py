@@ -8,8 +8,6 @@ import pytest
 from drawn import layers, names_from_the_top
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from perceptron_lab.report.charts.catalogue import Charts
-
 ANIMALS = ["cat", "dog", "eel"]
 FROM_A_FILE = "dataset=file dataset.path=train.csv dataset.label=label"
 BRIEFLY = "max_epochs=3 keep=average"  # the last weights alone may never predict the smallest class
@@ -72,8 +70,7 @@ def test_precision_recall_and_f1_are_scikit_learns(sweep):
     precision, recall, f1, _ = precision_recall_fscore_support(test["label"], predicted, average=None)
     assert not np.allclose(precision, recall)
 
-    (panel,) = Charts(done).named("scores_by_class").panels
-    (bars,) = [pd.DataFrame(each["data"]["values"]) for each in panel["layer"] if each["mark"]["type"] == "bar"]
+    (bars,) = layers(done, "scores_by_class", "bar")
     drawn = bars.pivot(index="y", columns="score", values="x").loc[ANIMALS]
     np.testing.assert_allclose(drawn["precision"], precision)
     np.testing.assert_allclose(drawn["recall"], recall)

@@ -95,6 +95,11 @@ class Composer:
         """With Hydra's own section."""
         return self._compose(self.primary(), self.hydra_overrides(), with_hydra=True)
 
+    @cached_property
+    def tree(self) -> dict[str, Any]:
+        """The config as plain values, with `${...}` left as text. Callers share it, so must not change it."""
+        return as_dict(self.config)
+
     @property
     def launcher(self) -> str | None:
         """Its kind, whatever its config is called: joblib, local or slurm. None if jobs would run right here."""

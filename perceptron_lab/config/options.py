@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perceptron_lab import catalog, keys
-from perceptron_lab.config.composer import Composer, as_dict
+from perceptron_lab.config.composer import Composer
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.errors import suggest
 
@@ -20,7 +20,7 @@ class GroupOptions:
 
 def choose(composer: Composer, group: str, chosen: Any, in_memory: Mapping[str, Mapping[str, Any]]) -> GroupOptions:
     """`chosen` is an axis of names, or None for the config's own choice. `in_memory` are options with no file."""
-    config = as_dict(composer.config)
+    config = composer.tree
     node, hydra_choice = config.get(group), config["hydra"]["runtime"]["choices"].get(group)
     inline = node if isinstance(node, dict) else {}
 

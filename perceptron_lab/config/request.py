@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perceptron_lab import catalog, keys
-from perceptron_lab.config.composer import Composer, as_dict, clear_errors, literal, quoted
+from perceptron_lab.config.composer import Composer, clear_errors, literal, quoted
 from perceptron_lab.config.grammar import axis, is_link
 from perceptron_lab.config.links import followed
 from perceptron_lab.config.naming import folder_named
@@ -63,7 +63,7 @@ class Request:
 
     def as_hydra_overrides(self) -> list[str]:
         """What makes `--cfg` print the config that will run. Axes stand as text."""
-        in_sweep = flatten(as_dict(self.composer.config).get("sweep") or {})
+        in_sweep = flatten(self.composer.tree.get("sweep") or {})
         given = in_sweep | dict(self.values)
         blocks = self.spec().blocks
         overrides = [f"{FOLDER_KEY}={quoted(self.folder)}"] if self.folder else []
@@ -103,7 +103,7 @@ class Request:
         for override in self.composer.overrides:
             if override.startswith(("hydra.sweep.dir=", "hydra.sweep.subdir=")):
                 raise InputError(f"{override} is for `sweep --multirun`. One sweep's folder is {FOLDER_KEY}.")
-        pattern = as_dict(self.composer.config)["hydra"]["run"]["dir"]
+        pattern = self.composer.tree["hydra"]["run"]["dir"]
         return spec, folder_named(f"${{{FOLDER_KEY}}}", self.composer, spec, self.typed), "${now:" not in pattern
 
     def named_folder(self, spec: Spec) -> str | None:
@@ -120,7 +120,7 @@ class Request:
 
     def _given(self) -> dict[str, Any]:
         """The axes of the config, and the user's over them."""
-        config = as_dict(self.composer.config)
+        config = self.composer.tree
         sweeper = config["hydra"]["sweeper"]
         if not sweeper["_target_"].endswith(".BasicSweeper"):
             raise InputError("hydra/sweeper must be `basic`, as a sweep is always a whole grid.")
@@ -137,7 +137,7 @@ class Request:
         }
 
     def spec(self) -> Spec:
-        config = as_dict(self.composer.config)
+        config = self.composer.tree
         built_in = catalog.defaults("", "config")
         given = self._given()
         named = {key for key, value in self.values.items() if str(value) not in ("None", "null")}

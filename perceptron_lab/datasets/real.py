@@ -107,7 +107,10 @@ class RealData:
         options, (_, test, validation) = self.options, self.examples.sets
         rows = {"train": np.tile(np.arange(len(self._strata)), (len(seeds), 1))}
         if test and options.folds and (validation or options.validation_fraction):
-            raise InputError("Beside a test set, the folds are the validation rows. Use either folds or validation.")
+            raise InputError(
+                "Beside a test set, the folds are the validation rows. Leave out dataset.folds, or else "
+                "dataset.validation_fraction or dataset.validation_path."
+            )
         if self._split:
             rows["train"], rows["validation" if test else "test"] = self._split.rows(seeds, fold)
         if options.validation_fraction:

@@ -28,7 +28,7 @@ def check_suits(
         "stop=patience goes by the validation rows, and keep=pocket by the training rows. Use keep=best_validation.": (
             stop == "patience" and learner.keep == "pocket"
         ),
-        "Fresh samples have no least loss and no class shares, so stop=loss_gap and class_weight do not apply.": (
+        "dataset.fresh has no least loss and no class shares, so stop=loss_gap and class_weight do not apply.": (
             is_fresh and (stop == "loss_gap" or learner.class_weight)
         ),
         "keep=pocket compares weights on one training set, and fresh samples have none. Use keep=best_validation, "

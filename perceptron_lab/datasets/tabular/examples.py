@@ -144,7 +144,8 @@ def _weights(table: Table, columns: Sequence[int]) -> np.ndarray | None:
         weights = table.column(index).numbers
         if len(unfit := np.flatnonzero(~np.isfinite(weights) | (weights < 0) | ~weights.any())):
             raise InputError(
-                f"{table.place(unfit[0])}, {table.title(index)}: weights must be numbers, none negative and not all 0."
+                f"{table.place(unfit[0])}, {table.title(index)}: the weights in dataset.weight must be numbers, "
+                "none negative and not all 0."
             )
         return weights[None].copy()
     return None

@@ -26,6 +26,7 @@ def targets_from(
     if known and y.dtype.kind in "biuf" and set(known) == {0, 1} and np.isin(y, known).all():
         y = y.astype(type(known[0]))  # False and 0 are one label
     table = plain_table("y", y.ravel())
+    table = table.with_columns([0], nominal=True) if known else table  # as with the classes 1 and `not 1`
     if gaps := find_gaps(table, [0]):
         raise InputError(f"{first_gap(table, gaps)}. Correct it, or drop that row.")
     classes = Classes(known, 1 if len(known) == 2 else None) if known else None

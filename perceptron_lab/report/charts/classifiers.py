@@ -66,7 +66,7 @@ def scores_by_class(outcome: Outcome) -> Chart:
             for name, value in zip(names, values.tolist(), strict=True)
             if not np.isnan(value)
         ]
-        offset = {"field": "score", "scale": {"domain": SCORES}}
+        offset = {"field": "score", "scale": {"domain": list(SCORES)}}
         layers = [
             layer(rows, "bar", color=vega.category("score", SCORES), yOffset=offset, x2={"datum": 0}),
             layer(rows, "text", {"align": "left", "dx": 3, "fontSize": 11}, text={"field": "text"}, yOffset=offset),

@@ -1,0 +1,116 @@
+"""What a sweep's row should be, by the plain reference. The package gives only the data and the start."""
+
+import numpy as np
+import reference
+
+from perceptron_lab.backends import open_backend
+from perceptron_lab.datasets.record import Streams
+
+BLURRED_RUNS = 12
+ROUNDING = {"float64": 1e-15, "float32": 1e-7}
+TOLERANCE = {"float64": 1e-7, "float32": 2e-3}
+
+
+class Expectation:
+    def __init__(self, trainer, batch):
+        """`batch` is one row."""
+        section = batch.section
+        subgrid = section.subgrid
+        seed_places, settings = batch.places()
+        numbers = {key: values[0] for key, values in subgrid.numbers(settings + section.settings.start).items()}
+        self.config = {**subgrid.config, **numbers, "seed": int(subgrid.seeds_at(seed_places)[0])}
+        self.classes = len(section.outline.classes)
+        self.heads = section.outline.heads
+        self.dataset = trainer.sources.dataset(subgrid, section.outline)
+        self.streams = Streams(open_backend("cpu", 1), subgrid.seeds_at(seed_places))
+        self.sets = self.dataset.draw(self.streams, batch.fold).named()
+        run = trainer.start(batch)
+        self.starts = run.widen(run.state.units * run.job.models.unit[:, None]).astype(float)
+
+    def group(self, name):
+        return {key.partition(".")[2]: value for key, value in self.config.items() if key.startswith(f"{name}.")}
+
+    def perceptron(self, blur):
+        config = self.config
+        stop = config["stop"]
+        if stop == "auto":
+            penalty = config["penalty.name"]
+            has_least_loss = penalty == "none" or (penalty == "l2" and config["rule.loss"] == "squared")
+            stop = config["rule.stop"] if has_least_loss and not config.get("dataset.fresh") else "never"
+        same_name = reference.Perceptron.__annotations__.keys() & config.keys()
+        settings = {key: config[key] for key in same_name}
+        settings |= {group: self.group(group) for group in ("schedule", "optimizer", "penalty")}
+        settings |= {key: value for key, value in self.group("rule").items() if key != "name"}
+        settings["stop"] = stop
+        if settings["hold"] == "auto":
+            settings["hold"] = 5 if stop == "loss_gap" else 1
+        return reference.Perceptron(**settings, regression=not self.classes, blur=blur)
+
+    def data(self, samples, head, is_weighted=True):
+        x = samples.x.to_dense()[0] if samples.is_sparse else samples.x[0]
+        y = samples.y[0]
+        weights = np.ones(len(y)) if samples.weight is None or not is_weighted else samples.weight[0]
+        if self.config["class_weight"] and is_weighted:
+            totals = np.array([weights[y == label].sum() for label in y])
+            weights = weights * weights.sum() / len(set(y)) / totals
+        targets = np.where(y == head, 1.0, -1.0) if self.heads > 1 else y
+        rounded = [each.astype(self.config["dtype"]).astype(float) for each in (x, targets, weights)]
+        return reference.Data(*rounded)
+
+    def row(self, blur=lambda values: values):
+        """Under the names of the results' columns."""
+        perceptron = self.perceptron(blur)
+        heads = [self.head(perceptron, head) for head in range(self.heads)]
+        statuses = {head["status"] for head in heads}
+        row = {"status": next(status for status in ("diverged", "max_epochs", "converged") if status in statuses)}
+        row["epochs"] = max(head["epochs"] for head in heads)
+        row["updates"] = sum(head["updates"] for head in heads)
+        if row["status"] == "diverged":
+            return row
+        row["weights"] = np.array([head["weights"] for head in heads])
+        for name, samples in self.sets.items():
+            row |= self.measures(perceptron, name, samples, [blur(head["units"]) for head in heads])
+        return row
+
+    def head(self, perceptron, head):
+        def later_epochs(epoch):
+            return self.data(self.dataset.epochs(self.streams, epoch, epoch + 1), head)
+
+        validation = self.data(self.sets["validation"], head) if "validation" in self.sets else None
+        fresh = later_epochs if self.config.get("dataset.fresh") else None
+        return perceptron.train(self.starts[head], self.data(self.sets["train"], head), validation, fresh)
+
+    def measures(self, perceptron, name, samples, units):
+        data = [self.data(samples, head, is_weighted=name == "train") for head in range(self.heads)]
+        losses = [perceptron.mean(perceptron.loss, *pair) for pair in zip(units, data, strict=True)]
+        measures = {f"{name}_loss": np.mean(losses)}
+        if self.heads > 1:
+            scores = [perceptron.scores(*pair) for pair in zip(units, data, strict=True)]
+            measures[f"{name}_error"] = np.mean(np.argmax(scores, axis=0) != samples.y[0])
+        elif self.classes:
+            measures[f"{name}_error"] = perceptron.mean("zero_one", units[0], data[0], weighted=False)
+        return measures
+
+    def differences(self, expected, actual):
+        """The names of the columns in which two rows differ by more than rounding."""
+        tolerance = TOLERANCE[self.config["dtype"]]
+        different = []
+        for name in expected.keys() & actual.keys():
+            if name in ("status", "epochs", "updates"):
+                is_close = expected[name] == actual[name]
+            else:
+                scale = np.abs(expected[name]).max() + 0.01
+                is_close = np.allclose(actual[name], expected[name], 0, tolerance * scale, equal_nan=True)
+            if not is_close:
+                different.append(name)
+        return different
+
+    def hangs_on_rounding(self, expected):
+        """The columns that the reference itself changes in, when its numbers are blurred in their last digits."""
+        rng = np.random.default_rng(0)
+
+        def blur(values):
+            size = 4 * ROUNDING[self.config["dtype"]] * np.abs(values).max()
+            return values + size * rng.normal(size=np.shape(values))
+
+        return {name for _ in range(BLURRED_RUNS) for name in self.differences(expected, self.row(blur))}
