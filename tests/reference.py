@@ -181,8 +181,9 @@ class Perceptron:
     max_steps: int | None = None
     max_updates: int | None = None
     regression: bool = False
-    # It stands in for rounding, to show whether a run's course hangs on that.
+    # These stand in for rounding, to show whether a run's course hangs on that.
     blur: object = lambda values: values
+    negligible: float = 0.0  # a g this small counts as 0
 
     def __post_init__(self):
         self.loss = self.loss or USUAL_LOSSES[self.rule]
@@ -201,9 +202,10 @@ class Perceptron:
 
     def g(self, units, data, sample, factor):
         x = data.x[sample]
-        z = self.unit * (np.append(x, [1.0] if self.fit_bias else []) @ units)
+        z = self.unit * self.blur(np.append(x, [1.0] if self.fit_bias else []) * units).sum()
         weight = np.broadcast_to(data.weights, len(data.x))[sample]
-        return weight * pull(self.rule, z, data.targets[sample], self.tie, self.margin, self.lr * factor, x @ x)
+        g = pull(self.rule, z, data.targets[sample], self.tie, self.margin, self.lr * factor, x @ x)
+        return 0 if abs(g) < self.negligible else weight * g
 
     def zero_loss(self, data):
         """For classes, a tie is right half of the time."""

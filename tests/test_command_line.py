@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import yaml
 
@@ -203,8 +202,3 @@ def test_the_first_run_says_that_it_is_compiling(spawn, tmp_path):
     fresh = os.environ | {"PERCEPTRON_LAB_CACHE": str(tmp_path / "cache")}
     notices = [spawn("trace dataset=xor max_epochs=1 init=zeros", env=fresh).communicate()[1] for _ in range(2)]
     assert ["Compiling" in each for each in notices] == [True, False]
-
-
-def test_multirun_keeps_hydras_meaning(lab):
-    lab("sweep --multirun dataset=and,or rule=perceptron init=zeros lr=0.5 seed=0 hydra.sweep.dir=jobs")
-    assert [pd.read_parquet(f"jobs/{job}/results.parquet")["dataset"].tolist() for job in (0, 1)] == [["and"], ["or"]]

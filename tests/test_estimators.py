@@ -1,6 +1,9 @@
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_diabetes, load_wine
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -44,3 +47,19 @@ def test_the_automatic_rate_allows_for_later_rows_and_for_weights():
     np.testing.assert_allclose(streamed.coef_, [1, 2, 3], rtol=0.1)
     weighted = PerceptronRegressor().fit(x, x @ [1, 2, 3], np.full(300, 10))
     np.testing.assert_allclose(weighted.coef_, [1, 2, 3], rtol=0.02)
+
+
+@pytest.mark.parametrize("outputs", [[0, 0, 0, 1], [0, 1, 1, 1], [1, 1, 1, 0], [1, 0, 0, 0]])
+def test_the_default_classifier_learns_the_gates(outputs):
+    inputs = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    for seed in range(10):
+        assert PerceptronClassifier(random_state=seed).fit(inputs, outputs).predict(inputs).tolist() == outputs
+
+
+def test_a_regressor_that_is_worse_than_the_mean_says_to_scale():
+    wine = load_wine().data
+    x, y = wine[:, 1:], wine[:, 0]
+    with pytest.warns(ConvergenceWarning, match="Scale the features"):
+        PerceptronRegressor().fit(x, y)
+    with warnings.catch_warnings(action="error"):
+        assert make_pipeline(StandardScaler(), PerceptronRegressor()).fit(x, y).score(x, y) > 0.5

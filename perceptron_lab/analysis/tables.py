@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,10 @@ from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.stored import StoredTables
 from perceptron_lab.analysis.wording import shown
+from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.subgrids import Subgrid
+from perceptron_lab.text import printable, shortest_endings
 
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
@@ -125,14 +126,15 @@ class Tables(StoredTables):
         """Such as `perceptron, normal, init.scale=0.1`. An option's name needs no key to be understood."""
         named = {key: shown(np.asarray(row[key]).item()) for key in keys if pd.notna(row[key])}
         bare = ("dataset", "rule", "optimizer", "init", "schedule")
-        paths = {key: Path(text).name for key, text in named.items() if key.endswith("path")}
-        named |= {key: name for key, name in paths.items() if self._names_differ(key)}
+        named |= {key: printable(self._short_paths[row[key]]) for key in named if key in PATH_KEYS}
         words = [text if key in bare else f"{key}={text}" for key, text in named.items()]
         return ", ".join(words) or f"{row['dataset']}, {row['rule']}, {row['init']}"
 
-    def _names_differ(self, key: str) -> bool:
-        paths = self.plan.spec.axes[key]
-        return len({Path(str(path)).name for path in paths}) == len(paths)
+    @cached_property
+    def _short_paths(self) -> dict[str, str]:
+        """By each path as the tables have it."""
+        endings = shortest_endings(self.plan.spec.paths())
+        return {path.encode(errors="backslashreplace").decode(): ending for path, ending in endings.items()}
 
     @cached_property
     def is_on_line(self) -> bool:

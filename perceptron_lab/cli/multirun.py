@@ -47,9 +47,9 @@ def multirun(words: Sequence[str], flags: Sequence[str], parse: Callable[[Sequen
         spec = named.spec()
         plan_for(spec, Sources(parts=parts))
         name = functools.partial(folder_named, composer=typed.composer, spec=spec, clock=composer.config)
-        folder = name(JOB_FOLDER, typed={**typed.values, **named.values}, job=number)
+        folder = name(JOB_FOLDER, typed={**typed.values, **named.typed}, job=number)
         if not number:
-            logs = Path(expanduser(name("${hydra.sweep.dir}", typed=named.values)), "launcher")
+            logs = Path(expanduser(name("${hydra.sweep.dir}", typed=named.typed)), "launcher")
         own_words = [word for word in own_words if not _is_for_multirun(word) and _key_of(word) not in left_out]
         jobs.append(Job(number, replace(request, folder=folder), [*flags, *own_words]))
     _check_folders(jobs)

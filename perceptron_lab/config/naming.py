@@ -48,7 +48,7 @@ def _put_values(config: DictConfig, spec: Spec, typed: Mapping[str, Any]) -> Non
             known = values.get(key, own)
             values[key] = known if known is own or known == own else [*known, *own]
     for key, text in typed.items():
-        if isinstance(text, str) and key not in keys.GROUPS and not is_link(key, text):
+        if isinstance(text, str) and key not in (*keys.GROUPS, "experiment") and not is_link(key, text):
             values[key] = as_typed(key, text)
     for group in keys.GROUPS:
         config[group] = {}
@@ -71,10 +71,6 @@ def _override_dirname(composer: Composer, typed: Mapping[str, Any]) -> str:
     """The user's keys, sorted and joined as `hydra.job.config.override_dirname` says."""
     style = composer.config.hydra.job.config.override_dirname
     texts = {}
-    for override in composer.overrides:
-        key, _, text = override.partition("=")
-        if key.lstrip("+") == "experiment":
-            texts["experiment"] = text
     for key, value in typed.items():
         texts[key] = value if isinstance(value, str) else _value_for_a_name(as_typed(key, value))
     words = sorted(f"{key}={keys.as_text(text)}" for key, text in texts.items() if key not in style.exclude_keys)

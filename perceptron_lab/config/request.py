@@ -91,7 +91,8 @@ class Request:
     @property
     def typed(self) -> Mapping[str, Any]:
         """The keys that the user gave, for the name of a folder."""
-        return self.values
+        words = (override.lstrip("+").partition("=") for override in self.composer.overrides)
+        return {key: text for key, _, text in words if key == "experiment"} | dict(self.values)
 
     def resolve(self) -> tuple[Spec, str, bool]:
         """The spec, its folder, and whether the user named that folder."""

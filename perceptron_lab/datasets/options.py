@@ -76,6 +76,8 @@ class Options:
             raise InputError("dataset.validation_path and dataset.validation_fraction are alternatives. Keep one.")
         if options.task == "regression" and (options.classes or options.positive is not None):
             raise InputError("dataset.task=regression has no classes. Remove dataset.classes and dataset.positive.")
+        if options.one_hot and options.label is not None and not options.is_settled:
+            raise InputError("dataset.label and dataset.one_hot each say where the label is. Keep one.")
         if options.test_labels_path and not options.test_path:
             raise InputError("dataset.test_labels_path goes with dataset.test_path.")
         return options

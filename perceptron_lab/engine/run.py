@@ -145,19 +145,26 @@ class Run:
     def history(self) -> Columns:
         """The watched rows' recorded moments and their ends, sorted by `row` and step; empty if none."""
         last_steps = self._watched_steps()
-        unrecorded, endings = ~np.isin(last_steps, self._marks), []
-        if len(rows := self._watched_rows[unrecorded]):
+        recorded = self._history
+        lacks_its_end = ~np.isin(last_steps, self._marks)
+        if self.job.method.records_steps and self.job.method.keep == "pocket":
+            # A step's point is taken before the epoch's end, at which the pocket may still change.
+            recorded = [self._before_the_end(part, last_steps) for part in recorded]
+            lacks_its_end[:] = True
+        endings = []
+        if len(rows := self._watched_rows[lacks_its_end]):
             models = self._models_of(rows)
-            endings = [
-                self._entries(
-                    rows, last_steps[unrecorded], Trail(*(getattr(self.state, n)[models] for n in Trail._fields))
-                )
-            ]
-        history = joined(self._history + endings)
-        order = (
-            np.lexsort((history.get("step", history["epoch"]), history["epoch"], history["row"])) if history else None
-        )
+            at_the_end = Trail(*(getattr(self.state, name)[models] for name in Trail._fields))
+            endings.append(self._entries(rows, last_steps[lacks_its_end], at_the_end))
+        history = joined(recorded + endings)
+        if not history:
+            return {}
+        order = np.lexsort((history.get("step", history["epoch"]), history["epoch"], history["row"]))
         return {name: values[order] for name, values in history.items()}
+
+    def _before_the_end(self, entries: Columns, last_steps: np.ndarray) -> Columns:
+        is_earlier = entries["step"] < last_steps[self._watched_rows.searchsorted(entries["row"])]
+        return {name: values[is_earlier] for name, values in entries.items()}
 
     def _live(self) -> Array:
         return self.backend.xp.where(self.state.status == stopping.RUNNING)[0]

@@ -45,6 +45,10 @@ class Spec:
     def _values(self, key: str) -> list[Any]:
         return list({repr(value): value for block in self.blocks for value in block.get(key, ())}.values())
 
+    def paths(self) -> set[str]:
+        """Of its data files."""
+        return {path for block in self.blocks for key in PATH_KEYS for path in block.get(key, ()) if path}
+
     def with_paths(self, places: Mapping[str, str]) -> "Spec":
         """With each of these files in its new place."""
         blocks = [dict(block) for block in self.blocks]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import filelock
 import pyarrow as pa
@@ -39,7 +39,7 @@ def open_table(path: Path) -> Iterator[pq.ParquetFile]:
     with source:
         try:
             file = pq.ParquetFile(source, page_checksum_verification=True)
-            if not _names_agree(file):
+            if not (_has_checksum(file) or _footer_looks_whole(file, source)):
                 raise _damaged(path)
             yield file
         except (OSError, UnicodeDecodeError, pa.ArrowException) as error:
@@ -52,14 +52,19 @@ def _damaged(path: Path) -> InputError:
     return InputError(f"{path} is missing or damaged. Put it back, or use `resume` to train it again.")
 
 
-def _names_agree(file: pq.ParquetFile) -> bool:
-    """A footer names each column twice, which shows damage in one that has no checksum."""
-    if not file.num_row_groups:
-        return True
-    first = file.metadata.row_group(0)
-    return [first.column(index).path_in_schema for index in range(first.num_columns)] == [
-        column.path for column in file.schema
-    ]
+def _footer_looks_whole(file: pq.ParquetFile, source: BinaryIO) -> bool:
+    """For a table with no checksum. Its footer names each column again for each row group, and no column is bytes."""
+    if pa.binary() in file.schema_arrow.types:
+        return False
+    size = file.metadata.serialized_size
+    source.seek(-size - len(b"sizePAR1"), os.SEEK_END)
+    footer = source.read(size)
+    names = [name.encode() for name in file.schema_arrow.names]
+    return all(footer.count(bytes([len(name)]) + name) > file.num_row_groups for name in names)
+
+
+def _has_checksum(file: pq.ParquetFile) -> bool:
+    return checksums.TABLE_KEY.encode() in (file.metadata.metadata or {})
 
 
 def write_evidence(folder: Path, evidence: dict[str, Any]) -> None:
@@ -124,8 +129,7 @@ class Store:
         try:
             with open_table(self.path / name) as file:
                 rows = file.metadata.num_rows
-                has_checksum = checksums.TABLE_KEY.encode() in (file.metadata.metadata or {})
-                if reads_all and not has_checksum and rows != sum(map(len, file.iter_batches())):
+                if reads_all and not _has_checksum(file) and rows != sum(map(len, file.iter_batches())):
                     return False
         except InputError:
             return False

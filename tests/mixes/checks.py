@@ -100,7 +100,8 @@ class Trial:
         differences = {name: self.expectation.differences(expected, row) for name, row in rows.items()}
         if any(differences.values()):
             fragile = self.expectation.hangs_on_rounding(expected)
-            assert fragile, f"These differ from the reference: {differences}\n{expected}\n{rows}"
+            unexcused = {name: set(columns) - fragile for name, columns in differences.items()}
+            assert not any(unexcused.values()), f"These differ from the reference: {unexcused}\n{expected}\n{rows}"
             return True
         for name, history in histories.items():
             assert history["step"].tolist() == histories["plain torch"]["step"].tolist(), name

@@ -30,7 +30,7 @@ class Expectation:
     def group(self, name):
         return {key.partition(".")[2]: value for key, value in self.config.items() if key.startswith(f"{name}.")}
 
-    def perceptron(self, blur):
+    def perceptron(self, **rounding):
         config = self.config
         stop = config["stop"]
         if stop == "auto":
@@ -44,7 +44,7 @@ class Expectation:
         settings["stop"] = stop
         if settings["hold"] == "auto":
             settings["hold"] = 5 if stop == "loss_gap" else 1
-        return reference.Perceptron(**settings, regression=not self.classes, blur=blur)
+        return reference.Perceptron(**settings, regression=not self.classes, **rounding)
 
     def data(self, samples, head, is_weighted=True):
         x = samples.x.to_dense()[0] if samples.is_sparse else samples.x[0]
@@ -57,9 +57,9 @@ class Expectation:
         rounded = [each.astype(self.config["dtype"]).astype(float) for each in (x, targets, weights)]
         return reference.Data(*rounded)
 
-    def row(self, blur=lambda values: values):
+    def row(self, **rounding):
         """Under the names of the results' columns."""
-        perceptron = self.perceptron(blur)
+        perceptron = self.perceptron(**rounding)
         heads = [self.head(perceptron, head) for head in range(self.heads)]
         statuses = {head["status"] for head in heads}
         row = {"status": next(status for status in ("diverged", "max_epochs", "converged") if status in statuses)}
@@ -69,7 +69,7 @@ class Expectation:
             return row
         row["weights"] = np.array([head["weights"] for head in heads])
         for name, samples in self.sets.items():
-            row |= self.measures(perceptron, name, samples, [blur(head["units"]) for head in heads])
+            row |= self.measures(perceptron, name, samples, [perceptron.blur(head["units"]) for head in heads])
         return row
 
     def head(self, perceptron, head):
@@ -109,8 +109,11 @@ class Expectation:
         """The columns that the reference itself changes in, when its numbers are blurred in their last digits."""
         rng = np.random.default_rng(0)
 
-        def blur(values):
-            size = 4 * ROUNDING[self.config["dtype"]] * np.abs(values).max()
-            return values + size * rng.normal(size=np.shape(values))
+        rounding = 4 * ROUNDING[self.config["dtype"]]
 
-        return {name for _ in range(BLURRED_RUNS) for name in self.differences(expected, self.row(blur))}
+        def blur(values):
+            return values + rounding * np.abs(values).max() * rng.normal(size=np.shape(values))
+
+        rows = [self.row(blur=blur, negligible=run % 2 * 4 * rounding) for run in range(BLURRED_RUNS)]
+        changed = {name for row in rows for name in self.differences(expected, row)}
+        return set(expected) if changed & {"weights", "status", "epochs"} else changed

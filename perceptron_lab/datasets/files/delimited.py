@@ -102,6 +102,8 @@ def _evened(source: str, content: bytes, dialect: Dialect) -> bytes:
     rows = split_rows(content, dialect.separator, dialect.quotes)
     for index, row in itertools.islice(enumerate(rows), dialect.data_start, None):
         if len(row) != width and extent(row) and not dialect.filled_width <= extent(row) <= width:
+            if any("\n" in cell for cell in row):
+                raise InputError(f"{source}, row {index + 1}: a quote takes in the next rows too. {STRAY_QUOTE}")
             raise InputError(
                 f"{source}, row {index + 1}: '{cells.tidy(dialect.separator.join(row))[:60]}' has "
                 f"{counted(len(row), 'field')}, where other rows have {width}. Correct or remove it; "

@@ -27,6 +27,9 @@ def _for_each(outcome: Outcome, title: str, draw: Painter, note: str = "", on_ro
             panels.append(draw(about, [*map(printable, group.outline.classes)], found))
             groups.append(group)
     run = "seed and fold" if any(group.outline.folds > 1 for group in groups) else "seed"
+    ties = [group.subgrid.config.get("rule.tie") for group in groups if group.outline.heads == 1]
+    if on_rows and "mistake" in ties:
+        note += " A score of 0 is the negative class here, as in predictions; the errors count it as wrong."
     is_alike = len({group.outline.classes for group in groups}) == 1
     return Chart(f"{title} of the first {run}", panels, (note + groups_left_out(outcome, groups)).strip(), is_alike)
 

@@ -4,7 +4,6 @@ import copy
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import PureWindowsPath
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
@@ -13,19 +12,19 @@ from markupsafe import escape
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.retraining import Replayed
 from perceptron_lab.errors import InputError
-from perceptron_lab.keys import PATH_KEYS
+from perceptron_lab.report import overview
 from perceptron_lab.report.page.sweep import SweepViews
 from perceptron_lab.sweeps.subgrids import Subgrid
-from perceptron_lab.text import printable
+from perceptron_lab.text import pasteable, printable, shortest_endings
 
-WORD = re.compile(r"""'[^']*'|"[^"]*"|[^\s'"]+""")  # of a command, for a shell or for Python
-FOLDERS = re.compile(r"""(?:^|(?<=[='",\[ ]))(?:~[^/\\]*|[A-Za-z]:|file:)?[/\\][^,=]*[/\\](?=[^/\\,'"])""")
+ABSOLUTE_PATH = re.compile(r"""[=\s'",\[:](/|~|\\|[A-Za-z]:\\)""")  # in a command, for a shell or for Python
 
 
 def for_sending(sweep: SweepViews) -> SweepViews:
     """The same views, with a row's number in place of its text, and a feature's in place of a word or a level."""
     outcome = copy.copy(sweep.outcome)
-    outcome.manifest = replace(outcome.manifest, command=_without_folders(outcome.manifest.command))
+    if ABSOLUTE_PATH.search(outcome.manifest.command):  # this one runs the same sweep
+        outcome.manifest = replace(outcome.manifest, command=overview.command_for("sweep --from", sweep.folder))
     outcome.evidence = _evidence_without_text(sweep.outcome)
 
     def replay(row: int, early_steps: int) -> Replayed:
@@ -66,33 +65,22 @@ def _evidence_without_text(outcome: Outcome) -> dict[str, Any]:
     return evidence
 
 
-def _without_folders(command: str) -> str:
-    return WORD.sub(lambda word: FOLDERS.sub("", word[0]), command)
-
-
 def short_paths(sweeps: Sequence[SweepViews]) -> dict[str, str]:
     """For each absolute path that the views may hold, its shortest ending that tells it from the others."""
-    paths = {str(each.folder) for each in sweeps if each.folder.is_absolute()}
-    for each in sweeps:
-        for block in each.outcome.plan.spec.blocks:
-            paths |= {path for key in PATH_KEYS for path in block.get(key, ()) if path}
-    steps = {path: PureWindowsPath(path).parts[1:] for path in paths}  # which takes either kind of slash
-    short = {}
-    for path, own in steps.items():
-        others = [theirs for other, theirs in steps.items() if other != path]
-        length = 1
-        while length < len(own) and any(theirs[-length:] == own[-length:] for theirs in others):
-            length += 1
-        short[path] = "/".join(own[-length:])
-    return short
+    folders = [str(each.folder) for each in sweeps if each.folder.is_absolute()]
+    return shortest_endings([*folders, *(path for each in sweeps for path in each.outcome.plan.spec.paths())])
 
 
 def with_short_paths(view: str, short: Mapping[str, str]) -> str:
-    """Both in its HTML and in its charts' JSON."""
+    """In its commands, in the rest of its HTML and in its charts' JSON."""
     for path in sorted(short, key=len, reverse=True):
-        for spelt in (_in_html, _in_json):
+        for spelt in (_in_a_command, _in_html, _in_json):
             view = view.replace(spelt(path), spelt(short[path]))
     return view
+
+
+def _in_a_command(text: str) -> str:
+    return _in_html(pasteable([text]))
 
 
 def _in_html(text: str) -> str:

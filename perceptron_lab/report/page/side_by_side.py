@@ -12,6 +12,7 @@ from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.together import together
 from perceptron_lab.report.page.markup import html
 from perceptron_lab.report.page.sweep import SweepViews
+from perceptron_lab.text import shortest_endings
 
 ON_PAIRS = (
     "Each group is at its own leading rate, on the seeds and folds that both have. Brackets hold 95% intervals. The "
@@ -27,9 +28,12 @@ def lettered(sweeps: Sequence[SweepViews]) -> dict[str, SweepViews]:
 
 def differences(sweeps: Sequence[SweepViews]) -> list[dict[str, str]]:
     """A row for each sweep, with the keys that tell them apart."""
-    keys, rows = pairing.differing_keys([each.outcome.plan.spec for each in sweeps]), []
+    specs = [each.outcome.plan.spec for each in sweeps]
+    keys = pairing.differing_keys(specs)
+    short_paths = shortest_endings(path for spec in specs for path in spec.paths())
+    rows = []
     for letter, each in lettered(sweeps).items():
-        values = pairing.values_of(each.outcome.plan.spec)
+        values = pairing.values_of(each.outcome.plan.spec.with_paths(short_paths))
         own = {key: overview.brief_text(values.get(key, [])) for key in keys}
         rows.append({"sweep": letter, **own, "folder": str(each.folder)})
     return rows
