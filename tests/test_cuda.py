@@ -173,14 +173,19 @@ def test_the_description_says_what_runs(monkeypatch, features, capability, platf
     assert cuda.open_cuda("cuda:0", features).description.startswith(f"cuda:0 (a card), {words}")
 
 
-@pytest.mark.parametrize("name", ["teacher", "blobs", "boolean"])
-def test_fresh_samples_train_as_on_the_cpu(backend, name):
-    data = open_dataset(catalog.defaults("dataset", name) | {"samples": 6}, True)
+@pytest.mark.parametrize(
+    ("name", "keep"), [("teacher", "last"), ("blobs", "last"), ("boolean", "last"), ("teacher", "best_validation")]
+)
+def test_fresh_samples_train_as_on_the_cpu(backend, name, keep):
+    data = open_dataset(catalog.defaults("dataset", name) | {"samples": 6, "validation_samples": 9}, True)
 
     def weights(trainer):
         streams, rows = Streams(trainer, np.arange(2)), {"seed": np.arange(4) // 2, "draw": np.arange(4) // 2}
-        problem = Problem(trainer, data.draw(streams).train, 2, "float64", later_epochs=partial(data.epochs, streams))
-        learner, _, numbers = from_keywords({"rule": "passive_aggressive", "max_epochs": 4, "lr": [0.1, 0.2] * 2})
+        train, _, validation = data.draw(streams)
+        later_epochs = partial(data.epochs, streams)
+        problem = Problem(trainer, train, 2, "float64", {"validation": validation}, later_epochs=later_epochs)
+        keywords = {"rule": "passive_aggressive", "max_epochs": 4, "lr": [0.1, 0.2] * 2, "keep": keep}
+        learner, _, numbers = from_keywords(keywords)
         start, watched = np.zeros((4, 1, problem.features + 1)), np.zeros(4, bool)
         return Run(problem, learner.suited_to(2, True), numbers | rows, start, watched).finish().results()["weights"]
 
