@@ -187,6 +187,13 @@ def test_one_views_failure_costs_no_other(lab, monkeypatch, caplog, broken, lost
     lab("report run", status=1)
 
 
+@pytest.mark.failing_views
+def test_findings_that_cannot_be_printed_cost_no_sweep(lab, monkeypatch):
+    monkeypatch.setattr("perceptron_lab.report.terminal.print_outcome", lambda outcome: 1 / 0)
+    assert "Could not make the findings: division by zero" in lab(f"sweep {SMALL} hydra.run.dir=run").out
+    assert Store("run").is_done()
+
+
 def test_modules_of_the_first_release_open_from_their_containers():
     for name in ("in_a_dict", "in_a_sequence"):
         model = PerceptronBatch.load(FIXTURES / f"modules_1/{name}.pt")

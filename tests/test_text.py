@@ -64,6 +64,12 @@ def test_quoted_text_of_several_lines_needs_no_key(sweep, lab):
     sweep(f"{keys} dataset.quotes=false", folder="run")
     assert "12 predictions" in lab("predict run messages.txt").out
 
+    sweep(messages("\t", True, {}), folder="clean")
+    messages("\t", True, {3: "start", 8: "end"})
+    Path("messages.txt").rename("new.txt")
+    messages("\t", True, {})
+    assert "dataset.quotes=false" in lab("predict clean new.txt", status=2).err
+
 
 @pytest.mark.parametrize("kernel", ["rbf", "polynomial"])
 def test_a_kernel_on_sparse_rows_is_scikit_learns_and_survives_every_command(lab, sweep, kernel):

@@ -115,7 +115,11 @@ def finish(
                 bar.close()
                 stages = (f"{stage} {seconds:.1f} s" for stage, seconds in done.seconds.items())
                 terminal.say(f"{', '.join(stages).capitalize()}.")
-                terminal.print_outcome(done)
+                failures = views.Failures()
+                with failures.noted("the findings"):
+                    terminal.print_outcome(done)
+                if failures:
+                    terminal.say(failures.notice())
 
             show_progress = bar.enter_context(terminal.progress_bar(plan.runs))
             done = complete(store, sources, machine, show_progress, launch or None, announce=announce)

@@ -42,6 +42,8 @@ def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
         worded = pool.map(_convert, columns, by_column, itertools.repeat(dialect.decimal))
         apart = {index: column for index, column in enumerate(worded) if column}
     found = {"header": bool(dialect.names), "skip_rows": dialect.data_start - bool(dialect.names)}
+    if layout.quotes is not None:
+        found["quotes"] = layout.quotes
     table = Table(
         source,
         by_column.T,
@@ -52,7 +54,7 @@ def read_delimited(source: str, content: bytes, layout: FileLayout) -> Table:
         may_hold_ids=True,
         notes=(f"{counted(dialect.title_rows, 'row')} above the table skipped",) * bool(dialect.title_rows),
         questions=dialect.questions,
-        layout=found | {"separator": dialect.separator, "decimal": dialect.decimal, "quotes": dialect.quotes},
+        layout=found | {"separator": dialect.separator, "decimal": dialect.decimal},
     )
     table = _doubt_swallowed_rows(table, content, dialect, is_told=layout.quotes is not None)
     return _without_rows(table, _blank_lines(texts) if dialect.width == 1 else _empty_rows(table))
