@@ -50,9 +50,8 @@ class _Estimator(BaseEstimator):
         seed = seed if isinstance(seed, int) else check_random_state(seed).randint(2**31)
         keywords["lr"] = 1.0 if self.lr == "auto" else self.lr
         if classes and keywords["rule"] == "perceptron":
-            keywords["tie"] = (
-                "mistake"  # or it may come to rest with a sample on its boundary, which an average crosses
-            )
+            # Or it may come to rest with a sample on its boundary, which the average then crosses.
+            keywords["tie"] = "mistake"
         keywords |= {"init": "zeros", "seed": seed} | ({"alpha": alpha} if self.penalty != "none" else {})
         self.model_ = PerceptronBatch(x.shape[1], classes=classes, **keywords | (options or {}))
 

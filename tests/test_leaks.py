@@ -228,9 +228,16 @@ def test_a_file_of_arrays_validates_on_its_own_pair_and_never_on_the_training_ro
 
     save(table("levels", 0), "train", "levels")
     save(table("levels", 1), "other", "levels")
-    for files in ("validation_path=train dataset.test_fraction=0.3", "validation_path=other dataset.test_path=other"):
+    save(table("levels", 0).iloc[::-1, ::-1], "backwards", "levels")
+    copies = ["validation_path=train dataset.test_fraction=0.3", "validation_path=other dataset.test_path=other"]
+    for files in [*copies, "test_path=backwards"]:
         with pytest.raises(InputError, match="are the same as the"):
             sweep(f"dataset=file dataset.path=train dataset.{files}")
+
+
+def test_the_same_values_in_other_rows_are_no_copy(sweep):
+    x = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    assert sweep("init=zeros", data=(x, [0, 0, 1, 1]), test_data=(x, [0, 1, 0, 1])).results["test_error"][0] == 0.5
 
 
 def test_a_presets_folds_choose_and_a_test_file_only_tests():

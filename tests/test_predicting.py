@@ -1,5 +1,6 @@
 """`predict`, and the models that a sweep gives."""
 
+import pickle
 import re
 import shlex
 from pathlib import Path
@@ -82,12 +83,31 @@ def test_a_refit_heeds_the_validation_files_weights(sweep):
     assert done.results["validation_error"][0] == pytest.approx(1 / 3)  # held-out figures are never weighted
     assert done.best().refit().weight.item() == pytest.approx(1.187, abs=5e-4)
     assert sweep(f"{keys} stop=separated").best().refit().status.tolist() == ["converged"]
+    scaling = sweep(f"{keys} dataset.standardize=true").best().refit().encoder.scaling
+    assert (scaling.centre.item(), scaling.spread.item()) == pytest.approx((0, np.std([-2, -1, 1, 2, -2, 2])))
+
+
+@pytest.mark.parametrize(("cells", "weights"), [(("", "1"), [3, 1]), (("0", "0"), [0, 0])])
+def test_a_validation_row_without_a_weight_gets_the_training_rows_mean(sweep, cells, weights):
+    Path("train.csv").write_text("x,w,y\n-2,2,no\n2,4,yes\n")
+    Path("valid.csv").write_text("x,w,y\n-1,{},no\n1,{},yes\n".format(*cells))
+    keys = "dataset=file dataset.path=train.csv dataset.validation_path=valid.csv dataset.weight=w"
+    refitted = sweep(f"{keys} rule=logistic order=fixed stop=never max_epochs=2").best().refit()
+    expected = PerceptronBatch(1, rule="logistic", order="fixed", stop="never", max_epochs=2)
+    expected.fit([[-2], [2], [-1], [1]], [0, 1, 0, 1], [2, 4, *weights])
+    np.testing.assert_allclose(refitted.weight, expected.weight, rtol=1e-12)
+
+
+def test_a_label_that_is_declared_nominal_stays_so_when_the_folder_is_opened(sweep):
+    Path("doses.csv").write_text("x,dose\n" + "1,0.25\n2,0.5\n3,0.75\n" * 2)
+    sweep("dataset=file dataset.path=doses.csv dataset.nominal=dose max_epochs=2", folder="run")
+    assert perceptron_lab.load("run").model(0).labels == [0.25, 0.5, 0.75]
 
 
 def test_the_summarys_index_is_of_whole_numbers_and_still_names_settings(sweep):
     done = sweep("dataset=line rule=perceptron,hinge lr=0.1,1 seed=range(3) max_epochs=5")
     summary = done.summary
-    assert summary.index.dtype == np.int64
+    assert np.asarray(summary.index).dtype == np.int64
     backwards = summary.sort_values(["rule", "lr"], ascending=[True, False])
     assert np.array([10, 11, 12, 13])[backwards.index].tolist() == [13, 12, 11, 10]
     hinges = summary.query("rule == 'hinge'")
@@ -97,6 +117,11 @@ def test_the_summarys_index_is_of_whole_numbers_and_still_names_settings(sweep):
         next(backwards.iterrows())[0],
         next(backwards.itertuples()).Index,
         backwards.iloc[0].name,
+        backwards.index.values[0],
+        backwards.reset_index()["index"][0],
+        hinges[["lr"]].idxmax().iloc[0],
+        pickle.loads(pickle.dumps(backwards)).index[0],
+        pd.concat([summary[:1], summary[3:]]).index[-1],
         hinges["lr"].idxmax(),
         summary.groupby("rule")["lr"].idxmax()["hinge"],
         summary[["rule", "lr"]].copy().tail(1).index.item(),

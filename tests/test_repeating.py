@@ -50,7 +50,7 @@ def test_an_earlier_folders_data_is_found_and_read_as_it_was(lab, version):
     np.testing.assert_allclose(np.stack(again.results["weights"]), np.stack(earlier.results["weights"]), rtol=1e-12)
 
     Path("moved/data/leaves.csv").rename("renamed.csv")
-    assert "There is no file" in lab("sweep --from moved/sweeps/finished", status=2).err
+    assert "give its place as dataset.path=FILE" in lab("sweep --from moved/sweeps/finished", status=2).err
     lab("sweep --from moved/sweeps/finished dataset.path=renamed.csv dataset.folds=2 hydra.run.dir=folds")
     assert perceptron_lab.load("folds").model(0).features == earlier.results["weights"][0].size
 

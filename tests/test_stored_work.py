@@ -218,3 +218,49 @@ def test_what_version_2_stored_keeps_its_words_and_its_held_out_rows(lab):
 
     lab(f"sweep --from {folder}/finished hydra.run.dir=again")
     assert {"of", "5"} & set(perceptron_lab.load("again").groups[0].outline.feature_names) == {"of"}
+
+
+def as_version_2(folder, change=lambda manifest: None):
+    path = Path(folder, "manifest.json")
+    manifest = json.loads(path.read_text()) | {"format_version": 2}
+    del manifest["checksum"]
+    change(manifest)
+    path.write_text(json.dumps(manifest))
+
+
+def test_fresh_runs_that_version_2_judged_wrongly_are_not_mixed_with_new_ones(lab, disk_fills):
+    keys = (
+        "experiment=null dataset=line dataset.fresh=true dataset.validation_samples=9 stop=patience seed=0,1 shards=2"
+    )
+    lab(f"sweep {keys} hydra.run.dir=whole")
+    disk_fills(2)
+    lab(f"sweep {keys} hydra.run.dir=run", status=1)
+    disk_fills(10**6)
+    as_version_2("run")
+    advice = lab("resume run", status=2).err.partition("python -m perceptron_lab ")[2]
+    lab(f"{advice} hydra.run.dir=again")
+    assert perceptron_lab.load("again").results.equals(perceptron_lab.load("whole").results)
+
+
+def test_a_repeat_does_not_take_over_version_2s_misreadings(lab, sweep):
+    def with_the_label_after_the_files_own(manifest):
+        next(iter(manifest["datasets"].values()))["reading"]["label"] += 1
+
+    Path("rows.txt").write_text("1 1:1\n-1 2:1\n1 1:2\n")
+    Path("labels.txt").write_text("0\n1\n1\n")
+    sweep("dataset=file dataset.path=rows.txt dataset.labels_path=labels.txt max_epochs=2", folder="labelled")
+    as_version_2("labelled", with_the_label_after_the_files_own)
+    assert "2 features" in lab("sweep --from labelled").out
+
+    def with_no_word_on_quotes(manifest):
+        manifest["config"]["blocks"][0].pop("dataset.quotes")
+        ((key, outline),) = manifest["datasets"].items()
+        outline["reading"]["layouts"][0].pop("quotes")
+        manifest["datasets"] = {key.replace('"quotes": true, ', ""): outline}
+
+    Path("notes.txt").write_text('ham\tone\nspam\t"two\nham\tthree\nspam\tfour"\nham\tfive\n')
+    sweep(
+        "dataset=file dataset.path=notes.txt dataset.text=1 dataset.header=false dataset.quotes=true", folder="quoted"
+    )
+    as_version_2("quoted", with_no_word_on_quotes)
+    assert "dataset.quotes=false" in lab("sweep --from quoted", status=2).err

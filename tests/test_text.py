@@ -54,6 +54,15 @@ def test_stray_quotes_swallow_no_rows_in_silence(sweep, separator, label_first, 
     assert sweep(f"{keys} dataset.quotes=false").groups[0].outline.samples == 12
 
 
+def test_stray_quotes_are_doubted_although_a_swallowed_row_has_a_rare_level(sweep):
+    lines = [f"{'AB'[row % 2] if row != 6 else 'C'}\t{row % 2}\tnote {row}" for row in range(12)]
+    lines[4] = lines[4].replace("note", '"note')
+    lines[8] += '"'
+    Path("notes.tsv").write_text("\n".join(["source\ty\tnote", *lines]))
+    with pytest.raises(InputError, match=r"dataset\.quotes=false"):
+        sweep("dataset=file dataset.path=notes.tsv dataset.text=note dataset.label=y")
+
+
 def test_quoted_text_of_several_lines_needs_no_key(sweep, lab):
     texts = ["good,\nreally good", "bad\nvery, very bad\nso there", "fine", "poor"]
     pd.DataFrame({"text": texts * 2, "label": ["yes", "no"] * 4}).to_csv("lines.csv", index=False)

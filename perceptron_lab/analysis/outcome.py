@@ -11,6 +11,7 @@ from perceptron_lab.analysis.best import Best, judge
 from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.regimes import regimes
 from perceptron_lab.analysis.tables import MOST_GROUPS, Tables
+from perceptron_lab.analysis.wording import shown
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.keys import as_text
 
@@ -68,9 +69,13 @@ class Outcome(Tables):
         for key, value in {**(where or {}), **more}.items():
             if key not in (known := [key for key in self.plan.spec.axes if key not in ("lr", "seed")]):
                 raise InputError(f"No groups of this sweep differ in {key}. {suggest(key, known)}")
-            among = among[among[key].isna() if value is None else among[key].isin([value, as_text(value)])]
+            is_chosen = among[key].isna() if value is None else among[key].isin([value, as_text(value)])
+            if len(among) and not is_chosen.any():
+                hint = suggest(as_text(value), map(shown, among[key].dropna().unique().tolist()))
+                raise InputError(f"No finished setting has {key}={as_text(value)}. {hint}")
+            among = among[is_chosen]
         if among.empty:
-            raise InputError("No finished setting has those values.")
+            raise InputError("No setting is finished yet.")
         if len(winners := self.winning_groups(among)) > 1:
             keys = [key for key in self.varying_keys if among.loc[winners, key].nunique(dropna=False) > 1]
             example = {key: np.asarray(among.loc[winners[0], key]).item() for key in keys}

@@ -1,4 +1,8 @@
-"""The summary's index. Its numbers are of settings, and `Sweep.model` must not take one for a row of the results."""
+"""The summary's index. Its numbers are of settings, and `Sweep.model` must not take one for a row of the results.
+
+They are pandas's own whole numbers, under a dtype of ours. pandas keeps a dtype through sorting, joining, `idxmin` and
+pickling, so a number is still marked when it is taken out.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,12 +15,15 @@ class Setting(int):
     """A row's number in the summary."""
 
 
-class SettingIndex(pd.Index):
-    """An index of whole numbers, each of which comes out of it as a `Setting`."""
+class SettingDtype(pd.Int64Dtype):
+    def construct_array_type(self) -> type[SettingArray]:
+        return SettingArray
 
-    @classmethod
-    def of_length(cls, count: int) -> SettingIndex:
-        return cls._simple_new(np.arange(count))
+
+class SettingArray(pd.arrays.IntegerArray):
+    @property
+    def dtype(self) -> SettingDtype:
+        return SettingDtype()
 
     def __getitem__(self, key: Any) -> Any:
         return _marked(super().__getitem__(key))
@@ -27,13 +34,10 @@ class SettingIndex(pd.Index):
     def tolist(self) -> list[Any]:
         return list(self)
 
-    to_list = tolist
 
-    @property
-    def array(self) -> Any:
-        """From which a grouped `idxmin` takes its answers."""
-        return pd.array(self.tolist(), dtype=object)
+def setting_index(count: int) -> pd.Index:
+    return pd.Index(SettingArray(np.arange(count), mask=np.zeros(count, bool)))
 
 
-def _marked(label: Any) -> Any:
-    return Setting(label) if isinstance(label, int | np.integer) else label
+def _marked(value: Any) -> Any:
+    return Setting(value) if isinstance(value, np.integer) else value

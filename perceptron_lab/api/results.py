@@ -15,7 +15,7 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.retraining import EARLY_STEPS, Replayed, as_run_results, replayed
 from perceptron_lab.analysis.summary import write_summary
 from perceptron_lab.api.choosing import Choice, for_raw_data
-from perceptron_lab.api.numbering import Setting, SettingIndex
+from perceptron_lab.api.numbering import Setting, setting_index
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.errors import InputError
 from perceptron_lab.report.charts.catalogue import Charts
@@ -65,7 +65,7 @@ class Sweep(Outcome):
     @cached_property
     def summary(self) -> pd.DataFrame:
         """One row for each setting. A quantile that falls among the unfinished runs is infinite."""
-        return self.settings.set_axis(SettingIndex.of_length(len(self.settings)))
+        return self.settings.set_axis(setting_index(len(self.settings)))
 
     def best(self, where: Mapping[str, Any] | None = None, /, **more: Any) -> Choice:
         """The best setting, with its interval and ties. Keys narrow the field: `best(rule="delta", init="zeros")`."""

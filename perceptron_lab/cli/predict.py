@@ -94,7 +94,7 @@ class _Keys:
 
     @classmethod
     def of(cls, words: Sequence[str], spec: Spec) -> _Keys:
-        given = cls({}, {}, {}, [])
+        given = cls(field={}, layout={}, functions={}, moved_files=[])
         choosable = [key for key in spec.axes if key not in ("lr", "seed")]
         for word in words:
             key, _, text = word.partition("=")

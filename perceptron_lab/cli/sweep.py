@@ -8,11 +8,11 @@ from pathlib import Path
 from perceptron_lab.cli import hydra_app
 from perceptron_lab.cli.arguments import Parser, request_from
 from perceptron_lab.cli.running import run_sweep
-from perceptron_lab.config.composer import Composer, clear_errors
-from perceptron_lab.config.jobs import is_several_experiments
+from perceptron_lab.config.composer import Composer, clear_errors, is_several_experiments
 from perceptron_lab.config.repeating import Repeat
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
+from perceptron_lab.keys import PATH_KEYS
 lazy from perceptron_lab.cli.multirun import multirun
 lazy from perceptron_lab.sweeps.sources import Sources
 lazy from perceptron_lab.sweeps.store import Store
@@ -69,5 +69,10 @@ def _repeat(folder: Path, changes: Request, arguments: Sequence[str]) -> None:
     store = Store(folder)
     plan = store.manifest.plan
     sources = Sources(folder=store.path, earlier=plan.outlines)
-    places = {path: sources.place_of(path, digest) or path for path, digest in store.manifest.file_hashes.items()}
+    names_other_data = changes.values.keys() & {"dataset", *PATH_KEYS}
+    places = {}
+    for path in plan.spec.paths():
+        digest = store.manifest.file_hashes[path]
+        may_be_another = names_other_data or Path(path).exists()  # a file that has changed is read anew
+        places[path] = (sources.place_of(path, digest) or path) if may_be_another else sources.find(path, digest)
     run_sweep(Repeat.of(plan.spec.with_paths(places), changes), arguments, sources)

@@ -31,6 +31,14 @@ def quoted(text: object) -> str:
     return "'" + re.sub(r"(\\*)('|$)", lambda found: found[1] * 2 + found[2].replace("'", r"\'"), str(text)) + "'"
 
 
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+")
+
+
+def is_several_experiments(override: str) -> bool:
+    return bool(re.match(r"\+*experiment=.*[,(]", override))
+
+
 def literal(value: Any) -> Any:
     """A value that OmegaConf takes as it is, though it is text with `${` in it."""
     if not isinstance(value, str):
@@ -125,8 +133,14 @@ class Composer:
             raise InputError(f"--config-dir {self.user_dir} is not a folder.")
         self.check_option("", self.name)
         for override in overrides:
-            if re.match("experiment=.*[,(]", override):
-                raise InputError(f"{override} names several experiments, which needs `sweep --multirun`.")
+            if is_several_experiments(override):
+                raise InputError(
+                    f"{override} names several experiments. `sweep --multirun` runs them; all else takes one."
+                )
+            if override.startswith("+") and key_of(override).startswith("hydra.sweeper.params"):
+                raise InputError(
+                    "hydra.sweeper.params is for a config. On the command line, give an axis as KEY=VALUES."
+                )
             if override.startswith("experiment="):
                 self.check_option("experiment", override.partition("=")[2])
         folder = str(self.folders[0])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from perceptron_lab import keys
-from perceptron_lab.config.composer import Composer, quoted
+from perceptron_lab.config.composer import Composer, is_several_experiments, key_of, quoted
 from perceptron_lab.config.grammar import as_typed, is_link
 from perceptron_lab.config.request import Request, flatten
 from perceptron_lab.errors import InputError
@@ -16,16 +16,12 @@ from perceptron_lab.sweeps.spec import length
 MOST_JOBS = 10_000
 
 
-def is_several_experiments(word: str) -> bool:
-    return bool(re.match(r"\+*experiment=.*[,(]", word))
-
-
 def words_of_jobs(words: Sequence[str], parse: Callable[[Sequence[str]], Request]) -> list[list[str]]:
     """Each job's own command line, in Hydra's order: the last key changes fastest."""
     composer = parse([word for word in words if not is_several_experiments(word)]).composer
     params = flatten(composer.tree["hydra"]["sweeper"].get("params") or {})
     by_key = {key.lstrip("+"): f"{key}={keys.as_text(value)}" for key, value in params.items()}
-    by_key |= {word.partition("=")[0].lstrip("+"): word for word in words}
+    by_key |= {key_of(word): word for word in words}
     axes = [_choices(key, word, composer) for key, word in by_key.items()]
     if (count := math.prod(map(len, axes))) > MOST_JOBS:
         raise InputError(_too_many(count))

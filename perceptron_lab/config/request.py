@@ -105,12 +105,15 @@ class Request:
             if override.startswith(("hydra.sweep.dir=", "hydra.sweep.subdir=")):
                 raise InputError(f"{override} is for `sweep --multirun`. One sweep's folder is {FOLDER_KEY}.")
         pattern = self.composer.tree["hydra"]["run"]["dir"]
-        return spec, folder_named(f"${{{FOLDER_KEY}}}", self.composer, spec, self.typed), "${now:" not in pattern
+        return spec, self._filled_in_folder(spec), "${now:" not in pattern
 
     def named_folder(self, spec: Spec) -> str | None:
         """The folder that the command line names, if it does."""
         if self.folder or not any(each.startswith(f"{FOLDER_KEY}=") for each in self.composer.overrides):
             return self.folder
+        return self._filled_in_folder(spec)
+
+    def _filled_in_folder(self, spec: Spec) -> str:
         return folder_named(f"${{{FOLDER_KEY}}}", self.composer, spec, self.typed)
 
     def keys_of_other_options(self) -> set[str]:

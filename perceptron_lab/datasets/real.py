@@ -175,12 +175,19 @@ class RealData:
         return self._encode({name: replace(each, x=each.x.copy()) if changes else each for name, each in sets.items()})
 
     def _encode(self, sets: dict[str, Samples]) -> tuple[Draw, Scaling]:
-        train, options, is_indicator = sets.pop("train"), self.options, self.examples.schema.is_indicator()
-        fills = options.missing == "mean"
-        scaling = Scaling.learn(
-            train.x, is_indicator, fill=fills, standardize=options.standardize, is_legacy=options.is_legacy
-        )
+        train = sets.pop("train")
+        if train.weight is None or train.weight.all() or self.options.is_legacy:
+            scaling = self._learn_scaling(train.x)
+        else:  # a refit, whose validation rows may weigh 0
+            scaling = self._learn_scaling(train.take(np.flatnonzero(train.weight)[None]).x)
+            scaling.apply(train.x)
         return Draw(train, **{name: Samples(scaling.apply(each.x), each.y) for name, each in sets.items()}), scaling
+
+    def _learn_scaling(self, x: Any) -> Scaling:
+        options = self.options
+        is_indicator = self.examples.schema.is_indicator()
+        fills = options.missing == "mean"
+        return Scaling.learn(x, is_indicator, fill=fills, standardize=options.standardize, is_legacy=options.is_legacy)
 
     def _largest(self, values: Any) -> float:
         values = values.values if isinstance(values, SparseDraws) else values
@@ -246,12 +253,7 @@ def _are_written(x: Any) -> np.ndarray:
 
 
 def _joined(first: Samples, second: Samples) -> Samples:
-    """Rows without weights get the mean of the first set's."""
-    weight = None
-    if first.weight is not None:
-        if second.weight is None:
-            second = replace(second, weight=np.full(second.y.shape, first.weight.mean()))
-        weight = np.hstack([first.weight, second.weight])
+    weight = None if first.weight is None else np.hstack([first.weight, second.weight])
     if not first.is_sparse:
         return Samples(np.hstack([first.x, second.x]), np.hstack([first.y, second.y]), weight)
     return Samples(SparseDraws.of(vstack([first.x.matrix, second.x.matrix])), np.hstack([first.y, second.y]), weight)

@@ -19,6 +19,8 @@ from perceptron_lab.catalog import cache_folder
 from perceptron_lab.report.charts import vega
 from perceptron_lab.writing import write_whole
 
+KEPT_COMPLAINTS = 2**16  # characters
+
 
 class _Worker:
     def __init__(self) -> None:
@@ -26,7 +28,7 @@ class _Worker:
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=Path(__file__).parent)
         self._turn = threading.Lock()
-        self._complaints: list[str] = []
+        self._complaints = ""
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
@@ -34,14 +36,15 @@ class _Worker:
         """It reads an unbuffered pipe, as a daemon thread must hold no lock when Python exits."""
         assert self._process.stderr
         while piece := os.read(self._process.stderr.fileno(), 2**16):
-            self._complaints = [*self._complaints[-20:], piece.decode(errors="replace")]
+            self._complaints = (self._complaints + piece.decode(errors="replace"))[-KEPT_COMPLAINTS:]
 
     def _cause_of_death(self) -> str:
         """Python's last word is its last line, and that of the JavaScript engine its first that says `Fatal`."""
         self._listener.join(timeout=5)
-        lines = [line.strip("# ") for line in "".join(self._complaints).splitlines() if line.strip("# ")]
+        lines = [line.strip("# ") for line in self._complaints.splitlines() if line.strip("# ")]
         fatal = [line for line in lines if "fatal" in line.lower()]
-        return (fatal[:1] or lines[-1:] or [f"exit status {self._process.wait()}"])[0]
+        cause = (fatal[:1] or lines[-1:] or [f"exit status {self._process.wait()}"])[0]
+        return f"{cause}; `ulimit -v` can cause that" if "memory" in cause else cause
 
     def ask(self, job: str, *arguments: Any) -> Any:
         requests, answers = self._process.stdin, self._process.stdout

@@ -30,6 +30,7 @@ class Manifest:
     command: str  # that runs the sweep again
     versions: Mapping[str, str]
     created: str
+    format_version: int = FORMAT_VERSION  # that it was written in
 
     @classmethod
     def new(cls, plan: Plan, device: str, command: str) -> "Manifest":
@@ -72,11 +73,21 @@ class Manifest:
                 _upgrade_version_2(stored)
             outlines = {key: _outline(each) for key, each in stored["datasets"].items()}
             plan = Plan(Spec.from_json(stored["config"]), outlines, stored["batch_bytes"])
-            return cls(plan, stored["device"], stored["command"], stored["versions"], stored["created"])
+            return cls(
+                plan,
+                stored["device"],
+                stored["command"],
+                stored["versions"],
+                stored["created"],
+                stored["format_version"],
+            )
         except InputError:
             raise
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{origin} is damaged, or is not a sweep's manifest ({error}).") from None
+            raise InputError(
+                f"{origin} is damaged, or is not a sweep's manifest ({error}). "
+                "Put it back from a copy, or run the sweep again."
+            ) from None
 
 
 def _upgrade_version_1(stored: dict[str, Any]) -> None:
@@ -98,6 +109,8 @@ def _upgrade_version_2(stored: dict[str, Any]) -> None:
         options = json.loads(key)[0]
         if "task" in options:
             outline["reading"] |= {"is_legacy": True, "tokens": "two_letters"}
+            if "nominal" in outline["reading"]:  # which lacked a label that the user had declared so
+                outline["reading"]["nominal"] += options["nominal"] or []
             if not options.get("expand"):  # whose outline is of the dense features that it gives
                 outline["reading"]["sparse"] = outline.get("is_sparse", False)
 

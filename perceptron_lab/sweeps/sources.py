@@ -46,7 +46,8 @@ class Sources:
         identity = _what_is_read(options, _hash_of)
         for key, outline in self.earlier.items():
             if _what_is_read(json.loads(key)[0], outline.file_hashes.get) == identity:
-                return {name: value for name, value in outline.reading.items() if name not in ("is_legacy", "sparse")}
+                found_anew = ["is_legacy", "sparse", *(["label"] if options.get("labels_path") else [])]
+                return {name: value for name, value in outline.reading.items() if name not in found_anew}
         return {}
 
     def dataset(self, subgrid: Subgrid, outline: Outline) -> Dataset:
@@ -54,7 +55,7 @@ class Sources:
         if subgrid.data_key not in self._opened:
             options = subgrid.group("dataset") | dict(outline.reading)
             for name in (key.removeprefix("dataset.") for key in keys.PATH_KEYS):
-                options |= {name: self._find(path, outline.file_hashes[path])} if (path := options.get(name)) else {}
+                options |= {name: self.find(path, outline.file_hashes[path])} if (path := options.get(name)) else {}
             if not _is_the_same(outline, now := self._open(subgrid, options, subgrid.needs_classes).outline):
                 del self._opened[subgrid.data_key]
                 raise InputError(f"The data has changed since this sweep began. It is now read as {now.description}")
@@ -72,7 +73,8 @@ class Sources:
         """Where the file with this SHA-256 is now, if it can be found."""
         return next((str(place.absolute()) for place in self._places(path) if _hash_of(str(place)) == digest), None)
 
-    def _find(self, path: str, digest: str) -> str:
+    def find(self, path: str, digest: str) -> str:
+        """As `place_of`, with an error if it is nowhere."""
         if place := self.place_of(path, digest):
             return place
         raise InputError(

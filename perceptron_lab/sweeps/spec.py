@@ -46,7 +46,7 @@ class Spec:
         return list({repr(value): value for block in self.blocks for value in block.get(key, ())}.values())
 
     def paths(self) -> set[str]:
-        """Of its data files."""
+        """The path of each of its data files."""
         return {path for block in self.blocks for key in PATH_KEYS for path in block.get(key, ()) if path}
 
     def with_paths(self, places: Mapping[str, str]) -> "Spec":

@@ -151,7 +151,9 @@ def _doubt_swallowed_rows(table: Table, content: bytes, dialect: Dialect, is_tol
             deque(split_rows(content, dialect.separator, dialect.quotes, strict=True), 0)
         except csv.Error:
             raise InputError(f"{_place_of(table, *overlong[0])}: a quote is not closed. {STRAY_QUOTE}") from None
-    for index, code in () if is_told or dialect.width == 1 else suspects:
+    if is_told or dialect.width == 1:
+        return table
+    for index, code in suspects:
         if _reads_as_rows(table, index, table.column(index).words[code], dialect):
             doubt = f"The quotes in {_place_of(table, index, code)} could be plain text, or enclose several lines"
             question = Question(doubt, {"quotes": False}, {"quotes": True})
@@ -178,7 +180,8 @@ def _reads_as_rows(table: Table, index: int, word: str, dialect: Dialect) -> boo
         return False
     others = [(place, cell) for row in rows for place, cell in enumerate(row[: table.width]) if place != index]
     filled = [(place, cell) for place, cell in others if cell]
-    return bool(filled) and all(_could_hold(table.column(place), cell) for place, cell in filled)
+    fitting = sum(_could_hold(table.column(place), cell) for place, cell in filled)
+    return bool(filled) and 2 * fitting >= len(filled)  # not all, as a rare level may be in those rows alone
 
 
 def _could_hold(column: Column, cell: str) -> bool:

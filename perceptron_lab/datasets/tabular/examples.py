@@ -36,10 +36,17 @@ class Examples:
     reading: dict[str, Any]  # the keys that leave nothing to be worked out
 
     def validation_weights(self) -> np.ndarray | None:
-        """[1, row], if the validation table has the column of weights. They count only once its rows are trained on."""
+        """The validation rows' weights [1, row], which count only once they are trained on. None without weights.
+
+        A row that has no usable weight gets the mean of the training rows'.
+        """
+        if not self.weight:
+            return None
         table, _ = self.origins["validation"]
-        places = [self.schema.place_of(table, index) for index in self.weight]
-        return _weights(table, [place for place in places if place is not None])
+        place = self.schema.place_of(table, self.weight[0])
+        weights = np.full(len(table), np.nan) if place is None else table.column(place).numbers
+        is_usable = np.isfinite(weights) & (weights >= 0)
+        return np.where(is_usable, weights, self.sets.train.weight.mean())[None]
 
 
 def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes: bool) -> Examples:
@@ -49,9 +56,11 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
             raise InputError(f"{table.source} has no rows of data.")
     if not options.is_legacy:
         _refuse_copies(tables)
+        _refuse_unasked_quotes(tables, options)
     with Interview(list(tables.values()), options) as interview:
         table = tables["train"]
-        table = table.with_columns(table.find_all(options.nominal, "dataset.nominal"), nominal=True)
+        declared_nominal = table.find_all(options.nominal, "dataset.nominal")
+        table = table.with_columns(declared_nominal, nominal=True)
         roles = assign_roles(table, interview, wants_classes)
         if not options.is_legacy:
             table = _without_weightless_rows(table, roles)
@@ -94,7 +103,8 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
 
     unused = np.setdiff1d(np.arange(schema.width), roles.features + roles.labels).tolist()
     reading: dict[str, Any] = {"label": roles.labels[0]} if len(roles.labels) == 1 else {"one_hot": roles.labels}
-    reading |= {"drop": unused, "nominal": [*schema.levels], "task": "classes" if classes else "regression"}
+    nominal = sorted({*schema.levels, *declared_nominal})
+    reading |= {"drop": unused, "nominal": nominal, "task": "classes" if classes else "regression"}
     reading |= {"spellings": options.spellings or "keep", "layouts": [dict(each.layout) for each in tables.values()]}
     reading |= {"tokens": options.tokens}
     origins = {"train": (table, roles.features)} | {name: each[:2] for name, each in held_out.items()}
@@ -128,6 +138,14 @@ def _refuse_copies(tables: Mapping[str, Table]) -> None:
                 f"The {other_name} rows, in {other.source}, are the same as the {name.replace('train', 'training')} "
                 f"rows. Give other rows, or hold some out with dataset.{other_name}_fraction."
             )
+
+
+def _refuse_unasked_quotes(tables: Mapping[str, Table], options: Options) -> None:
+    """A new sweep may be read as an older one was, which settled every doubt but this."""
+    for table in tables.values():
+        for question in table.questions:
+            if options.is_settled and "quotes" in question.keys:
+                raise InputError(f"{question.doubt}. Set dataset.quotes=false, or else dataset.quotes=true.")
 
 
 def _without_weightless_rows(table: Table, roles: Roles) -> Table:

@@ -54,9 +54,6 @@ class Column:
     def cell(self, row: int) -> Any:
         return self.numbers[row].item() if self.codes is None else self.words[self.codes[row]]
 
-    def has_the_cells_of(self, other: "Column") -> bool:
-        return np.array_equal(self.positions_in(self.levels), other.positions_in(self.levels))
-
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, numbers=self.numbers[rows], codes=None if self.codes is None else self.codes[rows])
 
@@ -132,13 +129,19 @@ class Table:
         return (self.names[index] if index < len(self.names) else "y" * (index == self.label)) or f"column {index}"
 
     def has_the_rows_of(self, other: "Table") -> bool:
-        if self.numbers.shape != other.numbers.shape or self.apart.keys() != other.apart.keys():
+        """Whether both have just the same rows, in any order. Named columns may be in any order too."""
+        if self.numbers.shape != other.numbers.shape or self.width != other.width:
             return False
-        if is_sparse_matrix(self.numbers) or is_sparse_matrix(other.numbers):
-            same_numbers = not (self.numbers != other.numbers).sum()
-        else:
-            same_numbers = np.array_equal(self.numbers, other.numbers, equal_nan=True)
-        return same_numbers and all(self.apart[index].has_the_cells_of(other.apart[index]) for index in self.apart)
+        places = list(range(self.width))
+        if len(set(self.names)) == self.width and set(self.names) == set(other.names):
+            place_of = {name: place for place, name in enumerate(other.names)}
+            places = [place_of[name] for name in self.names]
+        if is_sparse_matrix(self.numbers) and is_sparse_matrix(other.numbers):
+            probe = np.sqrt(np.arange(self.numbers.shape[1]) + 2)  # rows that differ get different sums
+            pairs = [(Column(self.numbers @ probe), Column(other.numbers @ probe))]
+            pairs += [(column, other.column(index)) for index, column in self.apart.items()]
+            return _have_the_same_rows(pairs)
+        return _have_the_same_rows((self.column(index), other.column(place)) for index, place in enumerate(places))
 
     def with_label(self, label: Column, name: str = "") -> Self:
         names = [*self.names, name] if self.names else ()
@@ -207,6 +210,19 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.row_name(row)}"
+
+
+def _have_the_same_rows(pairs: Iterable[tuple[Column, Column]]) -> bool:
+    """Of two tables, from each pair of their columns. It looks no further than the first pair that differs."""
+    our_columns: list[np.ndarray] = []
+    their_columns: list[np.ndarray] = []
+    for ours, theirs in pairs:
+        for column, columns in ((ours, our_columns), (theirs, their_columns)):
+            columns.append(column.positions_in(ours.levels) if ours.nominal else column.numbers)
+        if not np.array_equal(np.sort(our_columns[-1]), np.sort(their_columns[-1]), equal_nan=True):
+            return False
+    in_order = [np.array(columns)[:, np.lexsort(columns)] for columns in (our_columns, their_columns)]
+    return np.array_equal(in_order[0], in_order[1], equal_nan=True)
 
 
 def listed(values: Sequence[Any], most: int = FEW_VALUES) -> str:
