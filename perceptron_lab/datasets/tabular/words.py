@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["sklearn.feature_extraction.text"]
 
+import re
 import unicodedata
 from typing import Any
 
@@ -53,8 +54,8 @@ def _plain_spelling(text: str) -> str:
 
 def _word_pattern(texts: list[str]) -> str:
     """A run of letters and digits with their accents and vowel signs, or one character of an unspaced script."""
-    letters = {letter for text in texts if not text.isascii() for letter in _plain_spelling(text)}
-    if not letters:
-        return r"\w+"
-    marks = JOINERS + "".join(letter for letter in letters if unicodedata.category(letter).startswith("M"))
-    return rf"(?=\w)[{UNSPACED}][{marks}]*|(?:[^\W{UNSPACED}][{marks}]*)+"
+    letters = "".join(set(_plain_spelling(" ".join(text for text in texts if not text.isascii()))))
+    marks = "".join(letter for letter in letters if letter in JOINERS or unicodedata.category(letter).startswith("M"))
+    if not marks and not re.search(f"[{UNSPACED}]", letters):
+        return r"\w+"  # which then finds the same, and sooner
+    return rf"(?=\w)[{UNSPACED}][{JOINERS}{marks}]*|(?:[^\W{UNSPACED}][{JOINERS}{marks}]*)+"
