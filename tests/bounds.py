@@ -90,7 +90,7 @@ def _call(name, *arguments):
     signature = ir.FunctionType(INT64, [INT64] * len(arguments))
     function = emit.module.globals.get(name) or ir.Function(emit.module, signature, name)
     if name != "guarded":
-        function.attributes.add("readonly")  # so that a lookup that nothing uses is dropped
+        function.attributes.add("readnone")  # its answer holds while a kernel runs, so it may leave a loop
         function.attributes.add("nounwind")
     return Value(emit.call(function, [value_of(each, INT64).ir for each in arguments]))
 

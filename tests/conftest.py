@@ -13,7 +13,7 @@ from perceptron_lab.report.views import Failures
 
 
 def pytest_addoption(parser):
-    parser.addoption("--mixes", type=int, default=1, help="the random mixes for test_all_options.py, in twenties")
+    parser.addoption("--mixes", type=int, default=0, help="the random mixes for test_all_options.py, in twenties")
 
 
 @pytest.fixture(autouse=True)

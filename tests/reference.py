@@ -183,7 +183,7 @@ class Perceptron:
     regression: bool = False
     # These stand in for rounding, to show whether a run's course hangs on that.
     blur: object = lambda values: values
-    negligible: float = 0.0  # a g this small counts as 0
+    negligible: float = 0.0  # a g, or a score's distance from its target, that is this small counts as 0
 
     def __post_init__(self):
         self.loss = self.loss or USUAL_LOSSES[self.rule]
@@ -204,6 +204,8 @@ class Perceptron:
         x = data.x[sample]
         z = self.unit * self.blur(np.append(x, [1.0] if self.fit_bias else []) * units).sum()
         weight = np.broadcast_to(data.weights, len(data.x))[sample]
+        if abs(z - data.targets[sample]) < self.negligible:
+            z = data.targets[sample]
         g = pull(self.rule, z, data.targets[sample], self.tie, self.margin, self.lr * factor, x @ x)
         return 0 if abs(g) < self.negligible else weight * g
 

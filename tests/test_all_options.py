@@ -56,7 +56,8 @@ def test_every_pair_of_keys(of_files, subtests, caplog, monkeypatch):
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         rounds = -(-metafunc.config.getoption("mixes") // MIXES_A_ROUND)
-        metafunc.parametrize("seed", range(rounds))
+        no_rounds = pytest.param(0, marks=pytest.mark.skip(reason="the longer run needs --mixes"))
+        metafunc.parametrize("seed", range(rounds) or [no_rounds])
 
 
 def test_random_mixes(seed, subtests, caplog, monkeypatch):

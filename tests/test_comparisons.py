@@ -44,10 +44,11 @@ def test_a_difference_of_errors_is_in_percentage_points(sweep):
 
 def test_two_runs_on_one_test_set_differ_within_mcnemars_widest_interval(sweep):
     x = np.arange(100.0)[:, None]
-    data = x, x[:, 0] >= 50
+    rows = x, x[:, 0] >= 50
+    data = {"data": (x[::2], rows[1][::2]), "test_data": rows}
     untrained = "init=given init.weights=[1] lr=1e-100 max_epochs=1"
-    wrong_on_ten = sweep(f"{untrained} init.bias=-39.5", data=data, test_data=data)
-    wrong_on_fifteen = sweep(f"{untrained} init.bias=-64.5", data=data, test_data=data)
+    wrong_on_ten = sweep(f"{untrained} init.bias=-39.5", **data)
+    wrong_on_fifteen = sweep(f"{untrained} init.bias=-64.5", **data)
 
     # They disagree on 25 of the 100 rows, so chance reaches 1.96 * sqrt(25) = 9.8 rows to each side of 5.
     assert difference(wrong_on_ten, wrong_on_fifteen) == "+5.00 points (-4.80 to +14.80)"

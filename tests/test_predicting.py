@@ -130,3 +130,9 @@ def test_the_summarys_index_is_of_whole_numbers_and_still_names_settings(sweep):
     assert [(model.learner.rule.name, model.lr.item()) for model in models] == [("hinge", 1)] * len(numbers)
     assert done.model(3).learner.rule.name == "perceptron"
     assert summary.loc[summary.groupby("rule")["lr"].idxmax(), "lr"].tolist() == [1, 1]
+
+
+def test_a_rule_whose_own_stop_test_is_patience_can_be_refitted(sweep):
+    keys = "dataset.validation_fraction=0.3 rule=perceptron lr=0.1"
+    by_the_rule = sweep(f"{keys} rule.stop=patience").best().refit()
+    assert by_the_rule.weight.equal(sweep(f"{keys} stop=patience").best().refit().weight)

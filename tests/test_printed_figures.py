@@ -23,7 +23,7 @@ def cell(printed, heading):
 @pytest.fixture
 def printed_by(lab, monkeypatch):
     """What a sweep prints, without the time that its views take."""
-    monkeypatch.setattr("perceptron_lab.report.views.write_views", lambda *arguments: None)
+    monkeypatch.setattr("perceptron_lab.report.views.write_views", lambda *arguments: {})
     return lambda keys: lab(f"sweep experiment=null {keys} hydra.run.dir=run").out
 
 

@@ -85,7 +85,7 @@ def test_choosing_classes_and_columns():
     [
         ({"folds": 1}, "whole number from 2"),
         ({"folds": 101}, "more than the 100 rows"),
-        ({"folds": 5, "test_fraction": 0.2, "validation_fraction": 0.2}, "either folds or validation"),
+        ({"folds": 5, "test_fraction": 0.2, "validation_fraction": 0.2}, "Leave out dataset.folds"),
         ({"test_fraction": 20}, "from 0 to 1"),
         ({"test_fraction": float("nan")}, "from 0 to 1"),
         ({"test_fraction": 0.001}, "leaves no test rows"),

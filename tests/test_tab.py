@@ -114,9 +114,9 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
 def test_a_live_sweep_fills_in_under_the_python_loader(browser, monkeypatch):
     start, may_go_on = runner.Trainer.start_all, threading.Event()
 
-    def held_up(trainer, batch, **keywords):
+    def held_up(trainer, batch, *arguments, **keywords):
         assert not batch.index or may_go_on.wait(90)
-        return start(trainer, batch, **keywords)
+        return start(trainer, batch, *arguments, **keywords)
 
     monkeypatch.setattr(runner.Trainer, "start_all", held_up)
     training = threading.Thread(target=lambda: perceptron_lab.sweep(*STUDY, folder="logs/live"))

@@ -34,7 +34,9 @@ class Choice(Best):
             raise InputError(f"There is no setting to refit: {self.reason()}")
         trainer, batch, (subgrid, outline) = self.trainer, self.first_run, (self.group.subgrid, self.group.outline)
         dataset, changes = _with_nothing_to_choose(trainer.sources.dataset(subgrid, outline)), {}
-        if (learner := trainer.module(batch).learner).validates:
+        is_fresh = bool(subgrid.config.get("dataset.fresh"))
+        learner = trainer.module(batch).learner.suited_to(len(outline.classes), is_fresh)
+        if learner.validates:
             keep = "average" if learner.keep == "average" else "last"
             changes = {"stop": "never", "keep": keep, "max_epochs": self._epochs_that_validation_chose()}
         module, backend = trainer.module(batch, dataset.outline.features, **changes), trainer.backend(batch)
