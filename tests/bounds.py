@@ -68,6 +68,7 @@ stray:
 
 _listing = threading.RLock()
 _free_rows = []
+_finalizers = []
 
 
 @functools.cache
@@ -101,6 +102,16 @@ def _forget(row):
         _free_rows.append(row)
 
 
+def _empty_the_table():
+    """Each lookup reads all its rows, so those of earlier tests would slow a later one."""
+    with _listing:
+        while _finalizers:
+            _finalizers.pop().detach()
+        _free_rows.clear()
+        ARRAYS[:] = 0
+        ROWS_IN_USE[0] = 0
+
+
 def _listed(value):
     if not isinstance(value, np.ndarray):
         return value
@@ -113,7 +124,8 @@ def _listed(value):
             ARRAYS[row, 0] = start
             ARRAYS[row, 1] = end  # last, as other threads' kernels are reading
             ROWS_IN_USE[0] = max(ROWS_IN_USE[0], row + 1)
-            weakref.finalize(value.base if isinstance(value.base, np.ndarray) else value, _forget, row)
+            owner = value.base if isinstance(value.base, np.ndarray) else value
+            _finalizers.append(weakref.finalize(owner, _forget, row))
     return start
 
 
@@ -164,6 +176,7 @@ def checked_kernels():
     """Raises at the end if any kernel that ran meanwhile left its arrays."""
     _helpers()
     digest = compiler._source_digest() + hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+    _empty_the_table()
     STRAYS[0] = 0
     try:
         with pytest.MonkeyPatch.context() as patch:
