@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import perceptron_lab
+from perceptron_lab.report.page.privacy import with_short_paths
 
 NOTES = ["good zebra7731", "good", "good", "bad", "bad", "bad"]
 SECRETS = ("zebra7731", "4417", "overdue", "Ottoline", "Wilhelmina", "secret place")
@@ -60,3 +61,7 @@ def test_pages_from_python_of_moved_data_and_side_by_side_hold_none_either(lab, 
     lab(f'report "{place}/first" "{place}/second"')
     for page in (place / "first/report.html", place / "second/report.html", *Path("outputs").rglob("report.html")):
         assert [word for word in (*SECRETS, tmp_path.parent.name) if word in everything_in(page)] == []
+
+
+def test_a_short_folder_name_spoils_no_tag():
+    assert with_short_paths("<main>in /main</main>", {"/main": "main"}) == "<main>in main</main>"

@@ -77,11 +77,8 @@ class Request:
                 and not is_link(key, value)
                 and (key not in (*keys.NAME_KEYS, *keys.PATH_KEYS) or not isinstance(values[0], str))
             )
-            shown = (
-                keys.as_text(values[0])
-                if is_plain
-                else quoted(keys.as_text(value if is_link(key, value) else literal(value)))
-            )
+            as_given = value if is_link(key, value) else literal(value)
+            shown = keys.as_text(values[0]) if is_plain else quoted(keys.as_text(as_given))
             if not is_under_sweep and any(key in block for block in blocks):
                 overrides.append(f"{key}={values[0]}" if key in keys.GROUPS else f"++{key}={shown}")
             if key in self.values and (key in in_sweep or is_under_sweep):

@@ -75,7 +75,9 @@ def with_short_paths(view: str, short: Mapping[str, str]) -> str:
     """In its commands, in the rest of its HTML and in its charts' JSON."""
     for path in sorted(short, key=len, reverse=True):
         for spelt in (_in_a_command, _in_html, _in_json):
-            view = view.replace(spelt(path), spelt(short[path]))
+            if spelt(path) in view:
+                outside_tags = f"(?<!<){re.escape(spelt(path))}"  # as the folder /main is in </main>
+                view = spelt(short[path]).join(re.split(outside_tags, view))
     return view
 
 
