@@ -136,3 +136,11 @@ def test_a_rule_whose_own_stop_test_is_patience_can_be_refitted(sweep):
     keys = "dataset.validation_fraction=0.3 rule=perceptron lr=0.1"
     by_the_rule = sweep(f"{keys} rule.stop=patience").best().refit()
     assert by_the_rule.weight.equal(sweep(f"{keys} stop=patience").best().refit().weight)
+
+
+def test_a_refit_on_a_few_rows_takes_none_of_weight_0(sweep):
+    Path("train.csv").write_text("x,w,y\n-2,1,no\n2,1,yes\n")
+    Path("valid.csv").write_text("x,w,y\n" + "-1,0,no\n1,0,yes\n" * 10)
+    keys = "dataset=file dataset.path=train.csv dataset.validation_path=valid.csv dataset.weight=w"
+    done = sweep(f"{keys} dataset.train_size=2 dataset.standardize=true init=zeros")
+    assert done.best().refit().weight.equal(done.model(0).weight)

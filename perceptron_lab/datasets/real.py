@@ -96,6 +96,8 @@ class RealData:
         train, test, validation = self.examples.sets
         if validation:
             train = _joined(train, replace(validation, weight=self.examples.validation_weights()))
+            if self.options.train_size and train.weight is not None:  # rows of weight 0 must not use up that size
+                train = train.take(np.flatnonzero(train.weight)[None])
             train = train.with_idle_rows_replaced()
         sets = Draw(train, test)
         options = replace(self.options, folds=None, validation_fraction=None, validation_path=None)
