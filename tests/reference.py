@@ -183,7 +183,7 @@ class Perceptron:
     regression: bool = False
     # These stand in for rounding, to show whether a run's course hangs on that.
     blur: object = lambda values: values
-    negligible: float = 0.0  # a g, or a score's distance from its target, that is this small counts as 0
+    negligible: float = 0.0  # a g, or a score's miss, counts as 0 below this share of the score's terms
 
     def __post_init__(self):
         self.loss = self.loss or USUAL_LOSSES[self.rule]
@@ -202,12 +202,14 @@ class Perceptron:
 
     def g(self, units, data, sample, factor):
         x = data.x[sample]
-        z = self.unit * self.blur(np.append(x, [1.0] if self.fit_bias else []) * units).sum()
+        terms = self.blur(np.append(x, [1.0] if self.fit_bias else []) * units)
+        z = self.unit * terms.sum()
+        negligible = self.negligible * (1 + self.unit * abs(terms).sum())
         weight = np.broadcast_to(data.weights, len(data.x))[sample]
-        if abs(z - data.targets[sample]) < self.negligible:
+        if abs(z - data.targets[sample]) < negligible:
             z = data.targets[sample]
         g = pull(self.rule, z, data.targets[sample], self.tie, self.margin, self.lr * factor, x @ x)
-        return 0 if abs(g) < self.negligible else weight * g
+        return 0 if abs(g) < negligible else weight * g
 
     def zero_loss(self, data):
         """For classes, a tie is right half of the time."""

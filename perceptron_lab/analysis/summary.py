@@ -65,7 +65,8 @@ def _summarize(store: Store, section: Section, batches: Iterator[Batch]) -> tupl
         measures = part.keys() & {*ALL_MEASURES, "updates"}
         addends = {"runs": None, "share_diverged": part["status"] == stopping.DIVERGED}
         for name, values in (addends | {f"mean_{name}": part[name] for name in measures}).items():
-            sums[name] = sums.get(name, 0) + np.bincount(settings, values, size)
+            with np.errstate(invalid="ignore"):  # diverged runs' margins may be infinite on both sides
+                sums[name] = sums.get(name, 0) + np.bincount(settings, values, size)
         for name in measures:
             more = Moments.of(settings, part[name], size)
             moments[name] = moments[name] + more if name in moments else more

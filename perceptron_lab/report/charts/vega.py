@@ -125,7 +125,7 @@ def category(name: str, labels: Sequence[Any], looks: Sequence[Any] = COLOURS, t
 
 def number(value: Any) -> float | None:
     """JSON has no infinity, and None leaves a gap in a line."""
-    return float(value) if value is not None and abs(value) < 1e300 else None
+    return float(value) if value is not None and abs(float(value)) < 1e300 else None
 
 
 def points(x: Iterable[Any], y: Iterable[Any], **shared: Any) -> list[Json]:
