@@ -318,6 +318,7 @@ class Perceptron:
             "status": status,
             "epochs": len(by_epoch),
             "updates": sum(by_epoch),
+            "steps": steps,
             "by_epoch": by_epoch,
             "units": kept,
             "weights": self.unit * kept,

@@ -97,16 +97,16 @@ class Trial:
         histories = {"the CPU's kernels": self.trainer.start(self.batch, watch_all=True).finish().history()}
         for name, backend in {"plain torch": EagerBackend("cpu"), "Triton": triton_host.TritonBackend(DEVICE)}.items():
             rows[name], histories[name] = self.trained_on(backend)
-        differences = {name: self.expectation.differences(expected, row) for name, row in rows.items()}
         for name, history in histories.items():
-            if history["step"].tolist() != histories["plain torch"]["step"].tolist():
-                differences[name].append("updates")  # as only `max_updates` can end a run at another step
+            rows[name]["steps"] = history["step"][-1]
+        differences = {name: self.expectation.differences(expected, row) for name, row in rows.items()}
         if any(differences.values()):
             fragile = self.expectation.hangs_on_rounding(expected)
             unexcused = {name: set(columns) - fragile for name, columns in differences.items()}
             assert not any(unexcused.values()), f"These differ from the reference: {unexcused}\n{expected}\n{rows}"
             return True
         for name, history in histories.items():
+            assert history["step"].tolist() == histories["plain torch"]["step"].tolist(), name
             assert history["total_updates"][-1] == expected["updates"], name
             last = {column: values[-1] for column, values in history.items() if column.endswith(("loss", "error"))}
             assert not self.expectation.differences(expected, last), name

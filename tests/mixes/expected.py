@@ -64,6 +64,7 @@ class Expectation:
         statuses = {head["status"] for head in heads}
         row = {"status": next(status for status in ("diverged", "max_epochs", "converged") if status in statuses)}
         row["epochs"] = max(head["epochs"] for head in heads)
+        row["steps"] = max(head["steps"] for head in heads)
         row["updates"] = sum(head["updates"] for head in heads)
         if row["status"] == "diverged":
             return row
@@ -96,7 +97,7 @@ class Expectation:
         tolerance = TOLERANCE[self.config["dtype"]]
         different = []
         for name in expected.keys() & actual.keys():
-            if name in ("status", "epochs", "updates"):
+            if name in ("status", "epochs", "steps", "updates"):
                 is_close = expected[name] == actual[name]
             else:
                 scale = np.abs(expected[name]).max() + 0.01
