@@ -10,6 +10,7 @@ import numpy as np
 from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.formulas import Array, Formula, Namespace
 from perceptron_lab.seeding import Purpose, bits, stream_keys
+from perceptron_lab.task import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +91,12 @@ class Outline:
         return self.samples + self.test_samples + self.validation_samples
 
     @property
-    def heads(self) -> int:
-        """The perceptrons that one row of results needs."""
-        return len(self.classes) if len(self.classes) > 2 else 1
+    def task(self) -> Task:
+        return Task(len(self.classes))
+
+    @property
+    def heads(self) -> int:  # TEMPORARY
+        return self.task.heads
 
 
 class Arrays(Protocol):

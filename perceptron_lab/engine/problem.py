@@ -14,6 +14,7 @@ from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array
 from perceptron_lab.learning import optimum
 from perceptron_lab.learning.losses import Loss
+from perceptron_lab.task import Task
 from perceptron_lab.waiting import patiently
 
 SOLVING = "Finding the least loss on the training data, which stop=loss_gap measures against."
@@ -38,7 +39,8 @@ class Problem:
         """
         self.backend, self.classes, self.dtype, self.later_epochs = backend, classes, dtype, later_epochs
         self.narrowing = narrowing
-        self.heads = classes if classes > 2 else 1
+        self.task = Task(classes)
+        self.heads = self.task.heads
         self.draws, self.samples, self.features = train.x.shape
         self._sparse = train.is_sparse and backend.takes_sparse
         self.train = self.on_device(self._balanced(train) if balances_classes else train)
