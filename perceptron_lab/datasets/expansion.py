@@ -4,7 +4,7 @@ __lazy_modules__ = ["scipy.sparse", "scipy.spatial.distance"]
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
+from perceptron_lab.datasets.conventions import Conventions
 from perceptron_lab.datasets.narrowing import are_mostly_zeros
 from perceptron_lab.datasets.record import Dataset, Draw, Outline, Samples, Streams
 from perceptron_lab.datasets.sparse import SparseDraws, is_sparse_matrix, require_memory
@@ -96,7 +97,8 @@ class Expanded:
     kernel: str
     degree: int
     gamma: float | None
-    is_legacy: bool = False  # see `Options`
+    conventions: Conventions = field(default_factory=Conventions)
+    is_legacy: bool = False  # TEMPORARY
 
     @functools.cached_property
     def outline(self) -> Outline:
@@ -115,7 +117,8 @@ class Expanded:
 
     def expansions_of(self, train: Samples) -> Iterator[Expansion]:
         """One for each draw, from its training rows alone."""
-        are_sparse = np.full(len(train.y), train.is_sparse and not self.is_legacy)
+        conventions = getattr(self.plain, "conventions", self.conventions)  # TEMPORARY
+        are_sparse = np.full(len(train.y), train.is_sparse and conventions.keeps_kernel_rows_sparse)
         if train.seen:
             are_sparse = are_mostly_zeros(train)
         for draw, sparse in enumerate(are_sparse):

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import vstack
 
 from perceptron_lab.datasets.bundled import BUNDLED, bundled_table
+from perceptron_lab.datasets.conventions import CONVENTIONS_KEY, Conventions
 from perceptron_lab.datasets.files import read_files
 from perceptron_lab.datasets.options import Options
 from perceptron_lab.datasets.record import Draw, Outline, Samples, Seen, Streams
@@ -33,6 +34,7 @@ LOPSIDED = 4  # times as many rows in the largest class as in the smallest
 class RealData:
     examples: Examples
     options: Options
+    conventions: Conventions
     file_hashes: Mapping[str, str]
 
     @functools.cached_property
@@ -156,7 +158,7 @@ class RealData:
         sets = {name: whole["train"].take(rows) for name, rows in self.rows(seeds, fold).items()}
         for name in whole.keys() - sets.keys():
             sets[name] = whole[name].take(np.tile(np.arange(whole[name].y.shape[1]), (len(seeds), 1)))
-        if not self.options.is_legacy:
+        if self.conventions.features_from_training_rows:
             sets["train"] = replace(sets["train"], seen=self._seen_in(sets["train"].x))
         return self._encode(sets)
 
@@ -178,7 +180,7 @@ class RealData:
 
     def _encode(self, sets: dict[str, Samples]) -> tuple[Draw, Scaling]:
         train = sets.pop("train")
-        if train.weight is None or train.weight.all() or self.options.is_legacy:
+        if train.weight is None or train.weight.all() or not self.conventions.drops_weightless_rows:
             scaling = self._learn_scaling(train.x)
         else:  # a refit, whose validation rows may weigh 0
             scaling = self._learn_scaling(train.take(np.flatnonzero(train.weight)[None]).x)
@@ -189,7 +191,13 @@ class RealData:
         options = self.options
         is_indicator = self.examples.schema.is_indicator()
         fills = options.missing == "mean"
-        return Scaling.learn(x, is_indicator, fill=fills, standardize=options.standardize, is_legacy=options.is_legacy)
+        return Scaling.learn(
+            x,
+            is_indicator,
+            fill=fills,
+            standardize=options.standardize,
+            zero_constants=self.conventions.zeroes_constant_columns,
+        )
 
     def _largest(self, values: Any) -> float:
         values = values.values if isinstance(values, SparseDraws) else values
@@ -218,24 +226,28 @@ def open_real(
     name: str, options: Mapping[str, Any], *, wants_classes: bool, data: Any = None, test_data: Any = None
 ) -> RealData:
     """Read and check a dataset. `options` are the keys of its YAML file; `data` is for the name `arrays`."""
-    settings = Options.of(options)
+    conventions = Conventions.of(options)
+    options = {key: value for key, value in options.items() if key != "is_legacy"}  # TEMPORARY
+    settings = Options.of({key: value for key, value in options.items() if key != CONVENTIONS_KEY})
     if name == "iris" and (settings.classes, settings.positive) == (None, None) and settings.label is None:
         settings = replace(settings, classes=["setosa", "versicolor"])
-    tables, file_hashes = _read(name, settings, data, test_data)
-    examples = choose_examples(tables, settings, wants_classes)
+    tables, file_hashes = _read(name, settings, conventions, data, test_data)
+    examples = choose_examples(tables, settings, conventions, wants_classes)
     if name == "arrays":
         file_hashes = {FROM_PYTHON: _digest(examples, lambda values: [values])}
-    opened = RealData(examples, settings, file_hashes)
+    opened = RealData(examples, settings, conventions, file_hashes)
     opened.rows(np.zeros(1, int), 0)  # which refuses a split that cannot be made
     return opened
 
 
-def _read(name: str, options: Options, data: Any, test_data: Any) -> tuple[dict[str, Table], Mapping[str, str]]:
+def _read(
+    name: str, options: Options, conventions: Conventions, data: Any, test_data: Any
+) -> tuple[dict[str, Table], Mapping[str, str]]:
     """With the hash of each file."""
     if name == "file":
         if options.path is None:
             raise InputError("dataset=file needs a file. Add dataset.path=FILE.")
-        return read_files(options)
+        return read_files(options, conventions)
     if name in BUNDLED:
         return {"train": bundled_table(name)}, {}
     if test_data is None:

@@ -19,6 +19,7 @@ from typing import IO, Any
 
 import psutil
 
+from perceptron_lab.datasets.conventions import Conventions
 from perceptron_lab.datasets.files import formats
 from perceptron_lab.datasets.files.delimited import read_delimited
 from perceptron_lab.datasets.options import FileLayout, Options
@@ -46,17 +47,19 @@ WABBIT_ROW = re.compile(rb"[-+.\d ]*('\w+ ?)?\|\w* [^\s|]+(:[-+.\de]+| [^\s|]+)[
 type Stamp = tuple[Path, int, int]  # with its size and time, so that a changed file is read again
 
 
-def read_files(options: Options) -> tuple[dict[str, Table], Mapping[str, str]]:
+def read_files(options: Options, conventions: Conventions) -> tuple[dict[str, Table], Mapping[str, str]]:
     """A table for each of `options.paths`; and the SHA-256 of each file, by absolute path."""
     try:
         paths, label_paths = options.paths, {"train": options.labels_path, "test": options.test_labels_path}
-        parts = tuple("val" if part == "validation" and not options.is_legacy else part for part in paths)
+        parts = tuple(
+            "val" if part == "validation" and conventions.knows_short_validation_names else part for part in paths
+        )
         found, hashes = _read(parts, tuple(map(_stamp, paths.values())), options.layouts)
         tables = dict(zip(paths, found, strict=True))
         for (part, table), layout in zip(tables.items(), options.layouts, strict=False):
             if path := label_paths.get(part):
                 labels, its_hash = _read_labels(_stamp(path), len(table), layout.encoding)
-                features = table if options.is_legacy else table.without_separate_label()
+                features = table.without_separate_label() if conventions.labels_file_replaces_label else table
                 tables[part] = with_labels(features, labels)
                 hashes = {**hashes, **its_hash}
             elif table.layout["format"] == "idx" and part in label_paths:

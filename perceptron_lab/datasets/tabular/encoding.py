@@ -24,7 +24,7 @@ class Scaling:
     spread: np.ndarray | None = None
 
     @classmethod
-    def learn(cls, x: Any, is_indicator: np.ndarray, *, fill: bool, standardize: bool, is_legacy: bool = False) -> Self:
+    def learn(cls, x: Any, is_indicator: np.ndarray, *, fill: bool, standardize: bool, zero_constants: bool) -> Self:
         """From training rows [draw, row, feature], which it encodes in place."""
         unseen = filling = centre = spread = None
         if is_indicator.any() and isinstance(x, SparseDraws):
@@ -44,7 +44,7 @@ class Scaling:
                 spread = np.sqrt(np.square(x).mean(axis=1, keepdims=True))
             if not np.isfinite(spread).all():
                 raise InputError("Some values are too large to standardize. Scale them down.")
-            spread[spread == 0] = 1 if is_legacy else np.inf  # so that a constant column is 0 in any other row too
+            spread[spread == 0] = np.inf if zero_constants else 1
             x /= spread
         return cls(unseen, filling, centre, spread)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from perceptron_lab.datasets.conventions import Conventions
 from perceptron_lab.datasets.options import Options
 from perceptron_lab.datasets.record import Draw, Samples
 from perceptron_lab.datasets.sparse import as_one_draw, is_mostly_zeros
@@ -49,12 +50,14 @@ class Examples:
         return np.where(is_usable, weights, self.sets.train.weight.mean())[None]
 
 
-def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes: bool) -> Examples:
+def choose_examples(
+    tables: Mapping[str, Table], options: Options, conventions: Conventions, wants_classes: bool
+) -> Examples:
     """`tables` has `train`, and may have `test` and `validation`."""
     for table in tables.values():
         if not len(table):
             raise InputError(f"{table.source} has no rows of data.")
-    if not options.is_legacy:
+    if conventions.refuses_doubtful_files:
         _refuse_copies(tables)
         _refuse_unasked_quotes(tables, options)
     with Interview(list(tables.values()), options) as interview:
@@ -62,7 +65,7 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
         declared_nominal = table.find_all(options.nominal, "dataset.nominal")
         table = table.with_columns(declared_nominal, nominal=True)
         roles = assign_roles(table, interview, wants_classes)
-        if not options.is_legacy:
+        if conventions.drops_weightless_rows:
             table = _without_weightless_rows(table, roles)
         table, label = _labelled_rows(table, roles, interview)
         table = settle_spellings(table, [label], interview)
@@ -80,7 +83,7 @@ def choose_examples(tables: Mapping[str, Table], options: Options, wants_classes
         if options.has_one_test_set:
             is_tested = one_test_set(targets(table, label) * is_classes, options.test_fraction or 0)
             table, tested = table.keep(~is_tested), table.keep(is_tested)
-        if table.layout.get("format") == "libsvm" and not options.is_legacy:
+        if table.layout.get("format") == "libsvm" and conventions.features_from_training_rows:
             roles = _as_wide_as_its_rows(table, roles)
         if options.has_one_test_set:
             held_out["test"] = tested, roles.features, label
