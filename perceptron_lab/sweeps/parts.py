@@ -1,4 +1,4 @@
-"""An unfinished sweep's work: finished batches, and checkpoints of running ones.
+"""An unfinished sweep's work: a part for each finished batch, and a checkpoint for each running one.
 
 Each file is named for the rows that it holds, so it stays usable however a later release cuts the sweep. Each is a zip
 archive of arrays, whose checksums show damage. What is damaged is trained again.
@@ -7,125 +7,145 @@ archive of arrays, whose checksums show damage. What is damaged is trained again
 import functools
 import re
 import zipfile
-from collections.abc import Container, Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from perceptron_lab.engine.measures import Columns
+from perceptron_lab.migrations.folders import OlderParts, upgrade_checkpoint
 from perceptron_lab.sweeps.plan import Batch, Plan
 from perceptron_lab.writing import written_whole
 
-DAMAGE = (OSError, EOFError, ValueError, KeyError, NotImplementedError, RuntimeError, zipfile.BadZipFile)
-PART_NAME = re.compile(r"(\d+)\+(\d+)\.(\d+)\.(\d+)-(\d+)\.part\.npz")
+DAMAGE_ERRORS = (OSError, EOFError, ValueError, KeyError, NotImplementedError, RuntimeError, zipfile.BadZipFile)
+PART_SUFFIX = ".part.npz"
+CHECKPOINT_SUFFIX = ".state.npz"
+PART_NAME = re.compile(r"(\d+)\+(\d+)\.(\d+)\.(\d+)-(\d+)" + re.escape(PART_SUFFIX))  # see `Parts._path`
+
+
+def part_files(folder: Path) -> list[Path]:
+    """The files of the finished batches in a sweep's `parts` folder, sound or not."""
+    return sorted([*folder.glob(f"*{PART_SUFFIX}"), *OlderParts(folder).files()])
 
 
 class Parts:
-    def __init__(self, folder: Path, plan: Plan):
-        self.folder, self._plan = folder, plan
-        self._sound: set[Path] = set()
+    """The `parts` folder of one sweep."""
 
-    def _path(self, batch: Batch, kind: str) -> Path:
-        section, rows = batch.section, batch.rows
-        return (
-            self.folder
-            / f"{section.first_setting}+{len(section.settings)}.{batch.fold}.{rows.start}-{rows.stop}.{kind}.npz"
-        )
+    def __init__(self, folder: Path, plan: Plan):
+        self.folder = folder
+        self._plan = plan
+        self._older = OlderParts(folder)
+        self._sound_paths: set[Path] = set()
+
+    def _path(self, batch: Batch, suffix: str) -> Path:
+        settings = f"{batch.section.first_setting}+{len(batch.section.settings)}"
+        rows = f"{batch.rows.start}-{batch.rows.stop}"
+        return self.folder / f"{settings}.{batch.fold}.{rows}{suffix}"
 
     def write(self, batch: Batch, results: Columns, history: Columns, fingerprint: np.ndarray) -> None:
-        columns = {
-            f"{kind}.{name}": each
-            for kind, own in (("results", results), ("history", history))
-            for name, each in own.items()
-        }
-        _save(self._path(batch, "part"), columns | {"fingerprint": fingerprint})
-        self._sound.add(self._path(batch, "part"))
-        self._path(batch, "state").unlink(missing_ok=True)
+        """Saves a finished batch, and deletes its checkpoint."""
+        arrays = {f"results.{name}": column for name, column in results.items()}
+        arrays |= {f"history.{name}": column for name, column in history.items()}
+        arrays["fingerprint"] = fingerprint
+        path = self._path(batch, PART_SUFFIX)
+        _save(path, arrays)
+        self._sound_paths.add(path)
+        self._path(batch, CHECKPOINT_SUFFIX).unlink(missing_ok=True)
 
     def read(self, batch: Batch, kind: str) -> Columns:
-        """Its `results`, its `history` or its `fingerprint`; nothing, if it has none."""
-        if not (path := self._path(batch, "part")).exists():
-            return _read_version_1(self.folder, batch, kind) if kind != "fingerprint" else {}
-        with np.load(path) as stored:
-            return {name.removeprefix(f"{kind}."): stored[name] for name in stored if name.startswith(kind)}
+        """Returns a finished batch's `results`, `history` or `fingerprint`. The last two may be empty."""
+        path = self._path(batch, PART_SUFFIX)
+        if not path.exists():
+            return self._older.read(batch.index, kind)
+        with np.load(path) as arrays:
+            return {name.removeprefix(f"{kind}."): arrays[name] for name in arrays if name.startswith(kind)}
+
+    def write_checkpoint(self, batch: Batch, snapshot: Columns) -> None:
+        _save(self._path(batch, CHECKPOINT_SUFFIX), snapshot)
+
+    def read_checkpoint(self, batch: Batch) -> Columns | None:
+        """Returns the batch's last snapshot, unless it has none or that is damaged."""
+        for path in (self._path(batch, CHECKPOINT_SUFFIX), self._older.checkpoint_path(batch.index, batch.rows)):
+            with suppress(*DAMAGE_ERRORS), path.open("rb") as file:
+                return upgrade_checkpoint(dict(np.load(file)))
+        return None
 
     def finished(self) -> list[Batch]:
-        """The sound parts, in the order of the results."""
-        sections = {(section.first_setting, len(section.settings)): section for section in self._plan.sections()}
-        found = list(self._version_1_parts)
-        for path in self.folder.glob("*.part.npz"):
-            if (name := PART_NAME.fullmatch(path.name)) and self._is_sound(path):
-                first, width, fold, start, stop = map(int, name.groups())
-                found += (
-                    [Batch(0, sections[first, width], fold, range(start, stop))] if (first, width) in sections else []
-                )
+        """The batches that have a sound part, in the order of the results. No two of them share a row."""
+        candidates = [*self._older_batches, *self._sound_batches()]
+        candidates.sort(key=lambda batch: (_section_and_fold(batch), batch.rows.start))
         batches: list[Batch] = []
-        for batch in sorted(found, key=lambda each: (*_stretch(each), each.rows.start)):
-            if not batches or _stretch(batches[-1]) != _stretch(batch) or batches[-1].rows.stop <= batch.rows.start:
+        for batch in candidates:
+            if not (batches and _overlaps(batches[-1], batch)):
                 batches.append(batch)
         return batches
 
     def missing(self, shards: Container[int]) -> Iterator[Batch]:
-        """Those rows of the shards' batches that no part holds."""
-        held: dict[tuple[int, int], list[range]] = {}
+        """Yields those rows of the shards' batches that no part holds."""
+        finished_rows = defaultdict(list)
         for batch in self.finished():
-            held.setdefault(_stretch(batch), []).append(batch.rows)
-        for batch in (each for each in self._plan.batches() if each.index % self._plan.shards in shards):
-            start, stop = batch.rows.start, batch.rows.stop
-            for rows in [
-                *(r for r in held.get(_stretch(batch), ()) if start < r.stop and r.start < stop),
-                range(stop, stop),
-            ]:
-                if start < rows.start:
-                    yield from self._plan.pieces(replace(batch, rows=range(start, rows.start)))
-                start = max(start, rows.stop)
+            finished_rows[_section_and_fold(batch)].append(batch.rows)
+        for batch in self._plan.batches():
+            if self._plan.shard_of(batch) in shards:
+                for rows in _gaps(batch.rows, finished_rows[_section_and_fold(batch)]):
+                    yield from self._plan.pieces(replace(batch, rows=rows))
+
+    def _sound_batches(self) -> Iterator[Batch]:
+        sections = {(section.first_setting, len(section.settings)): section for section in self._plan.sections()}
+        for path in self.folder.glob(f"*{PART_SUFFIX}"):
+            name = PART_NAME.fullmatch(path.name)
+            if not (name and self._is_sound(path)):
+                continue
+            first_setting, settings, fold, start, stop = map(int, name.groups())
+            section = sections.get((first_setting, settings))
+            if section:
+                yield Batch(0, section, fold, range(start, stop))  # only a batch that is still to train needs an index
 
     def _is_sound(self, path: Path) -> bool:
-        if path not in self._sound:
-            with suppress(*DAMAGE), zipfile.ZipFile(path) as archive:
+        if path not in self._sound_paths:
+            with suppress(*DAMAGE_ERRORS), zipfile.ZipFile(path) as archive:
                 if "fingerprint.npy" in archive.namelist() and archive.testzip() is None:
-                    self._sound.add(path)
-        return path in self._sound
-
-    def write_checkpoint(self, batch: Batch, snapshot: Columns) -> None:
-        _save(self._path(batch, "state"), snapshot)
-
-    def read_checkpoint(self, batch: Batch) -> Columns | None:
-        of_version_1 = self.folder / f"{batch.index:08}.{batch.rows.start}-{batch.rows.stop}.npz"
-        for path in (self._path(batch, "state"), of_version_1):
-            with suppress(*DAMAGE), path.open("rb") as file:
-                return dict(np.load(file))
-        return None
+                    self._sound_paths.add(path)
+        return path in self._sound_paths
 
     @functools.cached_property
-    def _version_1_parts(self) -> list[Batch]:
-        """They were numbered, and had no checksums. Every value of theirs that can be checked is."""
+    def _older_batches(self) -> list[Batch]:
+        """The batches that an older release finished."""
+        if not self._older.files():
+            return []
         batches = []
-        for batch in self._plan.batches() if any(self.folder.glob("*.arrow")) else ():
-            with suppress(*DAMAGE):
-                results, history = (_read_version_1(self.folder, batch, kind) for kind in ("results", "history"))
-                counts = [results["status"], results["epochs"], history.get("epoch", np.ones(1))]
-                if len(results["status"]) == len(batch.rows) and all((each > 0).all() for each in counts):
+        for batch in self._plan.batches():
+            with suppress(*DAMAGE_ERRORS):
+                if self._older.looks_whole(batch.index, batch.rows):
                     batches.append(batch)
         return batches
 
 
-def _stretch(batch: Batch) -> tuple[int, int]:
+def _section_and_fold(batch: Batch) -> tuple[int, int]:
+    """What a batch's rows are counted within."""
     return batch.section.first_setting, batch.fold
+
+
+def _overlaps(earlier: Batch, later: Batch) -> bool:
+    return _section_and_fold(earlier) == _section_and_fold(later) and later.rows.start < earlier.rows.stop
+
+
+def _gaps(wanted: range, held: Iterable[range]) -> Iterator[range]:
+    """Yields the stretches of the wanted rows that lie outside the held ones, which are in rising order."""
+    start = wanted.start
+    for rows in held:
+        if rows.start >= wanted.stop:
+            break
+        if start < rows.start:
+            yield range(start, rows.start)
+        start = max(start, rows.stop)
+    if start < wanted.stop:
+        yield range(start, wanted.stop)
 
 
 def _save(path: Path, arrays: Columns) -> None:
     with written_whole(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
-
-
-def _read_version_1(folder: Path, batch: Batch, kind: str) -> Columns:
-    table = pa.ipc.open_file((folder / f"{batch.index:08}.{kind}.arrow").read_bytes()).read_all()
-    columns = {name: table[name].chunk(0) for name in table.column_names}
-    return {
-        name: each.values.to_numpy().reshape(len(each), -1) if name == "weights" else each.to_numpy()
-        for name, each in columns.items()
-    }

@@ -151,6 +151,9 @@ class Plan:
                 rows = range(units * part // count * unit, units * (part + 1) // count * unit)
                 yield Batch(next(index), section, fold, rows)
 
+    def shard_of(self, batch: Batch) -> int:
+        return batch.index % self.shards
+
     def pieces(self, batch: Batch) -> Iterator[Batch]:
         """The batch, cut further if its histories could outgrow memory."""
         kept = -(-len(batch.section.settings) // self.history_stride) / len(batch.section.settings)

@@ -166,20 +166,14 @@ def _train(
 
 
 def _check_arithmetic(store: Store, trainer: Trainer) -> None:
-    was_judged_wrongly = store.manifest.format_version <= 2 and any(map(_validates_fresh_runs, trainer.plan.subgrids))
-    if was_judged_wrongly and any(store.work.glob("*.npz")):
+    if store.manifest.fault and any(store.work.glob("*.npz")):
         raise InputError(
-            f"The release that began {store.path} judged fresh samples on the wrong rows, so new rows would not match. "
+            f"The release that began {store.path} {store.manifest.fault}, so new rows would not match. "
             f"Run it again: {pasteable(['python', '-m', 'perceptron_lab', 'sweep', '--from', str(store.path)])}"
         )
     finished = store.parts.finished()
     for batch in finished[:1] + finished[1:][-1:]:
         _check_fingerprint(store, trainer, batch, store.parts.read(batch, "fingerprint"))
-
-
-def _validates_fresh_runs(subgrid: Subgrid) -> bool:
-    config = subgrid.config
-    return bool(config.get("dataset.fresh")) and (config["keep"] == "best_validation" or config["stop"] == "patience")
 
 
 def _check_fingerprint(store: Store, trainer: Trainer, batch: Batch, stored: Columns) -> None:
