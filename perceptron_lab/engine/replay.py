@@ -28,6 +28,16 @@ class Step:
     weights: np.ndarray  # after the change
 
 
+def step_losses(run: Run, step: Step) -> np.ndarray:
+    """Each sample's loss at a step of a run of one row, by the rule's own loss."""
+    scoring = run.job.method.scoring
+    option_values = run.backend.to_host(run.job.models.options)[0]
+    options = dict(zip(scoring.options, option_values, strict=True))
+    known = {"score": step.score, "target": step.target, "output": step.output, "sample_weight": step.weight}
+    with np.errstate(all="ignore"):
+        return scoring.loss(on_arrays(np), options | known)
+
+
 def replay(run: Run, head: int, epochs: int) -> Iterator[Step]:
     """The steps of one head of a run of one row, which must not have begun."""
     backend, job, problem, learner = run.backend, run.job, run.problem, run.learner

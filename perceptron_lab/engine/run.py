@@ -14,6 +14,7 @@ from perceptron_lab.engine.measures import Columns, measure_rows
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array
 from perceptron_lab.learning import stopping
+from perceptron_lab.learning.keeping import KEEPERS, Keeper
 from perceptron_lab.learning.learner import Learner
 
 FINGERPRINTED_ROWS = 8
@@ -62,6 +63,32 @@ class Run:
         for _ in self.chunks():
             pass
         return self
+
+    @property
+    def batch_size(self) -> int:
+        return self.job.batch_size
+
+    @property
+    def keeper(self) -> Keeper:
+        return KEEPERS[self.learner.keep]
+
+    def current_weights(self) -> np.ndarray:
+        """[model, weight] on the host, whatever `keep` says. Before any training, they are the start."""
+        weights = self.state.units * self.job.models.unit[:, None]
+        return self.backend.to_host(self.widen(weights))
+
+    def epochs_by_model(self) -> np.ndarray:
+        """The epochs that each model has run. A row's heads are models of their own."""
+        return self.backend.to_host(self.state.epochs)
+
+    def last_failed_epoch(self) -> int:
+        """The last epoch, counted from 1, at whose end any model failed its stop test; or 0."""
+        return int(self.state.failed_at.max())
+
+    def samples_seen(self) -> int:
+        """The samples that all the models have trained on. A budget may have cut their last epochs short."""
+        whole_epochs, further_steps = np.divmod(self.backend.to_host(self._steps()), self._epoch_steps)
+        return int((whole_epochs * self.problem.samples + further_steps * self.batch_size).sum())
 
     def progress(self) -> dict[str, Array]:
         """All that `add_epoch` needs to go on with other data, as [row, head, ...] on the device."""
