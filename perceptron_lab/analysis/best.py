@@ -86,7 +86,7 @@ class Best:
             assert group.constant is not None
             level = f"whose {group.fit.name} is {measure_text(group.fit.measure, group.constant, group.cap)}"
             remedy = "Try other features." if _is_hopeless(group) else "Try other rates, more epochs or other features."
-            return f"nothing here {'clearly ' * group.fit.is_held_out}beats a constant, {level}. {remedy}"
+            return f"nothing here {'clearly ' * group.fit.metric.is_held_out}beats a constant, {level}. {remedy}"
         if self.verdict is Verdict.NOT_CONVERGED:
             return f"at no rate did half of the runs converge within {group.limits_text}."
         return "the sweep is not finished."
@@ -101,7 +101,7 @@ class Best:
         result = f"{group.label}, {rate}, with {criterion.name} {self.value_text('95% interval ')}"
         if self.verdict in (Verdict.DIVERGED, Verdict.NOT_CONVERGED):
             return f"No best setting for {group.label}: {self.reason()}"
-        if criterion.is_held_out and group.constant is not None and self.verdict is not Verdict.CONSTANT:
+        if criterion.metric.is_held_out and group.constant is not None and self.verdict is not Verdict.CONSTANT:
             result += f", against {self._text(group.constant)} for a constant"
         if self.withheld:
             sentences = [f"No best setting: {self.reason()}", f"The leader is {result}."]
@@ -164,7 +164,7 @@ def _verdict(group: Group, field: pd.DataFrame, interval: tuple[float, float]) -
     if mostly_diverged(field).all():
         return Verdict.DIVERGED
     best_fit = field[group.fit.column].min()
-    if group.fit.is_held_out and group.fit.is_error:
+    if group.fit.metric.is_held_out and group.fit.metric.is_error:
         best_fit = np.fmax(best_fit, interval[1])
     if group.constant and best_fit >= group.constant * (1 - 1e-9):
         return Verdict.CONSTANT

@@ -80,7 +80,7 @@ def _constants(tables: Tables, sources: Sources) -> Iterator[tuple[int, float]]:
             seeds = range(min(length(subgrid.seeds), max(1, affordable)))
             folds = (_draw(sources, subgrid, outline, seeds, fold) for fold in spread_over(range(outline.folds), 100))
             known[key] = np.mean(
-                [_constant_fit(each, outline, None if fit.is_error else loss, key[2]) for each in folds]
+                [_constant_fit(each, outline, None if fit.metric.is_error else loss, key[2]) for each in folds]
             )
         if key in known:
             yield number, float(known[key])

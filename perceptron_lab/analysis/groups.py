@@ -11,6 +11,7 @@ import pandas as pd
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.wording import measure_text
 from perceptron_lab.datasets.record import Outline
+from perceptron_lab.engine.measures import EPOCHS, Measure
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.subgrids import Subgrid
 from perceptron_lab.text import counted
@@ -67,8 +68,8 @@ class Group:
     def limits_text(self) -> str:
         return " or ".join(counted(count, key[4:-1]) for key, count in self.limits.items())
 
-    def measure_text(self, measure: str, value: float) -> str:
-        is_cut_short = measure == "epochs" and np.isinf(value) and len(self.limits) > 1
+    def measure_text(self, measure: Measure | str, value: float) -> str:
+        is_cut_short = measure in (EPOCHS, "epochs") and np.isinf(value) and len(self.limits) > 1
         return "over budget" if is_cut_short else measure_text(measure, value, self.cap)
 
     @property

@@ -14,6 +14,7 @@ from perceptron_lab.analysis.tables import MOST_GROUPS, Tables
 from perceptron_lab.analysis.wording import shown
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.keys import as_text
+from perceptron_lab.sweeps.spec import Spec
 
 
 class NotComparable(InputError):
@@ -26,6 +27,11 @@ class NotComparable(InputError):
 
     def __str__(self) -> str:
         return f"{self.CAUSE} Choose some, as in best({self.example})."
+
+
+def choosable_keys(spec: Spec) -> list[str]:
+    """Return the keys by which `Outcome.best` can narrow the field."""
+    return [key for key in spec.axes if key not in ("lr", "seed")]
 
 
 class Outcome(Tables):
@@ -67,7 +73,7 @@ class Outcome(Tables):
         """The best setting, with its interval and ties. Keys narrow the field: `best(rule="delta", init="zeros")`."""
         among = self.leaders
         for key, value in {**(where or {}), **more}.items():
-            if key not in (known := [key for key in self.plan.spec.axes if key not in ("lr", "seed")]):
+            if key not in (known := choosable_keys(self.plan.spec)):
                 raise InputError(f"No groups of this sweep differ in {key}. {suggest(key, known)}")
             is_chosen = among[key].isna() if value is None else among[key].isin([value, as_text(value)])
             if len(among) and not is_chosen.any():

@@ -80,8 +80,8 @@ def _difference(first: Outcome, group: Group, second: Outcome, partner: Group) -
     def text(value: float) -> str:
         if measure == "epochs":
             return f"{math.exp(min(value, 700)):.3g}"
-        return f"{100 * value:+.2f}" if group.criterion.is_error else f"{value:+.3g}"
+        return f"{100 * value:+.2f}" if group.criterion.metric.is_error else f"{value:+.3g}"
 
-    unit = " times the epochs" if measure == "epochs" else " points" * group.criterion.is_error
+    unit = " times the epochs" if measure == "epochs" else " points" * group.criterion.metric.is_error
     has_interval = len(base) > 1 or sampling.one_test_set
     return len(base), text(gap) + unit + f" ({span(text(gap - reach), text(gap + reach))})" * has_interval

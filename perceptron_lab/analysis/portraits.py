@@ -107,7 +107,7 @@ def confusion(tables: Tables, sources: Sources) -> Found:
     """On the rows that chose the setting. Two classes are shown where they are held out, or the user's own."""
     for group in _pictured(tables, MOST_CLASSIFIERS):
         outline, classes = group.outline, len(group.outline.classes)
-        is_worth_it = classes > 2 or group.fit.is_held_out or outline.file_hashes
+        is_worth_it = classes > 2 or group.fit.metric.is_held_out or outline.file_hashes
         if not (is_worth_it and 0 < classes <= MOST_CLASSES) or group.leader["share_diverged"] > 0.5:
             continue
         sets = _first_draw(sources, group).named()

@@ -1,76 +1,115 @@
-"""The order of merit among settings. Whatever is called best anywhere came first in it."""
+"""The order in which settings rank. Whatever is called best anywhere came first in it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from perceptron_lab.analysis.wording import measure_name
 from perceptron_lab.datasets.record import Outline
+from perceptron_lab.engine.measures import CONVERGED, DIVERGED, EPOCHS, MEASURES, SET_LABELS, Measure
 from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.sweeps.subgrids import Subgrid
+
+LAST_TIE_BREAKERS = ("epochs_q75", "epochs_q90", "epochs_q25", "mean_train_loss")
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """What settings are ranked by. Less is better."""
+    """The measure by which settings are ranked."""
 
-    measure: str  # a column of the results
-    name: str
+    metric: Measure
+    loss: str | None = None  # which loss it is, if it is one
 
     @classmethod
     def of(cls, subgrid: Subgrid, outline: Outline) -> Criterion:
-        """How well it does on held-out data; without any, how soon it stops; if it never does, how well it fits."""
-        if outline.test_samples or outline.validation_samples or subgrid.loss_and_stop(outline)[1] == "never":
+        """Return the fit on held-out data; without any, how soon runs stop; if they never do, the training fit."""
+        _, stop = subgrid.loss_and_stop(outline)
+        if outline.test_samples or outline.validation_samples or stop == "never":
             return cls.of_fit(subgrid, outline)
-        return cls("epochs", "median epochs")
+        return cls(EPOCHS)
 
     @classmethod
     def of_fit(cls, subgrid: Subgrid, outline: Outline) -> Criterion:
-        loss = subgrid.loss_and_stop(outline)[0]
-        part = "validation" if outline.validation_samples else "test" if outline.test_samples else "train"
-        if part == "train" and subgrid.has_teacher and subgrid.config.get("dataset.fresh"):
-            return cls("teacher_error", "teacher error")
-        if not outline.classes or (part == "train" and LOSSES[loss].is_descended):  # whose error drops at once
-            return cls(f"{part}_loss", measure_name(f"{part}_{loss}_loss"))
-        measure = f"{part}_{'balanced_' * (outline.is_lopsided and part != 'train')}error"
-        return cls(measure, measure_name(measure))
+        """Return the measure that best says how well a setting's weights fit the data."""
+        loss, _ = subgrid.loss_and_stop(outline)
+        samples = _choosing_samples(outline)
+        on_training_set = samples == "train"
+        if on_training_set and subgrid.has_teacher and subgrid.config.get("dataset.fresh"):
+            return cls(MEASURES["teacher_error"])
+        # Under a loss that is descended, the training error drops at once, and so tells little.
+        if outline.task.is_regression or (on_training_set and LOSSES[loss].is_descended):
+            return cls(MEASURES[f"{samples}_loss"], loss)
+        if outline.is_lopsided and not on_training_set:
+            return cls(MEASURES[f"{samples}_balanced_error"])
+        return cls(MEASURES[f"{samples}_error"])
+
+    @property
+    def measure(self) -> str:  # TEMPORARY
+        return self.metric.name
+
+    @property
+    def quantity(self) -> str:
+        """Its name without its set of samples, such as `squared loss`."""
+        if self.loss:
+            return f"{self.loss.replace('_', ' ')} {self.metric.quantity}"
+        return self.metric.quantity
+
+    @property
+    def name(self) -> str:
+        """What sentences call it, such as `held-out squared loss`."""
+        if self.metric.samples:
+            return f"{SET_LABELS[self.metric.samples]} {self.quantity}"
+        return self.metric.title
 
     @property
     def column(self) -> str:
-        """Of the summary."""
-        return "epochs_median" if self.measure == "epochs" else f"mean_{self.measure}"
+        """Its column of the summary."""
+        return self.metric.column
 
     @property
-    def is_held_out(self) -> bool:
-        return self.measure.startswith(("test", "validation"))
-
-    @property
-    def is_error(self) -> bool:
-        return self.measure.endswith("error")
+    def is_race(self) -> bool:
+        """Whether settings are ranked by how soon their runs converge."""
+        return self.metric is EPOCHS
 
 
-def mostly_diverged(settings: pd.DataFrame) -> pd.Series:
-    return settings["share_diverged"] > 0.5
+def _choosing_samples(outline: Outline) -> str:
+    if outline.validation_samples:
+        return "validation"
+    return "test" if outline.test_samples else "train"
 
 
-def _merits(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray) -> list[np.ndarray]:
-    """Less is better, and each decides only among those that are equal in the ones before."""
-    merits = [mostly_diverged(settings), values, -settings["share_converged"], settings["share_diverged"], on_edge]
-    merits += [settings[name] for name in ("epochs_q75", "epochs_q90", "epochs_q25", "mean_train_loss")]
-    return [np.where(pd.notna(merit), merit, np.inf) for merit in merits]
+def mostly_diverged(settings: pd.DataFrame | pd.Series) -> pd.Series:
+    """Return, for each row of the summary, whether over half of its runs diverged."""
+    return settings[DIVERGED.column] > 0.5
+
+
+def sort_key(measure: Measure, settings: pd.DataFrame) -> np.ndarray:
+    """Return each setting's value of a measure, with the sign that makes less better."""
+    values = settings[measure.column].to_numpy(float)
+    return values if measure.less_is_better else -values
+
+
+def _sort_keys(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray) -> list[np.ndarray]:
+    """Return keys in which less is better. Each decides only among settings that are equal in those before it."""
+    keys = [mostly_diverged(settings), values, sort_key(CONVERGED, settings), sort_key(DIVERGED, settings), on_edge]
+    keys += [settings[column] for column in LAST_TIE_BREAKERS]
+    return [np.where(pd.notna(key), key, np.inf) for key in keys]
 
 
 def order(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray) -> np.ndarray:
-    """The places of the settings, from the first in merit to the last."""
-    return np.lexsort(_merits(settings, values, on_edge)[::-1])
+    """Return the places of the settings, from first in rank to last. `values` is their criterion's `sort_key`."""
+    return np.lexsort(_sort_keys(settings, values, on_edge)[::-1])
 
 
 def leaders(settings: pd.DataFrame, values: np.ndarray, on_edge: np.ndarray, field: np.ndarray) -> np.ndarray:
-    """The place of the first setting in each field, by their criterion's values. A field's settings are together."""
-    starts, in_the_running = np.flatnonzero(np.diff(field, prepend=-1)), np.ones(len(field), bool)
-    for merit in _merits(settings, values, on_edge):  # far faster than sorting a million settings by nine keys
-        own = np.where(in_the_running, merit, np.inf)
-        in_the_running &= own == np.repeat(np.minimum.reduceat(own, starts), np.diff(starts, append=len(field)))
+    """Return the place of the setting that ranks first in each field. A field's settings are next to each other."""
+    starts = np.flatnonzero(np.diff(field, prepend=-1))
+    sizes = np.diff(starts, append=len(field))
+    in_the_running = np.ones(len(field), bool)
+    for key in _sort_keys(settings, values, on_edge):  # far faster than sorting a million settings by nine keys
+        remaining = np.where(in_the_running, key, np.inf)
+        least = np.minimum.reduceat(remaining, starts)
+        in_the_running &= remaining == np.repeat(least, sizes)
     places = np.flatnonzero(in_the_running)
-    return places[np.diff(field[places], prepend=-1) != 0]
+    is_first_of_its_field = np.diff(field[places], prepend=-1) != 0
+    return places[is_first_of_its_field]

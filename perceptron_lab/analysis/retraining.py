@@ -19,6 +19,10 @@ from perceptron_lab.text import counted
 
 EARLY_STEPS = 200  # are replayed one by one, which is slow
 LATER_FRAMES = 10
+FIRST_COLUMNS = (
+    *("epoch", "step", "updates", "total_updates", "weight_norm", "train_loss", "train_error", "margin"),
+    *("test_loss", "test_error", "test_balanced_error", "validation_loss"),
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Replayed:
 def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
     """A batch of one row. Its boundary is given at each update of the early steps, and then after some epochs."""
     outline, run = batch.section.outline, trainer.start(batch, watch_all=True).finish()
-    results, history = run.results(), pd.DataFrame(run.history()).drop(columns="row")
+    results, history = run.results(), _history_of(run)
     if outline.features != 2 or not outline.classes or batch.section.subgrid.config.get("dataset.expand"):
         return Replayed(results, history, np.empty((0, 2)), np.empty(0), [])
     last = int(results["epochs"][0])
@@ -51,6 +55,13 @@ def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
         ended = results if epoch == last else trainer.start(batch, max_epochs=int(epoch)).finish().results()
         frames.append(Frame(f"after {counted(int(epoch), 'epoch')}", ended["weights"][0], np.empty((0, 2))))
     return Replayed(results, history, *shown_samples(run), frames, outline.feature_names)
+
+
+def _history_of(run: Run) -> pd.DataFrame:
+    """Return a lone run's history, with its columns in the order in which its curves are drawn."""
+    history = pd.DataFrame(run.history()).drop(columns="row")
+    first = [name for name in FIRST_COLUMNS if name in history]
+    return history[[*first, *history.columns.drop(first)]]
 
 
 def shown_samples(run: Run) -> tuple[np.ndarray, np.ndarray]:

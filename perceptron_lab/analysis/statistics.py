@@ -65,6 +65,11 @@ class Tally:
     count: np.ndarray
 
     @classmethod
+    def empty(cls) -> Tally:
+        nothing = np.empty(0, np.int64)
+        return cls(nothing, nothing, nothing)
+
+    @classmethod
     def of(cls, setting: np.ndarray, epochs: np.ndarray) -> Tally:
         pairs, count = np.unique(setting * _SETTING + epochs, return_counts=True)
         return cls(*np.divmod(pairs, _SETTING), count)

@@ -2,8 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,100 +11,137 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from perceptron_lab.analysis.statistics import Moments, Tally, share_interval
+from perceptron_lab.engine.measures import MEASURES, UPDATES, Columns
 from perceptron_lab.learning import stopping
-from perceptron_lab.sweeps.merge import ALL_MEASURES, MEASURES, KeyColumns, further_measures, parquet_writer, table_of
-from perceptron_lab.sweeps.plan import Batch, Section
+from perceptron_lab.sweeps.merge import (
+    KeyColumns,
+    float_fields,
+    integer_fields,
+    measure_columns,
+    parquet_writer,
+    table_of,
+)
+from perceptron_lab.sweeps.plan import Batch, Plan, Section
 from perceptron_lab.sweeps.store import Store, open_table
 from perceptron_lab.writing import written_whole
 
 QUANTILES = frozendict(epochs_q10=10, epochs_q25=25, epochs_median=50, epochs_q75=75, epochs_q90=90)
 EPOCH_COLUMNS = (*QUANTILES, "median_low", "median_high")
-SHARES = ("share_converged", "converged_low", "converged_high", "share_diverged")
-TALLY_SCHEMA = pa.schema([(name, pa.int64()) for name in ("setting", "epochs", "count")])
-
-
-def spreadsheet_text(text: str) -> str:
-    """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
-    return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(r"[+-][\d.]+", text) else text
+SHARE_COLUMNS = ("share_converged", "converged_low", "converged_high", "share_diverged")
+TALLY_SCHEMA = pa.schema(integer_fields(["setting", "epochs", "count"]))
 
 
 def write_summary(store: Store, batches: Iterable[Batch], folder: Path) -> None:
-    """summary.parquet and epochs.parquet."""
+    """Write summary.parquet and epochs.parquet. A setting with no finished run is left out."""
     key_columns = KeyColumns(store.manifest.plan)
+    schema = _summary_schema(store.manifest.plan, key_columns)
+    with (
+        parquet_writer(folder / "summary.parquet", schema) as summary_file,
+        parquet_writer(folder / "epochs.parquet", TALLY_SCHEMA) as epochs_file,
+    ):
+        for section, its_batches in itertools.groupby(batches, lambda batch: batch.section):
+            sums = _SectionSums(section)
+            for batch in its_batches:
+                _, settings = batch.places()
+                sums.add(settings, store.parts.read(batch, "results"))
+
+            reached = np.flatnonzero(sums.runs)
+            columns = key_columns.of_settings(section, reached)
+            columns |= {name: values[reached] for name, values in sums.columns().items()}
+            summary_file.write_table(table_of(schema, columns))
+
+            tally = sums.tally
+            tally_columns = [tally.setting + section.first_setting, tally.epochs, tally.count]
+            epochs_file.write_table(pa.table(tally_columns, TALLY_SCHEMA.names))
+
+
+def _summary_schema(plan: Plan, key_columns: KeyColumns) -> pa.Schema:
     counts = [name for name in ("max_epochs", "setting", "runs") if name not in key_columns.types]
-    measures = [*MEASURES, *further_measures(store.manifest.plan), "updates"]
-    numbers = (*SHARES, *EPOCH_COLUMNS, *(f"{kind}_{name}" for kind in ("mean", "sem") for name in measures))
-    schema = pa.schema(
-        [*key_columns.fields(runs=False), *((n, pa.int64()) for n in counts), *((n, pa.float64()) for n in numbers)]
+    measures = [*measure_columns(plan), UPDATES.name]
+    return pa.schema(
+        [
+            *key_columns.setting_fields(),
+            *integer_fields(counts),
+            *float_fields([*SHARE_COLUMNS, *EPOCH_COLUMNS]),
+            *float_fields(f"mean_{name}" for name in measures),
+            *float_fields(f"sem_{name}" for name in measures),
+        ]
     )
-    with ExitStack() as files:
-        summary = files.enter_context(parquet_writer(folder / "summary.parquet", schema))
-        epochs = files.enter_context(parquet_writer(folder / "epochs.parquet", TALLY_SCHEMA))
-        for section, own in itertools.groupby(batches, lambda batch: batch.section):
-            columns, tally = _summarize(store, section, own)
-            reached = np.flatnonzero(columns["runs"])
-            columns = key_columns.of_settings(section, reached) | {
-                name: each[reached] for name, each in columns.items()
-            }
-            summary.write_table(table_of(schema, columns))
-            epochs.write_table(
-                pa.table([tally.setting + section.first_setting, tally.epochs, tally.count], TALLY_SCHEMA.names)
-            )
 
 
-def _summarize(store: Store, section: Section, batches: Iterator[Batch]) -> tuple[dict[str, np.ndarray], Tally]:
-    sums: dict[str, np.ndarray] = {}
-    moments: dict[str, Moments] = {}
-    size, tally = len(section.settings), None
-    for batch in batches:
-        part, settings = store.parts.read(batch, "results"), batch.places()[1]
-        converged = part["status"] == stopping.CONVERGED
-        own = Tally.of(settings[converged], part["epochs"][converged])
-        tally = tally + own if tally else own
-        measures = part.keys() & {*ALL_MEASURES, "updates"}
-        addends = {"runs": None, "share_diverged": part["status"] == stopping.DIVERGED}
-        for name, values in (addends | {f"mean_{name}": part[name] for name in measures}).items():
+class _SectionSums:
+    """What the runs of a section's settings add up to, over the parts that were added so far."""
+
+    def __init__(self, section: Section):
+        self._section = section
+        self._size = len(section.settings)
+        self.runs = np.zeros(self._size, np.int64)
+        self.tally = Tally.empty()
+        self._diverged = np.zeros(self._size)
+        self._totals: dict[str, np.ndarray] = {}
+        self._moments: dict[str, Moments] = {}
+
+    def add(self, settings: np.ndarray, results: Columns) -> None:
+        """Add a part's results, whose rows are of the settings at these places in the section."""
+        converged = results["status"] == stopping.CONVERGED
+        self.runs += np.bincount(settings, minlength=self._size)
+        self.tally += Tally.of(settings[converged], results["epochs"][converged])
+        self._diverged += np.bincount(settings, results["status"] == stopping.DIVERGED, self._size)
+        for name in results.keys() & {*MEASURES, UPDATES.name}:
             with np.errstate(invalid="ignore"):  # diverged runs' margins may be infinite on both sides
-                sums[name] = sums.get(name, 0) + np.bincount(settings, values, size)
-        for name in measures:
-            more = Moments.of(settings, part[name], size)
-            moments[name] = moments[name] + more if name in moments else more
-    assert tally
-    counted = sums.pop("runs")
-    runs, successes = np.maximum(counted, 1), tally.converged(size)
-    return {
-        "setting": section.first_setting + np.arange(size),
-        "max_epochs": np.full(size, section.subgrid.config["max_epochs"]),
-        "runs": counted,
-        "share_converged": successes / runs,
-        **dict(zip(("converged_low", "converged_high"), share_interval(successes, runs), strict=True)),
-        **{name: tally.quantile(percent, runs) for name, percent in QUANTILES.items()},
-        **dict(zip(("median_low", "median_high"), tally.median_interval(runs), strict=True)),
-        **{name: total / runs for name, total in sums.items()},
-        **{f"sem_{name}": each.standard_error() for name, each in moments.items()},
-    }, tally
+                self._totals[name] = self._totals.get(name, 0) + np.bincount(settings, results[name], self._size)
+            moments = Moments.of(settings, results[name], self._size)
+            self._moments[name] = self._moments[name] + moments if name in self._moments else moments
+
+    def columns(self) -> Columns:
+        """Return the summary's columns other than the keys, for all the section's settings."""
+        runs = np.maximum(self.runs, 1)
+        converged = self.tally.converged(self._size)
+        columns = {
+            "setting": self._section.first_setting + np.arange(self._size),
+            "max_epochs": np.full(self._size, self._section.subgrid.config["max_epochs"]),
+            "runs": self.runs,
+            "share_converged": converged / runs,
+            "share_diverged": self._diverged / runs,
+        }
+        columns["converged_low"], columns["converged_high"] = share_interval(converged, runs)
+        columns["median_low"], columns["median_high"] = self.tally.median_interval(runs)
+        for name, percent in QUANTILES.items():
+            columns[name] = self.tally.quantile(percent, runs)
+        for name, moments in self._moments.items():
+            is_known = moments.count == self.runs  # a part from before the measure existed lacks it
+            columns[f"mean_{name}"] = np.where(is_known, self._totals[name] / runs, np.nan)
+            columns[f"sem_{name}"] = np.where(is_known, moments.standard_error(), np.nan)
+        return columns
 
 
 def write_summary_csv(folder: Path) -> None:
-    with (
-        open_table(folder / "summary.parquet") as summary,
-        written_whole(folder / "summary.csv") as file,
-        pyarrow.csv.CSVWriter(file, _for_people(summary.schema_arrow.empty_table()).schema) as writer,
-    ):
-        for index in range(summary.num_row_groups):
-            writer.write_table(_for_people(summary.read_row_group(index)))
+    """Write summary.csv from summary.parquet."""
+    with open_table(folder / "summary.parquet") as summary, written_whole(folder / "summary.csv") as file:
+        schema = _for_spreadsheets(summary.schema_arrow.empty_table()).schema
+        with pyarrow.csv.CSVWriter(file, schema) as writer:
+            for index in range(summary.num_row_groups):
+                writer.write_table(_for_spreadsheets(summary.read_row_group(index)))
 
 
-def _for_people(table: pa.Table) -> pa.Table:
-    """A quantile among the unfinished runs reads `>1000`, so that it cannot pass for a number of epochs."""
-    beyond = pc.binary_join_element_wise(">", table["max_epochs"].cast(pa.string()), "")
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    """Return the summary with safe text, and `>1000` for a quantile that falls among the unfinished runs."""
+    beyond_the_cap = pc.binary_join_element_wise(">", table["max_epochs"].cast(pa.string()), "")
     columns = dict(zip(table.column_names, table.columns, strict=True))
     for name, column in columns.items():
         if name in EPOCH_COLUMNS:
-            finite = pc.if_else(pc.is_finite(column), column, None).cast(pa.int64()).cast(pa.string())
-            columns[name] = pc.if_else(pc.is_inf(column), beyond, finite)
+            finite = pc.if_else(pc.is_finite(column), column, None)
+            as_digits = finite.cast(pa.int64()).cast(pa.string())
+            columns[name] = pc.if_else(pc.is_inf(column), beyond_the_cap, as_digits)
         elif column.type == pa.string():
             coded = column.combine_chunks().dictionary_encode()
             words = pa.array(map(spreadsheet_text, coded.dictionary.to_pylist()), pa.string())
             columns[name] = words.take(coded.indices)
     return pa.table(columns)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Return text that a spreadsheet will not run as a formula: an apostrophe comes first, if one is needed."""
+    begins_like_a_formula = re.match(r"\s*[=+\-@]|[\t\r]", text)
+    is_signed_number = re.fullmatch(r"[+-][\d.]+", text)
+    return f"'{text}" if begins_like_a_formula and not is_signed_number else text

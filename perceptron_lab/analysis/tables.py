@@ -12,6 +12,7 @@ from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.stored import StoredTables
 from perceptron_lab.analysis.wording import shown
+from perceptron_lab.engine.measures import MEASURES, UPDATES, Measure
 from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.subgrids import Subgrid
@@ -46,11 +47,17 @@ class Tables(StoredTables):
         return sorted((key for key in keys if sizes[key] > 1), key=lambda key: (key != "lr", -sizes[key]))
 
     @cached_property
-    def measures(self) -> list[str]:
-        """The columns of the results whose means the views offer."""
-        means = (name for name in self.settings if name.startswith("mean_") and self.settings[name].notna().any())
-        is_choosing = any(each.validation_samples for each in self.plan.outlines.values())  # test rows must not help
-        return [name.removeprefix("mean_") for name in means if not (is_choosing and name.startswith("mean_test_"))]
+    def mean_measures(self) -> list[Measure]:
+        """The measures whose means the views offer. An older folder has fewer."""
+        by_column = {measure.column: measure for measure in (*MEASURES.values(), UPDATES)}
+        known = [by_column[name] for name in self.settings if name in by_column and self.settings[name].notna().any()]
+        if any(outline.validation_samples for outline in self.plan.outlines.values()):
+            return [measure for measure in known if measure.samples != "test"]  # test rows must not help to choose
+        return known
+
+    @cached_property
+    def measures(self) -> list[str]:  # TEMPORARY
+        return [measure.name for measure in self.mean_measures]
 
     @cached_property
     def leaders(self) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Joins the parts into results.parquet and history.parquet, one part in memory at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perceptron_lab.datasets.record import Outline
-from perceptron_lab.engine.measures import Columns
+from perceptron_lab.engine.measures import MEASURES, Columns, DataFacts
 from perceptron_lab.keys import as_text
 from perceptron_lab.learning.stopping import STATUS_NAMES
 from perceptron_lab.sweeps import checksums
@@ -19,32 +18,42 @@ from perceptron_lab.sweeps.store import Store
 from perceptron_lab.sweeps.subgrids import Subgrid
 from perceptron_lab.writing import drafted
 
-MEASURES = ("train_error", "train_loss", "test_error", "test_loss")
-FURTHER_MEASURES: dict[str, Callable[[Subgrid, Outline], object]] = {  # and where each applies
-    "test_balanced_error": lambda subgrid, data: data.test_samples and data.classes,
-    "validation_error": lambda subgrid, data: data.validation_samples and data.classes,
-    "validation_balanced_error": lambda subgrid, data: data.validation_samples and data.classes,
-    "validation_loss": lambda subgrid, data: data.validation_samples,
-    "weight_norm": lambda subgrid, data: True,
-    "margin": lambda subgrid, data: data.classes,
-    "teacher_error": lambda subgrid, data: subgrid.has_teacher,
-}
-ALL_MEASURES = (*MEASURES, *FURTHER_MEASURES)
+type Fields = list[tuple[str, pa.DataType]]
+
+ALL_MEASURES = tuple(MEASURES)  # TEMPORARY
 FOLD = "dataset.fold"
+FIXED_MEASURES = 4  # the first of `MEASURES` have a column in every table, even where they do not apply
+SEED_PLACE = 4  # among the key columns: after dataset, rule, init and lr
 TEXT = pa.dictionary(pa.int32(), pa.string())  # repeats cost nothing; the file holds plain text
+NUMBER_LIST = pa.list_(pa.float64())
 
 
-def further_measures(plan: Plan) -> list[str]:
-    return [
-        name for name, applies in FURTHER_MEASURES.items() if any(applies(c, plan.outline(c)) for c in plan.subgrids)
-    ]
+def measure_columns(plan: Plan) -> list[str]:
+    """Return the names of the measures that a sweep's tables have: the fixed ones, and any that applies to a row."""
+    datasets = {_data_facts(plan, subgrid) for subgrid in plan.subgrids}
+    measures = list(MEASURES.values())
+    further = [measure for measure in measures[FIXED_MEASURES:] if any(map(measure.applies_to, datasets))]
+    return [measure.name for measure in measures[:FIXED_MEASURES] + further]
 
 
-def _type_of(values: Sequence[Any]) -> pa.DataType:
-    kinds = {type(value) for value in values if value is not None}
-    if kinds <= {int, float}:
-        return pa.int64() if kinds == {int} else pa.float64()
-    return pa.bool_() if kinds == {bool} else TEXT
+def _data_facts(plan: Plan, subgrid: Subgrid) -> DataFacts:
+    outline = plan.outline(subgrid)
+    sizes = {"train": outline.samples, "test": outline.test_samples, "validation": outline.validation_samples}
+    sets = tuple(name for name, size in sizes.items() if size)
+    return DataFacts(outline.task, sets, subgrid.has_teacher)
+
+
+def integer_fields(names: Iterable[str]) -> Fields:
+    return [(name, pa.int64()) for name in names]
+
+
+def float_fields(names: Iterable[str]) -> Fields:
+    return [(name, pa.float64()) for name in names]
+
+
+def as_stored(text: str) -> str:
+    """Return text as the tables hold it. A path may have bytes that are not UTF-8, which Parquet refuses."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 class KeyColumns:
@@ -54,44 +63,71 @@ class KeyColumns:
         self.has_folds = any(outline.folds > 1 for outline in plan.outlines.values())
         self.types = {key: _type_of(values) for key, values in plan.spec.axes.items() if key != "seed"}
 
-    def fields(self, runs: bool) -> list[tuple[str, pa.DataType]]:
-        fields = list(self.types.items())
-        if runs:
-            fields.insert(4, ("seed", pa.int64()))
-        return fields + [(FOLD, pa.int64())] * (runs and self.has_folds)
+    def setting_fields(self) -> Fields:
+        return list(self.types.items())
+
+    def run_fields(self) -> Fields:
+        fields = self.setting_fields()
+        fields.insert(SEED_PLACE, ("seed", pa.int64()))
+        if self.has_folds:
+            fields.append((FOLD, pa.int64()))
+        return fields
 
     def of_settings(self, section: Section, settings: np.ndarray) -> dict[str, Any]:
+        """Return the columns for the settings at these places in a section."""
         numbers = section.subgrid.numbers(np.arange(section.settings.start, section.settings.stop))
         columns = {key: values[settings] for key, values in numbers.items() if key in self.types}
         for key, kind in self.types.items():
-            if (value := section.subgrid.config.get(key)) is not None:
-                columns[key] = (
-                    _text([as_text(value).encode(errors="backslashreplace").decode()], 0 * settings)
-                    if kind == TEXT
-                    else np.full(len(settings), value)
-                )
+            value = section.subgrid.config.get(key)
+            if value is None:
+                continue
+            if kind == TEXT:
+                columns[key] = _text_column([as_stored(as_text(value))], np.zeros_like(settings))
+            else:
+                columns[key] = np.full(len(settings), value)
         return columns
 
     def of_runs(self, batch: Batch, rows: np.ndarray | slice) -> dict[str, Any]:
-        seed_places, settings = (places[rows] for places in batch.places())
-        columns = self.of_settings(batch.section, settings) | {"seed": batch.section.subgrid.seeds_at(seed_places)}
-        return columns | ({FOLD: np.full(len(settings), batch.fold)} if batch.section.outline.folds > 1 else {})
+        """Return the columns for the rows at these places in a batch."""
+        seed_places, setting_places = batch.places()
+        settings = setting_places[rows]
+        columns = self.of_settings(batch.section, settings)
+        columns["seed"] = batch.section.subgrid.seeds_at(seed_places[rows])
+        if batch.section.outline.folds > 1:
+            columns[FOLD] = np.full(len(settings), batch.fold)
+        return columns
 
 
-def _text(words: Sequence[str], choices: np.ndarray) -> pa.Array:
+def _type_of(values: Sequence[Any]) -> pa.DataType:
+    kinds = {type(value) for value in values if value is not None}
+    if kinds == {int}:
+        return pa.int64()
+    if kinds <= {int, float}:
+        return pa.float64()
+    return pa.bool_() if kinds == {bool} else TEXT
+
+
+def _text_column(words: Sequence[str], choices: np.ndarray) -> pa.Array:
     return pa.DictionaryArray.from_arrays(choices.astype(np.int32), words, safe=False)
 
 
+def _list_column(rows: np.ndarray) -> pa.Array:
+    offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows[0].size
+    return pa.ListArray.from_arrays(offsets, rows.ravel())
+
+
 def table_of(schema: pa.Schema, columns: dict[str, Any]) -> pa.Table:
-    """What is not among the columns is null."""
+    """Return the columns as a table with this schema. A field that is not among them is null."""
     rows = len(columns["lr"])
-    return pa.table([columns.get(each.name, pa.nulls(rows, each.type)) for each in schema], schema=schema)
+    arrays = [columns.get(field.name, pa.nulls(rows, field.type)) for field in schema]
+    return pa.table(arrays, schema=schema)
 
 
 @contextmanager
 def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+    """Open a table that appears at the path, with its checksum, only once it is whole."""
     # Weights and losses never repeat, so looking for repeats in them only costs time.
-    repetitive = [each.name for each in schema if each.type == TEXT or each.name in ("lr", "init.scale")]
+    repetitive = [field.name for field in schema if field.type == TEXT or field.name in ("lr", "init.scale")]
     options = {"use_dictionary": repetitive, "write_statistics": ["setting"], "store_schema": False}
     with drafted(path) as draft:
         with draft.open("wb") as file, pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer:
@@ -100,48 +136,66 @@ def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
         checksums.seal_table(draft)
 
 
-def _lists(rows: np.ndarray) -> pa.Array:
-    return pa.ListArray.from_arrays(np.arange(len(rows) + 1, dtype=np.int32) * rows[0].size, rows.ravel())
-
-
-def _result_columns(batch: Batch, part: Columns) -> dict[str, Any]:
-    columns: dict[str, Any] = part | {"status": _text(STATUS_NAMES, part["status"])}
-    if "weights" in part:
-        outline = batch.section.outline
-        weights = part["weights"].reshape(len(batch.rows), outline.heads, -1).astype(float, copy=False)
-        columns["weights"] = _lists(weights[..., : outline.features])
-        if batch.section.subgrid.config["fit_bias"]:
-            columns |= {"bias": weights[:, 0, -1]} if outline.heads == 1 else {"biases": _lists(weights[..., -1])}
-    return columns
-
-
 def merge_results(store: Store, batches: Iterable[Batch], path: Path) -> None:
+    """Write the table that has a row for each run."""
     plan = store.manifest.plan
-    key_columns, numbers = KeyColumns(plan), pa.list_(pa.float64())
-    fields = [*key_columns.fields(runs=True), ("status", TEXT), ("epochs", pa.int64()), ("updates", pa.int64())]
-    fields += [*((name, pa.float64()) for name in MEASURES), ("weights", numbers), ("bias", pa.float64())]
-    fields += [(name, pa.float64()) for name in further_measures(plan)]
-    schema = pa.schema(fields + [("biases", numbers)] * any(each.heads > 1 for each in plan.outlines.values()))
-
-    with parquet_writer(path, schema) as writer:
-        for batch in batches:
-            results = _result_columns(batch, store.parts.read(batch, "results"))
-            writer.write_table(table_of(schema, key_columns.of_runs(batch, slice(None)) | results))
-
-
-def merge_history(store: Store, batches: Iterable[Batch], path: Path) -> None:
-    key_columns = KeyColumns(store.manifest.plan)
-    counts = [(name, pa.int64()) for name in ("setting", "epoch", "updates")]
-    fields = [*key_columns.fields(runs=True), *counts, *((name, pa.float64()) for name in MEASURES)]
-    fields += [
-        ("step", pa.int64()),
-        ("total_updates", pa.int64()),
-        *((name, pa.float64()) for name in further_measures(store.manifest.plan)),
+    key_columns = KeyColumns(plan)
+    measures = float_fields(measure_columns(plan))
+    fields = [
+        *key_columns.run_fields(),
+        ("status", TEXT),
+        *integer_fields(["epochs", "updates"]),
+        *measures[:FIXED_MEASURES],
+        ("weights", NUMBER_LIST),
+        ("bias", pa.float64()),
+        *measures[FIXED_MEASURES:],
     ]
+    if any(outline.task.is_multiclass for outline in plan.outlines.values()):
+        fields.append(("biases", NUMBER_LIST))
     schema = pa.schema(fields)
 
     with parquet_writer(path, schema) as writer:
         for batch in batches:
-            if part := store.parts.read(batch, "history"):
-                part["setting"] = batch.section.first_setting + batch.places()[1][part["row"]]
-                writer.write_table(table_of(schema, key_columns.of_runs(batch, part["row"]) | part))
+            columns = key_columns.of_runs(batch, slice(None))
+            columns |= _result_columns(batch, store.parts.read(batch, "results"))
+            writer.write_table(table_of(schema, columns))
+
+
+def _result_columns(batch: Batch, part: Columns) -> dict[str, Any]:
+    columns: dict[str, Any] = part | {"status": _text_column(STATUS_NAMES, part["status"])}
+    if "weights" not in part:
+        return columns
+    outline = batch.section.outline
+    weights = part["weights"].reshape(len(batch.rows), outline.task.heads, -1).astype(float, copy=False)
+    columns["weights"] = _list_column(weights[..., : outline.features])
+    if batch.section.subgrid.config["fit_bias"]:
+        if outline.task.is_multiclass:
+            columns["biases"] = _list_column(weights[..., -1])
+        else:
+            columns["bias"] = weights[:, 0, -1]
+    return columns
+
+
+def merge_history(store: Store, batches: Iterable[Batch], path: Path) -> None:
+    """Write the table that has a row for each recorded moment of the watched runs."""
+    plan = store.manifest.plan
+    key_columns = KeyColumns(plan)
+    measures = float_fields(measure_columns(plan))
+    schema = pa.schema(
+        [
+            *key_columns.run_fields(),
+            *integer_fields(["setting", "epoch", "updates"]),
+            *measures[:FIXED_MEASURES],
+            *integer_fields(["step", "total_updates"]),
+            *measures[FIXED_MEASURES:],
+        ]
+    )
+
+    with parquet_writer(path, schema) as writer:
+        for batch in batches:
+            history = store.parts.read(batch, "history")
+            if not history:
+                continue
+            _, setting_places = batch.places()
+            history["setting"] = batch.section.first_setting + setting_places[history["row"]]
+            writer.write_table(table_of(schema, key_columns.of_runs(batch, history["row"]) | history))
