@@ -9,7 +9,10 @@ SILENT_SECONDS = 1.0
 
 
 def patiently[Result](work: Callable[[], Result], notice: str) -> Result:
-    """The work runs on a thread that nothing waits for after an interruption. If it takes long, the user is told."""
+    """Returns the work's result, and logs the notice if that takes long.
+
+    The work runs on a thread that nothing waits for after an interruption.
+    """
     outcome: Future[Result] = Future()
 
     def run() -> None:

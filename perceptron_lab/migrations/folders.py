@@ -184,9 +184,9 @@ class OlderParts:
         return self.folder / f"{index:08}.{rows.start}-{rows.stop}.npz"
 
     def read(self, index: int, kind: str) -> Arrays:
-        """The columns of a batch's `results` or `history`. It has no `fingerprint`."""
+        """The columns of a batch's `results` or `history`, or its `fingerprint`, which is empty."""
         if kind == "fingerprint":
-            return {}
+            return {"fingerprint": np.empty(0)}
         content = (self.folder / f"{index:08}.{kind}.arrow").read_bytes()
         table = pa.ipc.open_file(content).read_all()
         columns = {}

@@ -56,7 +56,7 @@ class Parts:
         self._path(batch, CHECKPOINT_SUFFIX).unlink(missing_ok=True)
 
     def read(self, batch: Batch, kind: str) -> Columns:
-        """Returns a finished batch's `results`, `history` or `fingerprint`. The last two may be empty."""
+        """Returns a finished batch's `results`, `history` or `fingerprint`. The history may have no columns."""
         path = self._path(batch, PART_SUFFIX)
         if not path.exists():
             return self._older.read(batch.index, kind)
@@ -72,6 +72,10 @@ class Parts:
             with suppress(*DAMAGE_ERRORS), path.open("rb") as file:
                 return upgrade_checkpoint(dict(np.load(file)))
         return None
+
+    def has_any(self) -> bool:
+        """Whether there is any part or checkpoint, sound or not."""
+        return bool(part_files(self.folder)) or any(self.folder.glob(f"*{CHECKPOINT_SUFFIX}"))
 
     def finished(self) -> list[Batch]:
         """The batches that have a sound part, in the order of the results. No two of them share a row."""

@@ -1,4 +1,7 @@
-"""Cuts a sweep into batches. The cut depends only on what the manifest holds, so any process can repeat it."""
+"""Cuts a sweep into batches. The cut depends only on what the manifest holds, so any process can repeat it.
+
+A sweep is made of subgrids, a subgrid of sections, and each fold of a section of batches.
+"""
 
 import itertools
 import math
@@ -9,22 +12,36 @@ from functools import cached_property
 import numpy as np
 
 from perceptron_lab.datasets.record import Outline
-from perceptron_lab.engine import checks, inits
 from perceptron_lab.engine.history import recorded_steps
-from perceptron_lab.engine.keywords import from_keywords
 from perceptron_lab.errors import InputError
+from perceptron_lab.sweeps import preflight
+from perceptron_lab.sweeps.memory import HOST_BATCH_BYTES, NUMBER_BYTES, draw_bytes, stored_features
+from perceptron_lab.sweeps.memory import card_batch_bytes as card_batch_bytes  # TEMPORARY
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.spec import Spec, length
 from perceptron_lab.sweeps.subgrids import Subgrid, subgrids_of
 
-MOST_RUNS = 10**11
-MOST_SETTINGS = 10**7
-MOST_HISTORY = 2 * 10**7  # rows, were every run to last until max_epochs
-THINNED_HISTORY = 2 * 10**6
+# Rows of history, were every run to last until max_epochs
+MOST_HISTORY = 2 * 10**7
+THINNED_HISTORY = 2 * 10**6  # what a sweep keeps if it would have more than the most
 BATCH_HISTORY = 10**6
-HOST_BATCH_BYTES = 2**27
-CARD_BATCH_BYTES = 2**30  # more would not fill a card any better, and the host holds a batch's results too
+
+# Sections. The order of the results rests on these, so a change would break every stored folder.
+SECTION_RUNS = 2**18
+LEAST_SECTION_SETTINGS = 2**12
+
+# Batches
+BYTES_PER_WEIGHT = 48  # with its copies and its optimizer's state
+BYTES_PER_MODEL = 200  # beside its weights
 WORK_PER_BYTE = 100  # multiply-adds in one epoch of a batch, which is as often as it can be saved
+WORK_PER_SAMPLE = 4  # beside that for its features
+LEAST_ROWS_FOR_WORK = 16  # however long an epoch takes, since fewer would not fill the vector lanes
+
+# Disk
+VIEWS_BYTES = 2**24
+SUMMARY_ROW_BYTES = 300
+HISTORY_ROW_BYTES = 112
+RESULT_COLUMNS = 12  # beside the weights
 
 
 @dataclass(frozen=True)
@@ -33,7 +50,7 @@ class Section:
 
     subgrid: Subgrid = field(compare=False)
     outline: Outline = field(compare=False)
-    settings: range
+    settings: range  # counted within the subgrid
     first_setting: int  # its first row in the summary
 
     @property
@@ -45,18 +62,21 @@ class Section:
 class Batch:
     """Consecutive rows of one fold of a section, where rows run through the settings for one seed after another."""
 
-    index: int
+    index: int  # among all the sweep's batches
     section: Section
     fold: int
     rows: range
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's place among the subgrid's seeds, and among the section's settings."""
-        return np.divmod(np.arange(self.rows.start, self.rows.stop), len(self.section.settings))
+        rows = np.arange(self.rows.start, self.rows.stop)
+        return np.divmod(rows, len(self.section.settings))
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A sweep's spec with the outlines of its data: all that decides its rows, their order and their batches."""
+
     spec: Spec
     outlines: Mapping[str, Outline]  # by `Subgrid.data_key`
     batch_bytes: int = HOST_BATCH_BYTES
@@ -71,62 +91,78 @@ class Plan:
 
     @cached_property
     def runs(self) -> int:
+        """The number of rows in the results."""
         return sum(subgrid.runs * self.outline(subgrid).folds for subgrid in self.subgrids)
 
     @cached_property
     def settings(self) -> int:
+        """The number of rows in the summary."""
         return sum(subgrid.settings for subgrid in self.subgrids)
+
+    @property
+    def feature_counts(self) -> set[int]:
+        """The numbers of features that its datasets have."""
+        return {outline.features for outline in self.outlines.values()}
 
     def outline(self, subgrid: Subgrid) -> Outline:
         return self.outlines[subgrid.data_key]
 
     def descriptions(self, only_users_data: bool = False) -> list[str]:
         """The lines that say what was read, each once."""
-        outlines = (each for each in self.outlines.values() if each.file_hashes or not only_users_data)
-        lines = [each.description for each in outlines if each.description]
-        for subgrid in (each for each in self.subgrids if self.outline(each).is_sparse and each.moves_every_weight):
-            lines.append(
-                f"{_step_of(subgrid)} moves every weight at each step, so for it the sparse data is made dense."
-            )
+        lines = []
+        for outline in self.outlines.values():
+            if outline.description and (outline.file_hashes or not only_users_data):
+                lines.append(outline.description)
+        for subgrid in self.subgrids:
+            if self.outline(subgrid).is_sparse and subgrid.moves_every_weight:
+                cause = preflight.key_that_moves_every_weight(subgrid)
+                lines.append(f"{cause} moves every weight at each step, so for it the sparse data is made dense.")
         return list(dict.fromkeys(lines))
 
     def history_per_setting(self, subgrid: Subgrid) -> int:
+        """The most rows of history that one of the subgrid's settings can have."""
         seeds = min(self.spec.value("history_seeds"), length(subgrid.seeds))
-        return seeds * self.outline(subgrid).folds * self._points(subgrid)
+        return seeds * self.outline(subgrid).folds * self._history_per_run(subgrid)
 
-    def _points(self, subgrid: Subgrid) -> int:
-        """The most in one learning curve."""
-        config, steps = subgrid.config, subgrid.steps_per_epoch(self.outline(subgrid))
-        return max(1, len(recorded_steps(config["history_every"], steps, config["max_epochs"], config["max_steps"])))
+    def _history_per_run(self, subgrid: Subgrid) -> int:
+        config = subgrid.config
+        steps_per_epoch = subgrid.steps_per_epoch(self.outline(subgrid))
+        steps = recorded_steps(config["history_every"], steps_per_epoch, config["max_epochs"], config["max_steps"])
+        return max(1, len(steps))
 
     @cached_property
     def history_stride(self) -> int:
-        """A history is kept for every so-manyth setting: 1, unless the grid is very wide."""
+        """A history is kept for one setting in so many: 1, unless the grid is very wide."""
         rows = sum(subgrid.settings * self.history_per_setting(subgrid) for subgrid in self.subgrids)
-        return 1 if rows <= MOST_HISTORY else -(-rows // THINNED_HISTORY)
+        return 1 if rows <= MOST_HISTORY else _divide_up(rows, THINNED_HISTORY)
 
     @cached_property
     def disk_bytes(self) -> int:
-        """At most, at the moment when the parts and the merged tables both exist."""
-        total = 2**24 + 300 * self.settings
+        """The most disk that the folder needs, which is when the parts and the merged tables both exist."""
+        copies = 2
+        total = VIEWS_BYTES + SUMMARY_ROW_BYTES * self.settings
         for subgrid in self.subgrids:
             outline = self.outline(subgrid)
-            weights = outline.heads * (outline.features + 1) * self.spec.value("save_weights")
-            total += 2 * subgrid.runs * outline.folds * 8 * (weights + 12)
-            total += 2 * 112 * subgrid.settings * self.history_per_setting(subgrid) // self.history_stride
+            columns = RESULT_COLUMNS
+            if self.spec.value("save_weights"):
+                columns += outline.task.heads * (outline.features + 1)
+            result_rows = subgrid.runs * outline.folds
+            history_rows = subgrid.settings * self.history_per_setting(subgrid)
+            total += copies * result_rows * columns * NUMBER_BYTES
+            total += copies * history_rows * HISTORY_ROW_BYTES // self.history_stride
         return total
 
     def sections(self) -> Iterator[Section]:
-        first = 0
+        """Yields every section, in the order of the results."""
+        settings_before = 0
         for subgrid in self.subgrids:
-            size = max(2**12, 2**18 // length(subgrid.seeds))
-            for begin in range(0, subgrid.settings, size):
-                yield Section(
-                    subgrid, self.outline(subgrid), range(begin, min(subgrid.settings, begin + size)), first + begin
-                )
-            first += subgrid.settings
+            size = max(LEAST_SECTION_SETTINGS, SECTION_RUNS // length(subgrid.seeds))
+            for start in range(0, subgrid.settings, size):
+                settings = range(start, min(start + size, subgrid.settings))
+                yield Section(subgrid, self.outline(subgrid), settings, settings_before + start)
+            settings_before += subgrid.settings
 
-    def rows_of(self, settings: np.ndarray, seeds: int) -> np.ndarray:
+    def rows_of(self, settings: np.ndarray, seeds: int) -> np.ndarray:  # TEMPORARY
         """[setting, run]: the rows of the results that hold their first seeds. They must have as many folds."""
         sections = np.array(
             [(s.first_setting, len(s.settings), s.runs_per_fold, s.outline.folds) for s in self.sections()]
@@ -138,123 +174,91 @@ class Plan:
         return first_row + fold * per_fold + seed * width
 
     def batches(self) -> Iterator[Batch]:
-        """Batch i belongs to shard i mod shards."""
-        index = itertools.count()
+        """Yields every batch, in the order of the results."""
+        indices = itertools.count()
         for section in self.sections():
-            runs, width = section.runs_per_fold, len(section.settings)
-            # Whole seeds where they fit, since rows of one seed share their data and their order.
-            most = self._rows_that_fit(section)
-            unit = width if width <= most and runs >= width * self.shards else 1
-            units = runs // unit
-            count = min(units, self.shards * math.ceil(units / (most // unit) / self.shards))
-            for fold, part in itertools.product(range(section.outline.folds), range(count)):
-                rows = range(units * part // count * unit, units * (part + 1) // count * unit)
-                yield Batch(next(index), section, fold, rows)
+            for fold in range(section.outline.folds):
+                for rows in self._cut_fold(section):
+                    yield Batch(next(indices), section, fold, rows)
 
     def shard_of(self, batch: Batch) -> int:
         return batch.index % self.shards
 
-    def pieces(self, batch: Batch) -> Iterator[Batch]:
-        """The batch, cut further if its histories could outgrow memory."""
-        kept = -(-len(batch.section.settings) // self.history_stride) / len(batch.section.settings)
-        most = int(BATCH_HISTORY / kept) // self._points(batch.section.subgrid) + 1
-        start, watched = batch.rows.start, self.spec.value("history_seeds") * len(batch.section.settings)
-        while min(watched, batch.rows.stop) - start > most:
-            yield replace(batch, rows=range(start, start := start + most))
-        yield replace(batch, rows=range(start, batch.rows.stop))
+    def _cut_fold(self, section: Section) -> Iterator[range]:
+        """Yields the rows of each batch in a fold. The batches are even, and as many go to each shard."""
+        rows_per_seed = len(section.settings)
+        most_rows = self._rows_that_fit(section)
+        # Rows of one seed share their data and their order, so they stay in one block if they can.
+        keeps_seeds_whole = rows_per_seed <= most_rows and length(section.subgrid.seeds) >= self.shards
+        block_rows = rows_per_seed if keeps_seeds_whole else 1
+        blocks = section.runs_per_fold // block_rows
+        blocks_per_batch = most_rows // block_rows
+        batches_per_shard = math.ceil(blocks / blocks_per_batch / self.shards)
+        batches = min(blocks, batches_per_shard * self.shards)
+        for number in range(batches):
+            first_block = blocks * number // batches
+            end_block = blocks * (number + 1) // batches
+            yield range(first_block * block_rows, end_block * block_rows)
 
     def _rows_that_fit(self, section: Section) -> int:
-        outline, width = section.outline, len(section.settings)
-        own_bytes = outline.heads * (48 * (outline.features + 1) + 200)
-        # One seed's data is needed however few of its rows are in the batch, so only further seeds count.
-        fitting = self.batch_bytes / (
-            own_bytes + outline.per_seed * draw_bytes(outline, section.subgrid.moves_every_weight) / width
-        )
-        fitting = max(fitting, min(width, self.batch_bytes / own_bytes))
-        work = outline.heads * outline.samples * (_visited(outline, section.subgrid.moves_every_weight) + 4)
-        return int(max(1, min(fitting, max(16, WORK_PER_BYTE * self.batch_bytes / work))))
+        """The most rows that one batch of the section may have."""
+        rows = min(self._rows_within_memory(section), self._rows_within_work(section))
+        return int(max(1, rows))
+
+    def _rows_within_memory(self, section: Section) -> float:
+        outline = section.outline
+        rows_per_seed = len(section.settings)
+        row_bytes = outline.task.heads * (BYTES_PER_WEIGHT * (outline.features + 1) + BYTES_PER_MODEL)
+        seed_bytes = draw_bytes(outline, section.subgrid.moves_every_weight) if outline.per_seed else 0
+        rows_with_their_data = self.batch_bytes / (row_bytes + seed_bytes / rows_per_seed)
+        # One seed's data is needed however few of its rows are in the batch, so it does not count against them.
+        rows_of_one_seed = min(rows_per_seed, self.batch_bytes / row_bytes)
+        return max(rows_with_their_data, rows_of_one_seed)
+
+    def _rows_within_work(self, section: Section) -> float:
+        outline = section.outline
+        features = stored_features(outline, section.subgrid.moves_every_weight)
+        work_per_row = outline.task.heads * outline.samples * (features + WORK_PER_SAMPLE)
+        return max(LEAST_ROWS_FOR_WORK, WORK_PER_BYTE * self.batch_bytes / work_per_row)
+
+    def pieces(self, batch: Batch) -> Iterator[Batch]:
+        """Yields the batch, cut further if its histories could outgrow memory."""
+        settings = len(batch.section.settings)
+        share_with_history = _divide_up(settings, self.history_stride) / settings
+        most_rows = int(BATCH_HISTORY / share_with_history) // self._history_per_run(batch.section.subgrid) + 1
+        end_of_history = min(self.spec.value("history_seeds") * settings, batch.rows.stop)
+        start = batch.rows.start
+        while end_of_history - start > most_rows:
+            yield replace(batch, rows=range(start, start + most_rows))
+            start += most_rows
+        yield replace(batch, rows=range(start, batch.rows.stop))
 
 
-def _visited(outline: Outline, dense: bool) -> int:
-    """The features of a sample that are stored."""
-    return outline.non_zeros if outline.is_sparse and not dense else outline.features
-
-
-def draw_bytes(outline: Outline, dense: bool = True) -> int:
-    """One draw of the data, with the copies that making it needs."""
-    return 3 * 8 * outline.rows * (_visited(outline, dense) + 2)
-
-
-def card_batch_bytes(free_bytes: int) -> int:
-    """The memory for one batch, on a card that has so much free."""
-    return max(2**20, min(CARD_BATCH_BYTES, free_bytes // 4))
+def _divide_up(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
 
 
 def make_plan(spec: Spec, sources: Sources, batch_bytes: int, free_memory: int) -> Plan:
-    """Read the data and check everything that can be checked before training."""
+    """Reads the data, checks everything that can be checked before training, and returns the plan."""
     subgrids = subgrids_of(spec)
-    _check_size("perceptrons", sum(subgrid.runs for subgrid in subgrids), MOST_RUNS)
-    _check_size("settings", sum(subgrid.settings for subgrid in subgrids), MOST_SETTINGS)
+    preflight.check_size(subgrids)
+
+    # If any rule needs a dataset's targets as classes, every rule gets them so.
+    datasets_of_classes = {_dataset_identity(subgrid) for subgrid in subgrids if subgrid.needs_classes}
     outlines: dict[str, Outline] = {}
-    classified = {
-        repr(subgrid.group("dataset")) for subgrid in subgrids if subgrid.needs_classes
-    }  # for every rule, then
     for subgrid in subgrids:
         if subgrid.data_key not in outlines:
-            outlines[subgrid.data_key] = sources.read(subgrid, repr(subgrid.group("dataset")) in classified)
-        _check_subgrid(subgrid, outlines[subgrid.data_key], sources, free_memory)
+            wants_classes = _dataset_identity(subgrid) in datasets_of_classes
+            outlines[subgrid.data_key] = sources.read(subgrid, wants_classes)
+        preflight.check_subgrid(subgrid, outlines[subgrid.data_key], sources, free_memory)
+
+    if "max_steps" in spec.axes and "max_epochs" not in spec.axes:  # it is then an axis of charts and scaling laws
+        preflight.check_budgets_are_reached(subgrids, outlines)
     plan = Plan(spec, outlines, batch_bytes)
-    _check_budgets(plan)
-    if max(map(plan.history_per_setting, plan.subgrids)) > MOST_HISTORY:
+    if any(plan.history_per_setting(subgrid) > MOST_HISTORY for subgrid in plan.subgrids):
         raise InputError(f"One setting's history could exceed {MOST_HISTORY:,} rows. Lower history_seeds.")
     return plan
 
 
-def _step_of(subgrid: Subgrid) -> str:
-    group = "optimizer" if subgrid.config["penalty.name"] == "none" else "penalty"
-    return f"{group}={subgrid.config[group]}"
-
-
-def _check_size(what: str, count: int, limit: int) -> None:
-    if count > limit:
-        raise InputError(f"The sweep has {count:,} {what}. The limit is {limit:,}.")
-
-
-def _check_budgets(plan: Plan) -> None:
-    """A swept budget becomes an axis of the charts and the scaling laws, so runs must be able to reach it."""
-    if "max_steps" in plan.spec.axes and "max_epochs" not in plan.spec.axes:
-        needed, epochs = max(
-            (-(-(each.config["max_steps"] or 0) // each.steps_per_epoch(plan.outline(each))), each.config["max_epochs"])
-            for each in plan.subgrids
-        )
-        if needed > epochs:
-            raise InputError(
-                f"max_epochs={epochs} would end some runs before their max_steps. Set max_epochs={needed}."
-            )
-
-
-def _check_subgrid(subgrid: Subgrid, outline: Outline, sources: Sources, free_memory: int) -> None:
-    config, classes, is_fresh = subgrid.config, len(outline.classes), bool(subgrid.config.get("dataset.fresh"))
-    extremes = {key: [values.min(), values.max()] for key, values in subgrid.axes.items()}
-    learner = from_keywords(sources.keywords(subgrid) | extremes)[0].suited_to(classes, is_fresh)
-    checks.check_suits(
-        learner, (outline.samples, outline.features), classes, bool(outline.validation_samples), is_fresh
-    )
-    start = subgrid.axes.get("init.scale", [0.0])
-    if config["init.name"] == "given":
-        inits.check_given(config["init.weights"], config["init.bias"], outline.features, learner.fit_bias)
-        start = [*config["init.weights"], config["init.bias"]]
-    features, targets = outline.largest_values
-    checks.check_in_range(learner.dtype, features, targets, float(np.abs(start).max() / subgrid.axes["lr"].min()))
-    solves = (learner.stop == "loss_gap" and learner.loss.least) or config["init.name"] == "least_squares"
-    dense = not outline.is_sparse or subgrid.moves_every_weight or bool(solves)
-    is_in_memory = "dataset.task" in config and not (
-        outline.per_seed or outline.is_sparse or config.get("dataset.expand")
-    )
-    if not is_in_memory and (needed := draw_bytes(outline, dense)) > free_memory:
-        why = _step_of(subgrid) if subgrid.moves_every_weight else "stop=loss_gap or init=least_squares"
-        raise InputError(
-            f"One draw of dataset={config['dataset']} ({outline.rows:,} x {outline.features:,}) needs "
-            f"{needed / 1e9:,.1f} GB of memory{f', as {why} needs it dense' * (outline.is_sparse and dense)}, "
-            f"and {free_memory / 1e9:,.1f} GB is free."
-        )
+def _dataset_identity(subgrid: Subgrid) -> str:
+    return repr(subgrid.group("dataset"))
