@@ -60,8 +60,19 @@ def test_keys_narrow_the_field_and_the_advice_is_a_command_that_runs(lab):
         "lr=1": "takes no lr",
         "rule=delta --row 0": "nothing to choose",
         "rule=l1": "No finished",
+        "rule=delta rule=perceptron": "rule is given twice",
+        "dataset.header=true dataset.header=false": "dataset.header is given twice",
+        "dataset.path=a.csv dataset.path=b.csv": "dataset.path is given twice",
+        "rule=a.py:one rule=b.py:two": "rule is given twice",
     }.items():
         assert error in lab(f"predict run new.csv {keys}", status=2).err
+
+
+def test_a_rule_of_ones_own_can_be_both_named_again_and_chosen(lab, sweep):
+    Path("ten.csv").write_text(TEN)
+    Path("mine.py").write_text("def mine(xp, target, output):\n    return target - output\n")
+    sweep("dataset=file dataset.path=ten.csv rule=delta,mine.py:mine lr=0.001 max_epochs=5", folder="run")
+    assert "mine" in lab("predict run ten.csv rule=mine.py:mine rule=mine").out
 
 
 def test_a_schedule_of_ones_own_can_be_named_again(lab, sweep):

@@ -3,114 +3,101 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
 
-from perceptron_lab.backends.devices import gpu_count, usable_cores
 from perceptron_lab.config.composer import Composer, literal, quoted
 from perceptron_lab.errors import DeviceError, InputError, first_line
-lazy from perceptron_lab.api.completion import train_shards
-lazy from perceptron_lab.api.own_parts import own_parts
-lazy from perceptron_lab.api.placement import Machine
-lazy from perceptron_lab.sweeps.sources import Sources
-lazy from perceptron_lab.sweeps.store import Store
 
 SUBMITIT_MINUTES = 60  # after which it ends a job, by default
+ENDLESS_MINUTES = 10**6
+LAUNCH_OVERRIDES = (  # Hydra then starts the jobs, and writes nothing of its own
+    "hydra.mode=MULTIRUN",
+    "hydra.sweeper.params=null",
+    "hydra.sweep.subdir=${hydra.job.num}",
+    "hydra.output_subdir=null",
+    "hydra/hydra_logging=none",
+    "hydra/job_logging=none",
+    "hydra.run.dir=unused",
+    "hydra.job.chdir=false",
+)
+
+type NumberedJob = Callable[[int], None]
 
 
-def run_hydra(composer: Composer, arguments: Sequence[str], job: Callable[[Any], None] = lambda config: None) -> None:
-    """`hydra.main` reads only sys.argv, and swallows errors unless it is told not to."""
-    argv = ["perceptron-lab", *composer.hydra_overrides(), *arguments, *composer.hydra_arguments()]
+def run_hydra(composer: Composer, arguments: Sequence[str], job: NumberedJob | None = None) -> None:
+    """Runs Hydra's `main` on the composer's configs. Each job that it starts is given its config's `job` key."""
 
     def task(config: Any) -> None:
-        job(config)
+        if job:
+            job(config.job)
 
-    outer_argv, sys.argv = sys.argv, argv
+    # `hydra.main` reads only sys.argv, and swallows errors unless it is told not to.
+    outer_argv = sys.argv
+    sys.argv = ["perceptron-lab", *composer.hydra_overrides(), *arguments, *composer.hydra_arguments()]
     try:
-        with _environment("HYDRA_FULL_ERROR", "1"):
+        with _environment_variable("HYDRA_FULL_ERROR", "1"):
             hydra.main(config_path=None, version_base="1.3")(task)()
     finally:
         sys.argv = outer_argv
 
 
-@contextmanager
-def _environment(name: str, value: str | None) -> Iterator[None]:
-    """None stands for a variable that is not set."""
-
-    def assign(value: str | None) -> None:
-        os.environ.pop(name, None)
-        os.environ.update({} if value is None else {name: value})
-
-    outer = os.environ.get(name)
-    assign(value)
-    try:
-        yield
-    finally:
-        assign(outer)
+def run_hydra_without_configs(arguments: Sequence[str]) -> None:
+    """Runs Hydra's `main` for a flag that composes no config, and so can have no experiment."""
+    run_hydra(Composer(overrides=("experiment=null",)), arguments)
 
 
-def shard_launch(
-    composer: Composer, store: Store, threads: int | None, files: Sequence[str], named: Mapping[str, Any]
-) -> Callable[[list[int]], None] | None:
-    """A function that runs shards as Hydra jobs; None if the launcher would only run them here, one by one."""
-    if not (launcher := composer.launcher):
-        return None
-
-    def launch(shards: list[int]) -> None:
-        neighbours = 1 if launcher == "slurm" else len(shards)
-        job = functools.partial(_train_shard, store.path.absolute(), neighbours, threads, files, dict(named))
-        cards = gpu_count() if store.manifest.device == "cuda" else 0
-        launch_jobs(composer, store.path / "launcher", shards, job, cards)
-
-    return launch
-
-
-def launch_jobs(
-    composer: Composer, logs: Path, numbers: Iterable[int], job: Callable[[Any], None], cards: int = 0
-) -> None:
-    """Has the composer's launcher run the job for each number, which is then its config's `job`."""
-    launcher = composer.launcher
-    arguments = [f"+job={','.join(map(str, numbers))}", "hydra.mode=MULTIRUN", "hydra.sweeper.params=null"]
-    arguments += [f"hydra.sweep.dir={quoted(literal(str(logs.absolute())))}", "hydra.sweep.subdir=${hydra.job.num}"]
-    arguments += ["hydra.output_subdir=null", "hydra/hydra_logging=none", "hydra/job_logging=none"]
-    arguments += ["hydra.run.dir=unused", "hydra.job.chdir=false"]
-    if launcher == "local":
-        if composer.config.hydra.launcher.timeout_min == SUBMITIT_MINUTES:
-            arguments.append(f"hydra.launcher.timeout_min={10**6}")
-        if cards:  # or submitit hides them
-            arguments.append(f"hydra.launcher.gpus_per_node={cards}")
-        job = functools.partial(_with_cards, os.environ.get("CUDA_VISIBLE_DEVICES"), job)
+def launch_jobs(composer: Composer, logs: Path, numbers: Iterable[int], job: NumberedJob, cards: int = 0) -> None:
+    """Has the composer's launcher run the job for each number, and waits for them. `cards` is how many they need."""
+    arguments = [
+        f"+job={','.join(map(str, numbers))}",
+        f"hydra.sweep.dir={quoted(literal(str(logs.absolute())))}",
+        *LAUNCH_OVERRIDES,
+    ]
+    if composer.launcher == "local":
+        arguments += _local_submitit_overrides(composer, cards)
+        job = functools.partial(_run_on_cards, os.environ.get("CUDA_VISIBLE_DEVICES"), job)
     try:
         run_hydra(composer, [*arguments, "--multirun"], job)
     except InputError, DeviceError:
         raise
     except Exception as error:  # each launcher has errors of its own
-        raise ChildProcessError(f"The {launcher} launcher failed: {first_line(error)}") from error
+        raise ChildProcessError(f"The {composer.launcher} launcher failed: {first_line(error)}") from error
 
 
-def _with_cards(users_cards: str | None, job: Callable[[Any], None], config: Any) -> None:
-    """submitit gives a local job the machine's first cards, whichever the user had chosen."""
-    with _environment("CUDA_VISIBLE_DEVICES", users_cards):
-        job(config)
+def _local_submitit_overrides(composer: Composer, cards: int) -> list[str]:
+    """Without these, submitit would end a job after an hour, and hide the cards from it."""
+    overrides = []
+    if composer.config.hydra.launcher.timeout_min == SUBMITIT_MINUTES:
+        overrides.append(f"hydra.launcher.timeout_min={ENDLESS_MINUTES}")
+    if cards:
+        overrides.append(f"hydra.launcher.gpus_per_node={cards}")
+    return overrides
 
 
-def _train_shard(
-    folder: Path, neighbours: int, threads: int | None, files: Sequence[str], named: Mapping[str, Any], config: Any
-) -> None:
-    """One Hydra job. Shards on one machine share out its GPUs or its cores."""
-    store = Store(folder)
-    spec, device = store.manifest.plan.spec, None
-    if store.manifest.device == "cuda" and ":" not in spec.value("device"):
-        device = f"cuda:{HydraConfig.get().job.num % max(1, gpu_count())}"
-    machine = Machine(device, threads or spec.value("threads") or max(1, usable_cores() // neighbours))
-    train_shards(
-        store,
-        machine.trainer(store, Sources(parts=own_parts(named), moved_files=files)),
-        [config.job],
-        lambda rows: None,
-    )
+def _run_on_cards(users_cards: str | None, job: NumberedJob, number: int) -> None:
+    """Runs the job on the cards that the user chose. submitit would give it the machine's first ones."""
+    with _environment_variable("CUDA_VISIBLE_DEVICES", users_cards):
+        job(number)
+
+
+@contextmanager
+def _environment_variable(name: str, value: str | None) -> Iterator[None]:
+    """Sets a variable for a while. None stands for one that is not set."""
+    outer_value = os.environ.get(name)
+    _set_variable(name, value)
+    try:
+        yield
+    finally:
+        _set_variable(name, outer_value)
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value

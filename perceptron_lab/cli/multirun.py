@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from os.path import expanduser
 from pathlib import Path
-from typing import Any
 
 from perceptron_lab.api.own_parts import with_own_parts
 from perceptron_lab.api.planning import plan_for
@@ -18,54 +17,67 @@ from perceptron_lab.config.request import FOLDER_KEY, Request
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import terminal
 from perceptron_lab.sweeps.sources import Sources
-from perceptron_lab.sweeps.store import Store
+from perceptron_lab.sweeps.store import LAUNCHER_LOGS, Store
+
+MULTIRUN_KEYS = ("hydra.mode", "hydra.sweep", "hydra.launcher", "hydra/launcher")  # and all that begin so
 
 
 @dataclass(frozen=True)
 class Job:
+    """One sweep of a multirun."""
+
     number: int
     request: Request
     words: list[str]  # that run it again by itself
-    sweep_folder: Path  # which holds the jobs' own
+    sweep_folder: Path  # which holds the folders of all the jobs
 
 
 def multirun(words: Sequence[str], flags: Sequence[str], parse: Callable[[Sequence[str]], Request]) -> None:
-    """`flags` choose the configs, and `parse` makes a request from a job's words."""
+    """Checks and runs the jobs. `flags` choose the configs, and `parse` makes a request from a job's words."""
     if FOLDER_KEY in map(key_of, words):
         raise InputError(f"With --multirun, hydra.sweep.dir names the folder, in place of {FOLDER_KEY}.")
-    command_lines = words_of_jobs(words, parse)
-    requests = [parse(line) for line in command_lines]
+    words_by_job = words_of_jobs(words, parse)
+    requests = [parse(job_words) for job_words in words_by_job]
     first_composer = requests[0].composer
-    left_out = _keys_to_leave_out(requests)
     jobs = []
-    for number, line in enumerate(command_lines):
-        kept_words = [word for word in line if key_of(word) not in left_out[number] and not _is_for_multirun(word)]
-        jobs.append(_checked_job(number, requests[number], left_out[number], [*flags, *kept_words], first_composer))
+    for number, left_out in enumerate(_keys_to_leave_out(requests)):
+        job_words = [*flags, *_words_to_run_alone(words_by_job[number], left_out)]
+        jobs.append(_checked_job(number, requests[number], left_out, job_words, first_composer))
     _check_folders(jobs)
 
+    run_job = functools.partial(_run_job, jobs)
+    numbers = range(len(jobs))
     if first_composer.launcher:
-        run_job = functools.partial(_run_launched, jobs)
-        hydra_app.launch_jobs(first_composer, jobs[0].sweep_folder / "launcher", range(len(jobs)), run_job)
+        hydra_app.launch_jobs(first_composer, jobs[0].sweep_folder / LAUNCHER_LOGS, numbers, run_job)
     else:
-        for job in jobs:
-            _run(job)
+        for number in numbers:
+            run_job(number)
 
 
 def _keys_to_leave_out(requests: Sequence[Request]) -> list[set[str]]:
     """For each job, the keys of other jobs' options. A key that no job's options have stays, to be refused."""
-    lacking = [with_own_parts(request)[0].keys_of_other_options() for request in requests]
-    unknown = set.intersection(*lacking)
-    return [keys - unknown for keys in lacking]
+    lacking_by_job = []
+    for request in requests:
+        with_functions, _ = with_own_parts(request)
+        lacking_by_job.append(with_functions.keys_of_other_options())
+    unknown = set.intersection(*lacking_by_job)
+    return [lacking - unknown for lacking in lacking_by_job]
+
+
+def _words_to_run_alone(words: Sequence[str], left_out: set[str]) -> list[str]:
+    return [word for word in words if key_of(word) not in left_out and not key_of(word).startswith(MULTIRUN_KEYS)]
 
 
 def _checked_job(number: int, typed: Request, left_out: set[str], words: list[str], first_composer: Composer) -> Job:
-    request = replace(typed, values={key: text for key, text in typed.values.items() if key not in left_out})
-    named, parts = with_own_parts(request)
-    spec = named.spec()
+    """Plans a job, so that any error shows now, and names its folder. The first composer gives all the same time."""
+    values = {key: text for key, text in typed.values.items() if key not in left_out}
+    request = replace(typed, values=values)
+    with_functions, parts = with_own_parts(request)
+    spec = with_functions.spec()
     plan_for(spec, Sources(parts=parts))
 
     def filled_in(pattern: str) -> str:
-        every_key = {**typed.values, **named.typed}
+        every_key = {**typed.values, **with_functions.typed}
         return folder_named(pattern, typed.composer, spec, every_key, number, clock=first_composer.config)
 
     sweep_folder = Path(expanduser(filled_in("${hydra.sweep.dir}")))
@@ -73,16 +85,13 @@ def _checked_job(number: int, typed: Request, left_out: set[str], words: list[st
     return Job(number, replace(request, folder=folder), words, sweep_folder)
 
 
-def _is_for_multirun(word: str) -> bool:
-    return key_of(word).startswith(("hydra.mode", "hydra.sweep", "hydra.launcher", "hydra/launcher"))
-
-
 def _check_folders(jobs: Sequence[Job]) -> None:
-    owners: dict[Path, int] = {}
+    """Raises an error unless each job has a free folder to itself."""
+    first_job_by_folder: dict[Path, int] = {}
     for job in jobs:
         store = Store(str(job.request.folder))
         store.refuse_if_taken()
-        first = owners.setdefault(store.path.absolute(), job.number)
+        first = first_job_by_folder.setdefault(store.path.absolute(), job.number)
         if first != job.number:
             raise InputError(
                 f"Jobs {first} and {job.number} would both write to {store.path}. Put ${{hydra.job.num}} or "
@@ -90,10 +99,7 @@ def _check_folders(jobs: Sequence[Job]) -> None:
             )
 
 
-def _run(job: Job) -> None:
-    terminal.say(f"\n#{job.number}: {' '.join(job.words)}", "bold")
+def _run_job(jobs: Sequence[Job], number: int) -> None:
+    job = jobs[number]
+    terminal.say(f"\n#{number}: {' '.join(job.words)}", "bold")
     run_sweep(job.request, job.words, may_launch=False)
-
-
-def _run_launched(jobs: Sequence[Job], config: Any) -> None:
-    _run(jobs[config.job])
