@@ -225,6 +225,7 @@ def test_data_beyond_float32_is_refused(sweep, features, targets):
 def test_the_compared_runs_are_those_of_their_settings(sweep, monkeypatch):
     monkeypatch.setattr("perceptron_lab.api.planning.HOST_BATCH_BYTES", 5000)
     done = sweep("dataset.folds=3 rule=perceptron,hinge lr=0.1,1,2 seed=range(4) max_epochs=1")
-    found = done.runs_of(np.array([4, 1]), 3, ["rule", "lr", "dataset.fold", "seed"]).reset_index(drop=True)
+    rows = done.outcome.rows.of_settings([4, 1], seeds=3)
+    found = done.outcome.result_rows(rows, ["rule", "lr", "dataset.fold", "seed"])
     keys = [[rule, 1.0, fold, seed] for rule in ("hinge", "perceptron") for fold in range(3) for seed in range(3)]
     pd.testing.assert_frame_equal(found, pd.DataFrame(keys, columns=found.columns), check_dtype=False)

@@ -16,7 +16,7 @@ FUNCTIONS = ("sqrt", "exp", "log", "cos", "sin", "arccos", "abs")
 
 
 def evaluate(formula: str, value_of: Callable[[str], Any]) -> Any:
-    """`value_of` is asked for each name, such as `lr` or `dataset.features`."""
+    """Return a formula's value. `value_of` is asked for each name, such as `lr` or `dataset.features`."""
 
     def value(node: ast.expr) -> Any:
         match node:

@@ -10,6 +10,7 @@ from scipy import special
 
 from perceptron_lab.analysis.statistics import CONFIDENCE, TAIL, share_interval
 from perceptron_lab.datasets.record import Outline
+from perceptron_lab.engine.measures import EPOCHS, Measure
 from perceptron_lab.sweeps.subgrids import Subgrid
 
 
@@ -22,70 +23,95 @@ class Sampling:
     one_test_set: Any = False
 
     @classmethod
-    def of(cls, subgrid: Subgrid, outline: Outline, measure: str, runs: int) -> Sampling:
-        config, on_validation = subgrid.config, measure.startswith("validation")
-        folds_are_its_rows = config.get("dataset.folds") and (on_validation or not outline.validation_samples)
-        fraction = config.get("dataset.validation_fraction" if on_validation else "dataset.test_fraction")
-        is_split = bool(folds_are_its_rows or (fraction and (on_validation or not outline.validation_samples)))
+    def of(cls, subgrid: Subgrid, outline: Outline, measure: Measure, runs: int) -> Sampling:
+        on_validation = measure.samples == "validation"
         held_out = outline.validation_samples if on_validation else outline.test_samples
         others = outline.samples + outline.spare_samples
+        is_split = _splits_one_table(subgrid, outline, on_validation)
         overlap = held_out / others if is_split else 0.0
-        if not (held_out and measure.startswith(("test", "validation")) and measure.endswith("error")):
+        if not (held_out and measure.is_held_out and measure.is_error):
             return cls(overlap)
-        is_redrawn = is_split or bool(config.get("dataset.resample"))
-        tested = held_out * (runs if is_redrawn else 1)
-        rows = min(tested, others + held_out) if is_split else tested
-        return cls(overlap, rows * (outline.balance if "balanced" in measure else 1), runs == 1 or not is_redrawn)
 
-    def reach(self, sem: Any, runs: Any, tail: float) -> np.ndarray:
-        """Of a mean's interval, with Nadeau and Bengio's correction for splits that share rows."""
-        sizes, places = np.unique(np.maximum(1, runs - 1), return_inverse=True)
-        return -special.stdtrit(sizes, tail)[places] * sem * np.sqrt(1 + self.overlap * runs)
+        is_redrawn = is_split or bool(subgrid.config.get("dataset.resample"))
+        tested_rows: float = held_out * runs if is_redrawn else held_out
+        if is_split:
+            tested_rows = min(tested_rows, others + held_out)
+        if measure.is_balanced:
+            tested_rows *= outline.balance
+        return cls(overlap, tested_rows, one_test_set=runs == 1 or not is_redrawn)
+
+    def half_width(self, sem: Any, runs: Any, tail: float) -> np.ndarray:
+        """Return half of a mean's interval, with Nadeau and Bengio's correction for splits that share rows."""
+        degrees_of_freedom, places = np.unique(np.maximum(1, runs - 1), return_inverse=True)
+        t = -special.stdtrit(degrees_of_freedom, tail)[places]
+        return t * sem * np.sqrt(1 + self.overlap * runs)
+
+
+def _splits_one_table(subgrid: Subgrid, outline: Outline, on_validation: bool) -> bool:
+    """Return whether the runs hold out different rows of one table, as validation rows or else as test rows."""
+    config = subgrid.config
+    if on_validation:
+        return bool(config.get("dataset.folds") or config.get("dataset.validation_fraction"))
+    if outline.validation_samples:
+        return False
+    return bool(config.get("dataset.folds") or config.get("dataset.test_fraction"))
 
 
 def standard_error(values: np.ndarray) -> np.ndarray:
-    """Of the mean over the last axis; 0 for one run."""
+    """Return the standard error of the mean over the last axis; 0 for one run."""
     runs = values.shape[-1]
     with np.errstate(all="ignore"):
         return values.std(axis=-1, ddof=min(1, runs - 1)) / math.sqrt(runs)
 
 
 def mean_interval(mean: np.ndarray, sem: np.ndarray, runs: np.ndarray, sampling: Sampling) -> np.ndarray:
-    """[2, setting], for means of errors or losses. It is NaN where the runs cannot give one."""
+    """Return the 95% intervals of some means, as [2, setting]. One is NaN where the runs cannot give it."""
     is_share = np.isfinite(sampling.tested_rows) & np.isfinite(mean)
+    sem_of_one_run = np.where(is_share, 0.0, np.nan)
     with np.errstate(all="ignore"):
-        reach = sampling.reach(np.where(runs > 1, sem, np.where(is_share, 0.0, np.nan)), runs, TAIL)
-        ends = np.stack([mean - reach, mean + reach])
-        # An error is a share of so many independent rows as would vary this much, and of no more than there are.
-        spread = (reach / special.ndtri(TAIL)) ** 2
-        rows = 1 / (spread / (mean * (1 - mean)) + sampling.one_test_set / sampling.tested_rows)
-        rows = np.minimum(np.where(spread > 0, rows, np.inf), sampling.tested_rows)
-    is_share &= np.isfinite(reach)
+        half_width = sampling.half_width(np.where(runs > 1, sem, sem_of_one_run), runs, TAIL)
+        ends = np.stack([mean - half_width, mean + half_width])
+        rows = _effective_rows(mean, half_width, sampling)
+    is_share &= np.isfinite(half_width)
     ends[:, is_share] = share_interval(mean[is_share] * rows[is_share], rows[is_share])
     return np.where(np.isfinite(ends).all(axis=0), ends, np.nan)
 
 
+def _effective_rows(error: np.ndarray, half_width: np.ndarray, sampling: Sampling) -> np.ndarray:
+    """Return how many independent rows would make an error vary this much, but no more than were tested."""
+    variance = (half_width / special.ndtri(TAIL)) ** 2
+    from_the_runs = variance / (error * (1 - error))
+    from_the_test_set = sampling.one_test_set / sampling.tested_rows
+    rows = np.where(variance > 0, 1 / (from_the_runs + from_the_test_set), np.inf)
+    return np.minimum(rows, sampling.tested_rows)
+
+
 def paired_gaps(values: np.ndarray, base: np.ndarray, sampling: Sampling, tail: float = TAIL) -> np.ndarray:
-    """[2, setting]: the mean of values [setting, run] less base [run], and how far chance could take it."""
+    """Return the mean of values [setting, run] less base [run], and how far chance could take it, as [2, setting]."""
     with np.errstate(all="ignore"):
         gaps = values - base
-        allowed = sampling.reach(standard_error(gaps), len(base), tail) ** 2
+        squared_reach = sampling.half_width(standard_error(gaps), len(base), tail) ** 2
         if sampling.one_test_set:  # McNemar's variance is largest if the two never err on the same row
-            allowed += special.ndtri(tail) ** 2 * (values.mean(axis=1) + base.mean()) / sampling.tested_rows
-        return np.stack([gaps.mean(axis=1), np.sqrt(allowed)])
+            both_errors = values.mean(axis=1) + base.mean()
+            squared_reach += special.ndtri(tail) ** 2 * both_errors / sampling.tested_rows
+        return np.stack([gaps.mean(axis=1), np.sqrt(squared_reach)])
 
 
 def ties(values: np.ndarray, leader: int, sampling: Sampling) -> np.ndarray:
-    """Which rows of values [setting, run] a paired test does not put behind the leader's, with Bonferroni's rule."""
-    gap, allowed = paired_gaps(values, values[leader], sampling, (1 - CONFIDENCE) / max(1, len(values) - 1))
-    return np.isfinite(allowed) & (gap <= allowed)
+    """Return which rows of values [setting, run] a paired test does not put behind the leader's."""
+    tail = (1 - CONFIDENCE) / max(1, len(values) - 1)  # by Bonferroni's rule
+    gap, reach = paired_gaps(values, values[leader], sampling, tail)
+    return np.isfinite(reach) & (gap <= reach)
 
 
-def comparable(runs: pd.DataFrame, measure: str, cap: int) -> np.ndarray:
-    """Epochs are compared by their logarithms, and an unfinished run counts as twice the cap."""
-    values = runs[measure].to_numpy(float)
-    return np.log(np.where(finished(runs, cap), values, 2.0 * cap)) if measure == "epochs" else values
+def comparable(runs: pd.DataFrame, measure: Measure, cap: int) -> np.ndarray:
+    """Return the runs' values of a measure. Epochs are given as logarithms, with twice the cap if unfinished."""
+    values = runs[measure.name].to_numpy(float)
+    if measure is EPOCHS:
+        return np.log(np.where(finished(runs, cap), values, 2.0 * cap))
+    return values
 
 
 def finished(runs: pd.DataFrame, cap: int) -> pd.Series:
+    """Return which runs converged within the cap."""
     return (runs["status"] == "converged") & (runs["epochs"] <= cap)

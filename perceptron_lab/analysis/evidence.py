@@ -18,139 +18,200 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perceptron_lab.analysis import portraits, theory
+from perceptron_lab.analysis import pictures, theory
 from perceptron_lab.analysis.groups import Group, spread_over
+from perceptron_lab.analysis.pictures import streams_of
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.tables import Tables
-from perceptron_lab.backends import open_backend
-from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
+from perceptron_lab.datasets.record import Draw, Outline, Samples
+from perceptron_lab.engine.measures import MEASURES
 from perceptron_lab.errors import first_line
 from perceptron_lab.learning import optimum
-from perceptron_lab.learning.losses import LOSSES
-from perceptron_lab.sweeps.plan import HOST_BATCH_BYTES, draw_bytes
+from perceptron_lab.learning.losses import LOSSES, Loss
+from perceptron_lab.sweeps.plan import HOST_BATCH_BYTES, Plan, draw_bytes
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.spec import length
 from perceptron_lab.sweeps.subgrids import Subgrid
+from perceptron_lab.task import Task
 
 MOST_DRAWS = 20
+MOST_FOLDS = 100
 SOLVER_WORK = 1.2e8  # see `_solver_work`; over all datasets, it is about half a second at most
 SECONDS = 2.0  # for each kind, after which no more of it is begun
 
 
 def gather(tables: Tables, sources: Sources) -> dict[str, Any]:
-    evidence: dict[str, Any] = {}
-    for find in (_constants, _theory, portraits.planes, portraits.fits, portraits.confusion):
-        kind = find.__name__.lstrip("_")
-        found = evidence[kind] = {}
+    """Return the contents of evidence.json for a finished sweep."""
+    finders = {
+        "constants": _constants,
+        "theory": _theory,
+        "planes": pictures.planes,
+        "fits": pictures.fits,
+        "confusion": pictures.confusion,
+    }
+    evidence: dict[str, Any] = {kind: {} for kind in finders}
+    for kind, find in finders.items():
         try:
-            found.update((str(number), each) for number, each in find(tables, sources))
+            for number, entry in find(tables, sources):
+                evidence[kind][str(number)] = entry
         except Exception as error:
-            logging.getLogger(__name__).warning(
-                f"The results are whole, but the views lack {kind}: {first_line(error)}."
-            )
+            message = f"The results are whole, but the views lack {kind}: {first_line(error)}."
+            logging.getLogger(__name__).warning(message)
     return evidence
 
 
-def _draw(sources: Sources, subgrid: Subgrid, outline: Outline, seeds: range, fold: int = 0) -> Draw:
-    """Of the seeds at these places."""
-    streams = Streams(open_backend("cpu", 1, threads=1), subgrid.seeds_at(np.array(seeds)))
-    return sources.dataset(subgrid, outline).draw(streams, fold)
-
-
-def _heads(y: np.ndarray, outline: Outline) -> Iterator[np.ndarray]:
-    return (np.where(y == head, 1.0, -1.0) if outline.heads > 1 else y for head in range(outline.heads))
+def _targets_by_head(y: np.ndarray, task: Task) -> list[np.ndarray]:
+    if task.is_multiclass:
+        return [np.where(y == head, 1.0, -1.0) for head in range(task.heads)]
+    return [y]
 
 
 def _constants(tables: Tables, sources: Sources) -> Iterator[tuple[int, float]]:
-    """Over the folds, and as many seeds as make one batch. The groups that are shown come first."""
+    """Yield subgrids' numbers, with the fit of the best constant answer. Those of the groups shown come first."""
+    plan = tables.plan
     shown = tables.subgrid_numbers([group.leader["setting"] for group in tables.groups]).tolist()
-    known, deadline = {}, time.monotonic() + SECONDS
-    for number in dict.fromkeys([*shown, *range(len(tables.plan.subgrids))]):
-        outline = tables.plan.outline(subgrid := tables.plan.subgrids[number])
-        fit, loss = Criterion.of_fit(subgrid, outline), subgrid.loss_and_stop(outline)[0]
-        if fit.measure == "teacher_error" or "balanced" in fit.measure:
-            yield number, 1 - 1 / len(outline.classes)
+    deadline = time.monotonic() + SECONDS
+    known: dict[tuple, float] = {}
+    for number in dict.fromkeys([*shown, *range(len(plan.subgrids))]):
+        subgrid = plan.subgrids[number]
+        outline = plan.outline(subgrid)
+        fit = Criterion.of_fit(subgrid, outline)
+        if fit.metric.is_balanced or fit.metric is MEASURES["teacher_error"]:
+            yield number, 1 - 1 / outline.task.classes
             continue
-        if fit.measure == "train_loss" and subgrid.weighs_samples:
+        if fit.metric is MEASURES["train_loss"] and subgrid.weighs_samples:
             continue
-        if (key := (subgrid.data_key, fit, subgrid.config["fit_bias"])) not in known and time.monotonic() < deadline:
-            affordable = (
-                HOST_BATCH_BYTES // len(tables.plan.outlines) // outline.folds // draw_bytes(outline, dense=False)
-            )
-            seeds = range(min(length(subgrid.seeds), max(1, affordable)))
-            folds = (_draw(sources, subgrid, outline, seeds, fold) for fold in spread_over(range(outline.folds), 100))
-            known[key] = np.mean(
-                [_constant_fit(each, outline, None if fit.metric.is_error else loss, key[2]) for each in folds]
-            )
-        if key in known:
-            yield number, float(known[key])
+        question = (subgrid.data_key, fit, subgrid.config["fit_bias"])
+        if question not in known and time.monotonic() < deadline:
+            known[question] = _mean_constant_fit(plan, sources, subgrid, fit)
+        if question in known:
+            yield number, known[question]
 
 
-def _constant_fit(draw: Draw, outline: Outline, loss: str | None, fit_bias: bool) -> float:
-    """Its loss or, if none is named, its error. Without a bias, the only constant score is 0."""
-    train, judged = draw.train, (draw.validation or draw.test or draw.train).y
-    if loss is None:
-        commonest = [labels[counts.argmax()] for labels, counts in (np.unique(y, return_counts=True) for y in train.y)]
-        return float(np.mean(judged != np.array(commonest)[:, None]))
-    pairs = zip(_heads(train.y, outline), _heads(judged, outline), strict=True)
-    fits = (LOSSES[loss].of_constant(LOSSES[loss].best_score(t, np.ones_like(t)) * fit_bias, own) for t, own in pairs)
-    return float(np.mean([*fits]))
+def _mean_constant_fit(plan: Plan, sources: Sources, subgrid: Subgrid, fit: Criterion) -> float:
+    """Return the best constant's fit over the folds, and over as many seeds as make one batch."""
+    outline = plan.outline(subgrid)
+    dataset = sources.dataset(subgrid, outline)
+    affordable = HOST_BATCH_BYTES // len(plan.outlines) // outline.folds // draw_bytes(outline, dense=False)
+    seeds = min(length(subgrid.seeds), max(1, affordable))
+    fits = []
+    for fold in spread_over(range(outline.folds), MOST_FOLDS):
+        draw = dataset.draw(streams_of(subgrid, range(seeds)), fold)
+        if fit.loss:
+            fits.append(_constant_loss(draw, outline.task, LOSSES[fit.loss], subgrid.config["fit_bias"]))
+        else:
+            fits.append(_constant_error(draw))
+    return float(np.mean(fits))
+
+
+def _judged_targets(draw: Draw) -> np.ndarray:
+    return (draw.validation or draw.test or draw.train).y
+
+
+def _constant_error(draw: Draw) -> float:
+    """Return the error of always answering the commonest class of the training rows."""
+    commonest = []
+    for y in draw.train.y:
+        labels, counts = np.unique(y, return_counts=True)
+        commonest.append(labels[counts.argmax()])
+    return float(np.mean(_judged_targets(draw) != np.array(commonest)[:, None]))
+
+
+def _constant_loss(draw: Draw, task: Task, loss: Loss, fit_bias: bool) -> float:
+    """Return the loss of the constant score that is best on the training rows. Without a bias, that is 0."""
+    train_by_head = _targets_by_head(draw.train.y, task)
+    judged_by_head = _targets_by_head(_judged_targets(draw), task)
+    losses = []
+    for train, judged in zip(train_by_head, judged_by_head, strict=True):
+        score = loss.best_score(train, np.ones_like(train))
+        losses.append(loss.of_constant(score if fit_bias else np.zeros_like(score), judged))
+    return float(np.mean(losses))
 
 
 def _theory(tables: Tables, sources: Sources) -> Iterator[tuple[int, dict[str, Any]]]:
-    def data_of(group: Group) -> tuple[str, bool]:
-        return group.subgrid.data_key, group.subgrid.config["fit_bias"]
-
-    groups = [
-        each for each in tables.groups if not (each.subgrid.config.get("dataset.fresh") or each.outline.is_sparse)
-    ]
-    distinct, known = {data_of(group): group for group in groups}, {}
-    for key, group in distinct.items():
-        subgrid, outline = group.subgrid, group.outline
-        count = min(MOST_DRAWS if outline.per_seed else 1, int(SOLVER_WORK / len(distinct) / _solver_work(outline)))
-        places = itertools.islice(
-            itertools.product(range(min(count, length(subgrid.seeds))), range(outline.folds)), count
-        )
-        draws = (_draw(sources, subgrid, outline, range(seed, seed + 1), fold)[0] for seed, fold in places)
+    """Yield groups' numbers, with what theory says of their data. The datasets share the time and the work."""
+    groups = list(filter(_has_fixed_dense_data, tables.groups))
+    examples = {_design_key(group): group for group in groups}
+    known = {}
+    for key, group in examples.items():
+        draws = _training_draws(sources, group, SOLVER_WORK / len(examples))
         with optimum.one_thread():  # on matrices this small, more only wait for one another
-            known[key] = _theory_of(draws, outline, key[1], time.monotonic() + SECONDS / len(distinct))
-    return ((group.number, known[data_of(group)]) for group in groups)
+            known[key] = _theory_of(draws, group, deadline=time.monotonic() + SECONDS / len(examples))
+    for group in groups:
+        yield group.number, known[_design_key(group)]
+
+
+def _has_fixed_dense_data(group: Group) -> bool:
+    return not (group.subgrid.config.get("dataset.fresh") or group.outline.is_sparse)
+
+
+def _design_key(group: Group) -> tuple[str, bool]:
+    """Return what groups with the same design matrices share."""
+    return group.subgrid.data_key, group.subgrid.config["fit_bias"]
+
+
+def _training_draws(sources: Sources, group: Group, work: float) -> Iterator[Samples]:
+    """Yield the training samples of the first seeds and folds, as many as so much work can solve."""
+    subgrid = group.subgrid
+    outline = group.outline
+    distinct = MOST_DRAWS if outline.per_seed else 1
+    count = min(distinct, int(work / _solver_work(outline)))
+    seeds = range(min(count, length(subgrid.seeds)))
+    for seed, fold in itertools.islice(itertools.product(seeds, range(outline.folds)), count):
+        yield sources.dataset(subgrid, outline).draw(streams_of(subgrid, [seed]), fold).train
 
 
 def _solver_work(outline: Outline) -> float:
+    """Return roughly the multiply-adds that solving one draw takes."""
     width = outline.features + 1
-    return outline.heads * outline.samples * width * (min(width, outline.samples) + 30)
+    return outline.task.heads * outline.samples * width * (min(width, outline.samples) + 30)
 
 
-def _theory_of(draws: Iterator[Samples], outline: Outline, fit_bias: bool, deadline: float) -> dict[str, Any]:
-    """Medians over the draws, and their `ranges`. With several classes, the margin is the hardest one's."""
-    facts = []
+def _theory_of(draws: Iterator[Samples], group: Group, deadline: float) -> dict[str, Any]:
+    """Return the median of each fact over the draws that were solved in time, with its range under `ranges`."""
+    task = group.outline.task
+    solved = []
     try:
         for samples in draws:
-            design = optimum.design_matrix(samples.x[0], fit_bias)
-            found = {"radius": theory.radius(design), "largest_eigenvalue": theory.largest_eigenvalue(design)}
-            targets = np.stack([*_heads(samples.y, outline)])
-            found["least_squares_loss"] = LOSSES["squared"].least_of(design[None], targets).mean()
-            if outline.classes and (margin := _least_margin(design, targets[:, 0], deadline)):
-                found |= {"margin": margin, "novikoff_bound": theory.novikoff_bound(found["radius"], margin)}
-            facts.append(found)
+            solved.append(_facts_of(samples, task, group.subgrid.config["fit_bias"], deadline))
             if time.monotonic() > deadline:
                 break
     except TimeoutError, RuntimeError:  # the second is the solver's limit of iterations
         pass
-    if not facts:
+    if not solved:
         return {"gave_up": "the data is too large or too hard to solve quickly"}
-    table = pd.DataFrame(facts)
-    counts = {"draws": len(facts)} | ({"separable": sum("margin" in each for each in facts)} if outline.classes else {})
-    return (
-        table.median().to_dict() | counts | {"ranges": {name: [each.min(), each.max()] for name, each in table.items()}}
-    )
+
+    table = pd.DataFrame(solved)
+    summary = table.median().to_dict()
+    summary["draws"] = len(solved)
+    if task.is_classification:
+        summary["separable"] = sum("margin" in facts for facts in solved)
+    summary["ranges"] = {name: [values.min(), values.max()] for name, values in table.items()}
+    return summary
+
+
+def _facts_of(samples: Samples, task: Task, fit_bias: bool, deadline: float) -> dict[str, float]:
+    """Return what theory says of one draw. It has a margin only if it is separable."""
+    design = optimum.design_matrix(samples.x[0], fit_bias)
+    targets = np.stack(_targets_by_head(samples.y, task))
+    facts = {
+        "radius": theory.radius(design),
+        "largest_eigenvalue": theory.largest_eigenvalue(design),
+        "least_squares_loss": LOSSES["squared"].least_of(design[None], targets).mean(),
+    }
+    margin = _least_margin(design, targets[:, 0], deadline) if task.is_classification else 0
+    if margin:
+        facts["margin"] = margin
+        facts["novikoff_bound"] = theory.novikoff_bound(facts["radius"], margin)
+    return facts
 
 
 def _least_margin(design: np.ndarray, targets: np.ndarray, deadline: float) -> float:
+    """Return the margin of the head that is hardest to separate."""
     least = np.inf
     for solved, margin in enumerate(theory.margins(design, targets), 1):
-        if not (least := min(least, margin)):
+        least = min(least, margin)
+        if least == 0:
             break
         if solved < len(targets) and time.monotonic() > deadline:
             raise TimeoutError

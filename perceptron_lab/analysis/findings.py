@@ -1,21 +1,26 @@
 """Why a sweep came out as it did, in sentences. Theory is offered only for the rules and draws that it covers."""
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.regimes import Regime
+from perceptron_lab.analysis.statistics import true_stretches
 from perceptron_lab.analysis.wording import percent, span
+from perceptron_lab.engine.measures import EPOCHS
 from perceptron_lab.sweeps.spec import length
 from perceptron_lab.text import counted
 
 SEEKING_SEPARATION = ("perceptron", "hinge", "passive_aggressive")
 MOST_STRETCHES = 4
+NEGLIGIBLE = 1e-24  # a fact of the theory that is no larger is rounding, and reads 0
+NOTABLY_SLOWER = 1.5  # times the leader's median epochs
+NEARLY_ALL = 0.9  # of a rate's runs; where more converge, there is nothing to explain
 WHAT_THE_LOSS_DOES = frozendict(
     {
         Regime.TOO_SLOW: "Too slow at lr {}: the loss is still falling at the end.",
@@ -27,7 +32,7 @@ WHAT_THE_LOSS_DOES = frozendict(
 
 
 class StabilityLimit(NamedTuple):
-    """The delta rule is stable below it. It differs from draw to draw."""
+    """The rate below which the delta rule is stable. It differs from draw to draw."""
 
     low: float
     high: float
@@ -35,172 +40,251 @@ class StabilityLimit(NamedTuple):
 
 
 def stability_limit(group: Group) -> StabilityLimit | None:
-    config, samples = group.subgrid.config, group.outline.samples
+    """Return the limit, if theory gives one for this group."""
+    config = group.subgrid.config
     if group.subgrid.built_in_rule != "delta" or config["schedule.name"] != "constant":
         return None
+    samples = group.outline.samples
     batch = group.subgrid.batch_of(group.outline)
-    if (
-        batch == samples
-        and config["order"] != "random"
-        and all(values := _range_of(group, "largest_eigenvalue") or [0])
-    ):
-        reach = 2 * (samples if config["reduction"] == "mean" else 1)
-        return StabilityLimit(reach / values[1], reach / values[0], is_sharp=True)
-    if batch == 1 and all(radii := _range_of(group, "radius") or [0]):
-        return StabilityLimit(2 / radii[1] ** 2, 2 / radii[0] ** 2, is_sharp=False)
+    eigenvalues = _range_of(group, "largest_eigenvalue")
+    if batch == samples and config["order"] != "random" and eigenvalues and all(eigenvalues):
+        divisor = samples if config["reduction"] == "mean" else 1
+        least, greatest = eigenvalues
+        return StabilityLimit(2 * divisor / greatest, 2 * divisor / least, is_sharp=True)
+    radii = _range_of(group, "radius")
+    if batch == 1 and radii and all(radii):
+        least, greatest = radii
+        return StabilityLimit(2 / greatest**2, 2 / least**2, is_sharp=False)
     return None
 
 
 def _range_of(group: Group, fact: str) -> list[float]:
-    """Its least and greatest value over the draws that were solved; nothing if that is not known."""
+    """Return a fact's least and greatest value over the draws that were solved; nothing if that is not known."""
     theory = group.theory
-    return [theory[fact]] * 2 if theory.get("draws") == 1 and fact in theory else theory.get("ranges", {}).get(fact, [])
+    if theory.get("draws") == 1 and fact in theory:
+        return [theory[fact], theory[fact]]
+    return theory.get("ranges", {}).get(fact, [])
+
+
+def _range_text(group: Group, fact: str) -> str:
+    ends = [f"{value:,.4g}" if value > NEGLIGIBLE else "0" for value in _range_of(group, fact)]
+    return span(*ends)
 
 
 def _solved_draws(group: Group) -> str:
-    """Such as `the first 20 draws`. It is empty where there is only one."""
-    solved = group.theory.get("draws", 0)
+    """Return such as `the first 20 draws`, or nothing if the data has only one draw."""
     total = length(group.subgrid.seeds) * group.outline.folds if group.outline.per_seed else 1
     if total == 1:
         return ""
-    return "the first draw" if solved == 1 else f"the {'first ' * (solved < total)}{solved} draws"
+    solved = group.theory.get("draws", 0)
+    if solved == 1:
+        return "the first draw"
+    return f"the first {solved} draws" if solved < total else f"the {solved} draws"
 
 
 def data_findings(outcome: Outcome) -> list[str]:
-    """The theory of each dataset."""
+    """Return a sentence for each dataset of which theory says something."""
     keys = [key for key in outcome.plan.spec.axes if key.startswith("dataset") or key == "fit_bias"]
-    by_data: dict[tuple[str, str], list[Group]] = {}
+    by_data: dict[tuple[str, tuple[str, ...]], list[Group]] = {}
     for group in outcome.groups:
-        by_data.setdefault((outcome.label(group.leader, keys), str(group.outline.classes)), []).append(group)
-    found = {label: "; ".join(_on_the_data(groups)) for (label, _), groups in by_data.items()}
-    return [f"{label}: {facts}." for label, facts in found.items() if facts]
+        label = outcome.label(group.leader, keys)
+        by_data.setdefault((label, group.outline.classes), []).append(group)
+    by_label = {label: _on_the_data(groups) for (label, _), groups in by_data.items()}
+    return [f"{label}: {facts}." for label, facts in by_label.items() if facts]
 
 
-def _on_the_data(groups: list[Group]) -> Iterator[str]:
-    group, theory = groups[0], groups[0].theory
-
-    def values(fact: str) -> str:
-        return span(*(f"{each:,.4g}" if each > 1e-24 else "0" for each in _range_of(group, fact)))
-
-    if "gave_up" in theory:
-        yield f"no theory, as {theory['gave_up']}"
+def _on_the_data(groups: list[Group]) -> str:
+    """Return the facts of the data that these groups share, as far as they bear on the groups' rules."""
+    first = groups[0]
+    if "gave_up" in first.theory:
+        return f"no theory, as {first.theory['gave_up']}"
     facts = []
-    if "separable" in theory:
-        how = " through the origin" * (not group.subgrid.config["fit_bias"])
-        if group.outline.heads > 1:
-            how += f" ({'each' if theory['separable'] else 'at least one'} class from the rest)"
-        share = "separable" if theory["separable"] == theory["draws"] else f"{theory['separable']} separable"
-        facts.append((share if theory["separable"] else "not separable") + how)
-    if _range_of(group, "margin"):
-        facts.append(f"margin {values('margin')}, radius {values('radius')}")
-        if any(each.subgrid.built_in_rule == "perceptron" and _is_online(each) for each in groups):
-            each_class = " a class" * (group.outline.heads > 1)
-            facts.append(f"Novikoff's bound from zero weights {values('novikoff_bound')} updates{each_class}")
-    if _range_of(group, "least_squares_loss") and any(each.loss == "squared" for each in groups):
-        facts.append(f"least squared loss {values('least_squares_loss')}")
-    if facts:
-        yield (f"on {draws}, " if (draws := _solved_draws(group)) else "") + "; ".join(facts)
+    if "separable" in first.theory:
+        facts.append(_separability(first))
+    if _range_of(first, "margin"):
+        facts.append(f"margin {_range_text(first, 'margin')}, radius {_range_text(first, 'radius')}")
+        if any(map(_is_novikoffs_perceptron, groups)):
+            unit = "updates a class" if first.outline.task.is_multiclass else "updates"
+            facts.append(f"Novikoff's bound from zero weights {_range_text(first, 'novikoff_bound')} {unit}")
+    if _range_of(first, "least_squares_loss") and any(group.loss == "squared" for group in groups):
+        facts.append(f"least squared loss {_range_text(first, 'least_squares_loss')}")
+
+    text = "; ".join(facts)
+    draws = _solved_draws(first)
+    return f"on {draws}, {text}" if facts and draws else text
 
 
-def _is_online(group: Group) -> bool:
-    return group.subgrid.config["batch_size"] == 1 and group.subgrid.config["schedule.name"] == "constant"
+def _separability(group: Group) -> str:
+    separable = group.theory["separable"]
+    if not separable:
+        text = "not separable"
+    elif separable == group.theory["draws"]:
+        text = "separable"
+    else:
+        text = f"{separable} separable"
+    if not group.subgrid.config["fit_bias"]:
+        text += " through the origin"
+    if group.outline.task.is_multiclass:
+        which = "each" if separable else "at least one"
+        text += f" ({which} class from the rest)"
+    return text
+
+
+def _is_novikoffs_perceptron(group: Group) -> bool:
+    config = group.subgrid.config
+    is_perceptron = group.subgrid.built_in_rule == "perceptron"
+    return is_perceptron and config["batch_size"] == 1 and config["schedule.name"] == "constant"
 
 
 def explain(outcome: Outcome, group: Group) -> str:
-    best, regimes = outcome.best_rates[group], outcome.regimes[group].to_numpy()
-    is_announced = any(
-        winner.group.number == group.number and winner.verdict is best.verdict for winner in outcome.winners
+    """Return why a group's rates did as they did, and what to try. It may be empty."""
+    best = outcome.best_rates[group]
+    regimes = outcome.regimes[group].to_numpy()
+    sentences: list[str] = []
+    if not _is_announced(outcome, best):
+        sentences += _on_the_verdict(best)
+    sentences += _on_the_rate(best)
+    sentences += _on_the_loss(group, regimes)
+    sentences += _on_divergence(best, regimes)
+    sentences += _on_convergence(best, regimes)
+    return " ".join(sentences)
+
+
+def _is_announced(outcome: Outcome, best: Best) -> bool:
+    """Return whether a winner's sentence gives this verdict on this group already."""
+    return any(
+        winner.group.number == best.group.number and winner.verdict is best.verdict for winner in outcome.winners
     )
-    sentences = [] if is_announced else [*_on_the_verdict(best)]
-    sentences += [*_on_the_rate(best), *_on_the_loss(group, regimes), *_on_divergence(best, regimes)]
-    return " ".join([*sentences, *_on_convergence(best, regimes)])
 
 
 def _on_the_verdict(best: Best) -> Iterator[str]:
-    if best.withheld and best.verdict is not Verdict.UNFINISHED:
-        if best.rivals:
-            yield f"No best rate: {best.reason()}"
-        elif best.verdict is not Verdict.NOT_CONVERGED:
-            yield best.reason()[0].upper() + best.reason()[1:]
+    if not best.withheld or best.verdict is Verdict.UNFINISHED:
+        return
+    reason = best.reason()
+    if best.rivals:
+        yield f"No best rate: {reason}"
+    elif best.verdict is not Verdict.NOT_CONVERGED:
+        yield reason[0].upper() + reason[1:]
 
 
 def _on_the_rate(best: Best) -> Iterator[str]:
-    group, slowest = best.group, best.group.rates.iloc[0]
-    from_zero = group.subgrid.config["init.name"] == "zeros" or (
-        "init.scale" in group.subgrid.axes and group.number_of("init.scale") == 0
-    )
+    group = best.group
     is_perceptron = group.subgrid.built_in_rule == "perceptron"
-    if best.verdict is Verdict.ANY and is_perceptron and from_zero and group.stop != "small_step":
-        yield "From zero weights the rate cannot matter: it only scales the weights, so the mistakes are the same."
-    elif best.verdict is Verdict.ANY:
-        yield f"Every rate gave the same {group.criterion.name}."
-    elif slowest["epochs_median"] > 1.5 * best.leader["epochs_median"] and not slowest["share_diverged"]:
-        ends = (
-            f"{group.measure_text('epochs', row['epochs_median'])} at lr={group.rate_text(row['lr'])}"
-            for row in (slowest, best.leader)
-        )
-        if is_perceptron and not from_zero:
-            yield f"Median epochs fall from {' to '.join(ends)}: the larger the rate, the less the start weighs."
-        elif group.stop != "loss_gap" and best.verdict is not Verdict.CONSTANT:
-            yield f"Median epochs fall from {' to '.join(ends)}."
+    from_zero = _starts_from_zero(group)
+    if best.verdict is Verdict.ANY:
+        if is_perceptron and from_zero and group.stop != "small_step":
+            yield "From zero weights the rate cannot matter: it only scales the weights, so the mistakes are the same."
+        else:
+            yield f"Every rate gave the same {group.criterion.name}."
+        return
+
+    smallest = group.rates.iloc[0]
+    is_slower = smallest[EPOCHS.column] > NOTABLY_SLOWER * best.leader[EPOCHS.column]
+    if not is_slower or smallest["share_diverged"]:
+        return
+    fall = f"Median epochs fall from {_epochs_at_rate(group, smallest)} to {_epochs_at_rate(group, best.leader)}"
+    if is_perceptron and not from_zero:
+        yield f"{fall}: the larger the rate, the less the start weighs."
+    elif group.stop != "loss_gap" and best.verdict is not Verdict.CONSTANT:
+        yield f"{fall}."
+
+
+def _starts_from_zero(group: Group) -> bool:
+    if group.subgrid.config["init.name"] == "zeros":
+        return True
+    return "init.scale" in group.subgrid.axes and group.number_of("init.scale") == 0
+
+
+def _epochs_at_rate(group: Group, setting: pd.Series) -> str:
+    return f"{group.measure_text(EPOCHS, setting[EPOCHS.column])} at lr={group.rate_text(setting['lr'])}"
 
 
 def stretches(group: Group, chosen: np.ndarray) -> str:
-    """Some of a group's rates, such as `0.001 to 0.01 and 0.5`."""
-    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2) - [0, 1]
+    """Return the chosen ones of a group's rates in words, such as `0.001 to 0.01 and 0.5`."""
     rates = group.rates["lr"].to_numpy()
-    texts = [span(*map(group.rate_text, rates[pair])) for pair in edges[:MOST_STRETCHES]]
-    if len(edges) > MOST_STRETCHES:
-        texts.append(counted(int(chosen[edges[MOST_STRETCHES, 0] :].sum()), "larger rate"))
-    return " and ".join([", ".join(texts[:-1]), texts[-1]] if texts[1:] else texts)
+    ends = true_stretches(chosen)
+    texts = [span(group.rate_text(low), group.rate_text(high)) for low, high in rates[ends[:MOST_STRETCHES]]]
+    if len(ends) > MOST_STRETCHES:
+        first_unnamed = ends[MOST_STRETCHES, 0]
+        texts.append(counted(int(chosen[first_unnamed:].sum()), "larger rate"))
+    if len(texts) > 1:
+        return f"{', '.join(texts[:-1])} and {texts[-1]}"
+    return "".join(texts)
 
 
 def _on_the_loss(group: Group, regimes: np.ndarray) -> Iterator[str]:
     for regime, sentence in WHAT_THE_LOSS_DOES.items():
-        if (chosen := regimes == regime).any():
+        chosen = regimes == regime
+        if chosen.any():
             yield sentence.format(stretches(group, chosen))
 
 
 def _on_divergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
-    group, diverging = best.group, regimes == Regime.DIVERGED
+    group = best.group
+    diverging = regimes == Regime.DIVERGED
     if not diverging.any():
-        if (share := group.rates["share_diverged"].max()) and best.verdict is not Verdict.DIVERGED:
+        share = group.rates["share_diverged"].max()
+        if share and best.verdict is not Verdict.DIVERGED:
             yield f"Up to {percent(share)} of a rate's runs diverge."
         return
     if not diverging.all():
-        has_islands = sum(bool(is_diverging) for is_diverging, _ in itertools.groupby(diverging)) > 1
-        islands = ", with islands of stability between" * (has_islands and group.subgrid.config["order"] == "fixed")
+        has_islands = len(true_stretches(diverging)) > 1 and group.subgrid.config["order"] == "fixed"
+        islands = ", with islands of stability between" if has_islands else ""
         yield f"Most runs diverge at lr {stretches(group, diverging)}{islands}."
     if limit := stability_limit(group):
-        claim = f"promises stability below {limit.low:.4g}"
-        if limit.is_sharp:
-            claim = f"puts the limit at {span(f'{limit.low:.4g}', f'{limit.high:.4g}')}"
-        yield f"For {draws}, theory {claim}." if (draws := _solved_draws(group)) else f"Theory {claim}."
+        yield _limit_sentence(limit, _solved_draws(group))
+
+
+def _limit_sentence(limit: StabilityLimit, draws: str) -> str:
+    low = f"{limit.low:.4g}"
+    high = f"{limit.high:.4g}"
+    claim = f"puts the limit at {span(low, high)}" if limit.is_sharp else f"promises stability below {low}"
+    return f"For {draws}, theory {claim}." if draws else f"Theory {claim}."
 
 
 def _on_convergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
-    group, theory, config = best.group, best.group.theory, best.group.subgrid.config
-    most = group.rates["share_converged"].max()
-    if group.stop == "never" or most > 0.9 or best.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
+    group = best.group
+    share = group.rates["share_converged"].max()
+    if group.stop == "never" or share > NEARLY_ALL or best.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
         return
-    if best.verdict is not Verdict.NOT_CONVERGED or not best.rivals:
-        share = f"{'At most ' * bool(best.rivals)}{percent(most)} of runs" if most else "No run"
-        yield f"{share} converged within {group.limits_text}."
-    seeks_separation = group.subgrid.built_in_rule in SEEKING_SEPARATION
-    needs_separation = group.stop == "separated" or (group.stop == "clean_epoch" and seeks_separation)
-    scaling = group.scaling_advice
-    if needs_separation and theory.get("separable", np.inf) < theory.get("draws", 0):
-        if draws := _solved_draws(group):
-            yield f"Of {draws}, {theory['draws'] - theory['separable']} cannot be separated."
-        elif config["fit_bias"]:  # without one, a score of exactly 0 may still count as right
-            yield "The data is not separable, so no rate can converge."
-        else:
-            yield "No plane through the origin separates the data with a margin."
+    verdict_says_so = best.verdict is Verdict.NOT_CONVERGED and best.rivals
+    if not verdict_says_so:
+        yield f"{_share_of_runs(share, is_of_several_rates=best.rivals > 0)} converged within {group.limits_text}."
+    has_inseparable_draws = group.theory.get("separable", np.inf) < group.theory.get("draws", 0)
+    if has_inseparable_draws and _needs_separation(group):
+        yield _inseparable_sentence(group)
         yield "For the least error instead, try stop=never keep=pocket."
-    elif group.stop == "loss_gap" and Regime.HOVERING in regimes and config["schedule.name"] == "constant":
-        yield f"Against hovering, try a rate that decays (schedule=inverse_epoch), or a larger tol{scaling}."
-    elif {Regime.HOVERING, Regime.LEVELLED} & {*regimes}:
-        yield f"Try another schedule or a larger tol{scaling}."
     else:
-        larger = ", larger rates" * bool(regimes[-1] == Regime.TOO_SLOW)
-        yield f"Try a larger {' or '.join(group.limits)}{larger}{scaling}."
+        yield _advice(group, regimes)
+
+
+def _share_of_runs(share: float, is_of_several_rates: bool) -> str:
+    if not share:
+        return "No run"
+    return f"At most {percent(share)} of runs" if is_of_several_rates else f"{percent(share)} of runs"
+
+
+def _needs_separation(group: Group) -> bool:
+    """Return whether a run converges only by separating its data."""
+    if group.stop == "clean_epoch":
+        return group.subgrid.built_in_rule in SEEKING_SEPARATION
+    return group.stop == "separated"
+
+
+def _inseparable_sentence(group: Group) -> str:
+    if draws := _solved_draws(group):
+        return f"Of {draws}, {group.theory['draws'] - group.theory['separable']} cannot be separated."
+    if group.subgrid.config["fit_bias"]:  # without one, a score of exactly 0 may still count as right
+        return "The data is not separable, so no rate can converge."
+    return "No plane through the origin separates the data with a margin."
+
+
+def _advice(group: Group, regimes: np.ndarray) -> str:
+    scaling = group.scaling_advice
+    hovers = Regime.HOVERING in regimes
+    if hovers and group.stop == "loss_gap" and group.subgrid.config["schedule.name"] == "constant":
+        return f"Against hovering, try a rate that decays (schedule=inverse_epoch), or a larger tol{scaling}."
+    if hovers or Regime.LEVELLED in regimes:
+        return f"Try another schedule or a larger tol{scaling}."
+    larger_rates = ", larger rates" if regimes[-1] == Regime.TOO_SLOW else ""
+    return f"Try a larger {' or '.join(group.limits)}{larger_rates}{scaling}."

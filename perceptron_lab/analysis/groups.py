@@ -16,16 +16,27 @@ from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.subgrids import Subgrid
 from perceptron_lab.text import counted
 
-LIMIT_KEYS = ("max_epochs", "max_steps", "max_updates")
+LIMIT_UNITS = frozendict(max_epochs="epoch", max_steps="step", max_updates="update")
+FEWEST_RATE_DIGITS = 3
+MOST_RATE_DIGITS = 17  # which tell any two floats apart
 
 
 def spread_over[Item](items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` of the items, evenly spaced, with the first and the last."""
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
+    """Return at most `count` of the items, evenly spaced, with the first and the last."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items)))
+    return [items[place] for place in places.round().astype(int)]
+
+
+def epochs_to_hold(subgrid: Subgrid, outline: Outline) -> int:
+    """Return how many epochs in a row must pass the subgrid's stop test."""
+    _, stop = subgrid.loss_and_stop(outline)
+    return stopping.epochs_to_hold(stop, subgrid.config["hold"], subgrid.config["patience"])
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
+    """Some settings that differ only in their rate, with what is known of their data."""
+
     number: int
     label: str
     subgrid: Subgrid
@@ -37,6 +48,7 @@ class Group:
 
     @property
     def cap(self) -> int:
+        """The most epochs that a run may take."""
         return self.subgrid.config["max_epochs"]
 
     @property
@@ -49,47 +61,57 @@ class Group:
 
     @property
     def hold(self) -> int:
-        return stopping.epochs_to_hold(self.stop, self.subgrid.config["hold"], self.subgrid.config["patience"])
+        return epochs_to_hold(self.subgrid, self.outline)
 
     @property
     def criterion(self) -> Criterion:
+        """What its settings are ranked by."""
         return Criterion.of(self.subgrid, self.outline)
 
     @property
     def fit(self) -> Criterion:
+        """What says how well its weights fit. That is the `criterion`, unless settings are ranked by epochs."""
         return Criterion.of_fit(self.subgrid, self.outline)
 
     @property
     def limits(self) -> dict[str, int]:
-        """What may end a run that has not converged."""
-        return {key: self.subgrid.config[key] for key in LIMIT_KEYS if self.subgrid.config[key]}
+        """The keys that may end a run that has not converged, with their values."""
+        return {key: self.subgrid.config[key] for key in LIMIT_UNITS if self.subgrid.config[key]}
 
     @property
     def limits_text(self) -> str:
-        return " or ".join(counted(count, key[4:-1]) for key, count in self.limits.items())
-
-    def measure_text(self, measure: Measure | str, value: float) -> str:
-        is_cut_short = measure in (EPOCHS, "epochs") and np.isinf(value) and len(self.limits) > 1
-        return "over budget" if is_cut_short else measure_text(measure, value, self.cap)
+        """The limits in words, such as `1,000 epochs or 5 updates`."""
+        return " or ".join(counted(count, LIMIT_UNITS[key]) for key, count in self.limits.items())
 
     @property
     def scaling_advice(self) -> str:
-        is_open = self.subgrid.config.get("dataset.standardize") is False and not self.outline.is_sparse
-        return ", or dataset.standardize=true" * is_open
+        """A clause to end some advice with, if the features could be standardized and are not."""
+        if self.subgrid.config.get("dataset.standardize") is False and not self.outline.is_sparse:
+            return ", or dataset.standardize=true"
+        return ""
+
+    def measure_text(self, measure: Measure | str, value: float) -> str:
+        """Return a measure's value as text. Under a budget, unfinished runs may have ended before the cap."""
+        measure = EPOCHS if measure == "epochs" else measure  # TEMPORARY
+        if measure is EPOCHS and np.isinf(value) and len(self.limits) > 1:
+            return "over budget"
+        return measure_text(measure, value, self.cap)
 
     def some_rates(self, count: int) -> pd.DataFrame:
+        """Return at most `count` of its rows of the summary, evenly spread."""
         return self.rates.iloc[spread_over(range(len(self.rates)), count)]
 
     def number_of(self, key: str) -> float:
-        """Its value of a key such as `tol`, which may differ within a subgrid."""
+        """Return its value of a key such as `tol`, which may differ within a subgrid."""
         return self.leader.get(key, self.subgrid.axes[key][0])
 
     def rate_text(self, lr: float) -> str:
-        """With enough digits to tell it from its neighbours."""
+        """Return a rate with enough digits to tell it from its neighbours."""
         return f"{lr:.{self._rate_digits}g}"
 
     @cached_property
     def _rate_digits(self) -> int:
         rates = np.sort(self.subgrid.axes["lr"])
-        closest = np.min(np.diff(rates) / rates[1:], initial=1.0)
-        return min(17, max(3, int(np.ceil(1 - np.log10(closest)))))
+        least_relative_gap = np.min(np.diff(rates) / rates[1:], initial=1.0)
+        digits = np.ceil(1 - np.log10(least_relative_gap))
+        return int(np.clip(digits, FEWEST_RATE_DIGITS, MOST_RATE_DIGITS))

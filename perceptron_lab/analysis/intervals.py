@@ -8,25 +8,41 @@ import pandas as pd
 from perceptron_lab.analysis.comparison import Sampling, mean_interval
 from perceptron_lab.analysis.statistics import share_interval
 from perceptron_lab.analysis.tables import Tables
+from perceptron_lab.engine.measures import CONVERGED, DIVERGED, EPOCHS, Kind, Measure
 
 
 def with_intervals(tables: Tables, settings: pd.DataFrame) -> pd.DataFrame:
-    """Adds `<column>_low` and `<column>_high`. Those of means are NaN in a folder that has no standard errors."""
+    """Return the settings with `<column>_low` and `<column>_high` for each measure's column."""
     runs = settings["runs"].to_numpy()
-    ends = {
-        "epochs_median": (settings["median_low"], settings["median_high"]),
-        "share_converged": (settings["converged_low"], settings["converged_high"]),
-        "share_diverged": share_interval((settings["share_diverged"].to_numpy() * runs).round(), runs),
+    diverged = (settings[DIVERGED.column].to_numpy() * runs).round()
+    intervals = {
+        EPOCHS: (settings["median_low"], settings["median_high"]),
+        CONVERGED: (settings["converged_low"], settings["converged_high"]),
+        DIVERGED: share_interval(diverged, runs),
     }
-    kinds, places = np.unique([tables.subgrid_numbers(settings["setting"]), runs], axis=1, return_inverse=True)
-    subgrids = [(tables.plan.subgrids[number], count) for number, count in kinds.T]
-    for measure in tables.measures:
-        each = [
-            astuple(Sampling.of(subgrid, tables.plan.outline(subgrid), measure, count)) for subgrid, count in subgrids
-        ]
-        sampling = Sampling(*np.array(each, float).reshape(-1, 3)[places.ravel()].T)
-        mean, sem = settings.reindex(columns=[f"mean_{measure}", f"sem_{measure}"]).to_numpy(float).T
-        low, high = mean_interval(mean, sem, runs, sampling)
-        ends[f"mean_{measure}"] = np.maximum(low, 0 if measure.endswith(("error", "loss")) else -np.inf), high
-    added = {f"{name}_{end}": pair[side] for name, pair in ends.items() for side, end in enumerate(("low", "high"))}
+    intervals |= _intervals_of_means(tables, settings)
+    added = {}
+    for measure, (low, high) in intervals.items():
+        added[f"{measure.column}_low"] = low
+        added[f"{measure.column}_high"] = high
     return pd.concat([settings, pd.DataFrame(added, index=settings.index)], axis=1)
+
+
+def _intervals_of_means(tables: Tables, settings: pd.DataFrame) -> dict[Measure, tuple[np.ndarray, np.ndarray]]:
+    """Return the ends for each measure. They are NaN in a folder that has no standard errors."""
+    runs = settings["runs"].to_numpy()
+    # Settings with the same subgrid and number of runs are sampled alike.
+    cases, places = np.unique([tables.subgrid_numbers(settings["setting"]), runs], axis=1, return_inverse=True)
+    intervals = {}
+    for measure in tables.mean_measures:
+        by_case = np.empty((cases.shape[1], 3))
+        for case, (subgrid_number, run_count) in enumerate(cases.T):
+            subgrid = tables.plan.subgrids[subgrid_number]
+            by_case[case] = astuple(Sampling.of(subgrid, tables.plan.outline(subgrid), measure, run_count))
+        sampling = Sampling(*by_case[places.ravel()].T)
+        mean, sem = settings.reindex(columns=[measure.column, f"sem_{measure.name}"]).to_numpy(float).T
+        low, high = mean_interval(mean, sem, runs, sampling)
+        if measure.kind in (Kind.ERROR, Kind.LOSS):
+            low = np.maximum(low, 0)
+        intervals[measure] = (low, high)
+    return intervals

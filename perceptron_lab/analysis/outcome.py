@@ -7,23 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perceptron_lab.analysis.best import Best, judge
+from perceptron_lab.analysis.best import Best
 from perceptron_lab.analysis.groups import Group, spread_over
+from perceptron_lab.analysis.judging import judge
 from perceptron_lab.analysis.regimes import regimes
 from perceptron_lab.analysis.tables import MOST_GROUPS, Tables
 from perceptron_lab.analysis.wording import shown
+from perceptron_lab.engine.measures import MEASURES
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.keys import as_text
 from perceptron_lab.sweeps.spec import Spec
 
 
 class NotComparable(InputError):
+    """One best setting was asked for, among settings that cannot be ranked together."""
+
     CAUSE = "These settings differ in their data, stop test or loss, so they cannot be ranked together."
 
     def __init__(self, example: dict[str, Any]):
-        """`example` has keys that would narrow the field enough."""
         super().__init__(example)
-        self.example = example
+        self.example = example  # keys that would narrow the field enough
 
     def __str__(self) -> str:
         return f"{self.CAUSE} Choose some, as in best({self.example})."
@@ -35,58 +38,75 @@ def choosable_keys(spec: Spec) -> list[str]:
 
 
 class Outcome(Tables):
+    """A sweep's tables, with the best rate of each group and the best setting of each comparable set."""
+
     @cached_property
     def best_rates(self) -> dict[Group, Best]:
-        """For each group that is shown."""
+        """The best rate of each group that is shown."""
         return {group: judge(self, group, group.rates) for group in self.groups}
 
     @cached_property
     def regimes(self) -> dict[Group, pd.Series]:
+        """The `Regime` of each rate of each group that is shown."""
         return regimes(self)
 
     @cached_property
     def announced_groups(self) -> list[int]:
-        """The winners on held-out data; and the others too, if the table leaves groups out."""
-        is_whole = len(self.groups) == len(self.leaders)
-        is_held_out = self.leaders.filter(["mean_test_loss", "mean_validation_loss"]).notna().any(axis=1)
-        return self.winning_groups(self.leaders[is_held_out | (not is_whole)])
+        """The numbers of the winners on held-out data; and of the other winners too, if some groups are not shown."""
+        if len(self.groups) < len(self.leaders):
+            return self.winning_groups(self.leaders)
+        held_out_columns = [measure.column for measure in MEASURES.values() if measure.is_held_out]
+        has_held_out_data = self.leaders.filter(held_out_columns).notna().any(axis=1)
+        return self.winning_groups(self.leaders[has_held_out_data])
 
     @cached_property
     def winners(self) -> list[Best]:
-        return [self.contest(self.contests[n]) for n in spread_over(self.announced_groups, MOST_GROUPS)]
+        """The best settings of the announced groups' comparable sets, or of as many as can be read."""
+        numbers = spread_over(self.announced_groups, MOST_GROUPS)
+        return [self.best_in_set(self.comparable_sets[number]) for number in numbers]
+
+    def best_in_set(self, number: int) -> Best:
+        """Return the best of all the settings in one of the `comparable_sets`."""
+        if number not in self._best_by_set:
+            self._best_by_set[number] = self._best_among(self.leaders[self.comparable_sets == number])
+        return self._best_by_set[number]
+
+    contest = best_in_set  # TEMPORARY
 
     @cached_property
-    def _judged_contests(self) -> dict[int, Best]:
+    def _best_by_set(self) -> dict[int, Best]:
         return {}
 
-    def contest(self, number: int) -> Best:
-        """The outcome among all the settings of one of the `contests`."""
-        if number not in self._judged_contests:
-            among = self.leaders[self.contests == number]
-            self._judged_contests[number] = self._winner(self.winning_groups(among)[0], among.index)
-        return self._judged_contests[number]
-
     def settings_of(self, groups: pd.Index) -> pd.DataFrame:
+        """Return the rows of the summary that belong to the groups with these numbers."""
         return self.settings[(self.settings["setting"] // self.rate_count).isin(groups)]
 
     def best(self, where: Mapping[str, Any] | None = None, /, **more: Any) -> Best:
-        """The best setting, with its interval and ties. Keys narrow the field: `best(rule="delta", init="zeros")`."""
-        among = self.leaders
+        """Return the best setting among those that have the given values of some keys."""
+        leaders = self.leaders
         for key, value in {**(where or {}), **more}.items():
-            if key not in (known := choosable_keys(self.plan.spec)):
-                raise InputError(f"No groups of this sweep differ in {key}. {suggest(key, known)}")
-            is_chosen = among[key].isna() if value is None else among[key].isin([value, as_text(value)])
-            if len(among) and not is_chosen.any():
-                hint = suggest(as_text(value), map(shown, among[key].dropna().unique().tolist()))
-                raise InputError(f"No finished setting has {key}={as_text(value)}. {hint}")
-            among = among[is_chosen]
-        if among.empty:
+            leaders = self._narrowed(leaders, key, value)
+        if leaders.empty:
             raise InputError("No setting is finished yet.")
-        if len(winners := self.winning_groups(among)) > 1:
-            keys = [key for key in self.varying_keys if among.loc[winners, key].nunique(dropna=False) > 1]
-            example = {key: np.asarray(among.loc[winners[0], key]).item() for key in keys}
-            raise NotComparable({key: value for key, value in example.items() if pd.notna(value)})
-        return self._winner(winners[0], among.index)
+        return self._best_among(leaders)
 
-    def _winner(self, number: int, groups: pd.Index) -> Best:
-        return judge(self, self.group(number), self.settings_of(groups))
+    def _narrowed(self, leaders: pd.DataFrame, key: str, value: Any) -> pd.DataFrame:
+        choosable = choosable_keys(self.plan.spec)
+        if key not in choosable:
+            raise InputError(f"No groups of this sweep differ in {key}. {suggest(key, choosable)}")
+        column = leaders[key]
+        is_chosen = column.isna() if value is None else column.isin([value, as_text(value)])
+        if len(leaders) and not is_chosen.any():
+            present = map(shown, column.dropna().unique().tolist())
+            raise InputError(f"No finished setting has {key}={as_text(value)}. {suggest(as_text(value), present)}")
+        return leaders[is_chosen]
+
+    def _best_among(self, leaders: pd.DataFrame) -> Best:
+        winners = self.winning_groups(leaders)
+        if len(winners) > 1:
+            raise NotComparable(self._keys_that_single_out_the_first(leaders.loc[winners]))
+        return judge(self, self.group(winners[0]), self.settings_of(leaders.index))
+
+    def _keys_that_single_out_the_first(self, settings: pd.DataFrame) -> dict[str, Any]:
+        values = {key: np.asarray(settings[key].iloc[0]).item() for key in self.keys_that_differ(settings)}
+        return {key: value for key, value in values.items() if pd.notna(value)}

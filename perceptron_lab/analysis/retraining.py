@@ -8,17 +8,19 @@ import numpy as np
 import pandas as pd
 
 from perceptron_lab.analysis.groups import spread_over
-from perceptron_lab.analysis.portraits import MOST_POINTS
-from perceptron_lab.engine.replay import Step, replay
-from perceptron_lab.engine.run import Columns, Run
-from perceptron_lab.learning.graph import on_arrays
-from perceptron_lab.learning.stopping import STATUS_NAMES
+from perceptron_lab.analysis.pictures import MOST_POINTS
+from perceptron_lab.engine.measures import Columns
+from perceptron_lab.engine.replay import Step, replay, step_losses  # noqa: F401  # TEMPORARY
+from perceptron_lab.engine.run import Run
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.text import counted
 
 EARLY_STEPS = 200  # are replayed one by one, which is slow
 LATER_FRAMES = 10
+MOST_MARKED = 9  # samples of one step; those of a larger batch would hide the picture
+NO_POINTS = np.empty((0, 2))
+# The order in which a run's curves are drawn. Any other measure follows.
 FIRST_COLUMNS = (
     *("epoch", "step", "updates", "total_updates", "weight_norm", "train_loss", "train_error", "margin"),
     *("test_loss", "test_error", "test_balanced_error", "validation_loss"),
@@ -27,6 +29,8 @@ FIRST_COLUMNS = (
 
 @dataclass(frozen=True)
 class Frame:
+    """One picture of a boundary as it moves."""
+
     caption: str
     weights: np.ndarray  # [head, weight], with any bias last
     moved_by: np.ndarray  # [sample, feature]
@@ -34,6 +38,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class Replayed:
+    """One row, trained again and watched."""
+
     results: Columns
     history: pd.DataFrame
     x: np.ndarray  # some of the training samples, if there are frames
@@ -43,61 +49,54 @@ class Replayed:
 
 
 def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
-    """A batch of one row. Its boundary is given at each update of the early steps, and then after some epochs."""
-    outline, run = batch.section.outline, trainer.start(batch, watch_all=True).finish()
-    results, history = run.results(), _history_of(run)
-    if outline.features != 2 or not outline.classes or batch.section.subgrid.config.get("dataset.expand"):
-        return Replayed(results, history, np.empty((0, 2)), np.empty(0), [])
-    last = int(results["epochs"][0])
-    steps = list(itertools.islice(replay(trainer.start(batch), 0, last), early_steps)) if outline.heads == 1 else []
-    frames = update_frames(steps)
-    for epoch in np.unique(np.geomspace(steps[-1].epoch if steps else 1, last, LATER_FRAMES).round().astype(int)):
-        ended = results if epoch == last else trainer.start(batch, max_epochs=int(epoch)).finish().results()
-        frames.append(Frame(f"after {counted(int(epoch), 'epoch')}", ended["weights"][0], np.empty((0, 2))))
-    return Replayed(results, history, *shown_samples(run), frames, outline.feature_names)
+    """Train a batch of one row again. `early_steps` of its steps are taken one by one, for their frames."""
+    outline = batch.section.outline
+    run = trainer.start(batch, watch_all=True).finish()
+    results = run.results()
+    history = _history_of(run)
+    is_in_the_plane = outline.features == 2 and not batch.section.subgrid.config.get("dataset.expand")
+    if not (is_in_the_plane and outline.task.is_classification):
+        return Replayed(results, history, NO_POINTS, np.empty(0), [])
+    x, y = shown_samples(run)
+    return Replayed(results, history, x, y, _frames(trainer, batch, results, early_steps), outline.feature_names)
 
 
 def _history_of(run: Run) -> pd.DataFrame:
-    """Return a lone run's history, with its columns in the order in which its curves are drawn."""
     history = pd.DataFrame(run.history()).drop(columns="row")
     first = [name for name in FIRST_COLUMNS if name in history]
     return history[[*first, *history.columns.drop(first)]]
 
 
+def _frames(trainer: Trainer, batch: Batch, results: Columns, early_steps: int) -> list[Frame]:
+    """Return the boundary at each update of the early steps, and then after some epochs."""
+    last_epoch = int(results["epochs"][0])
+    steps = []
+    if batch.section.outline.task.is_binary:
+        steps = list(itertools.islice(replay(trainer.start(batch), 0, last_epoch), early_steps))
+    frames = update_frames(steps)
+
+    first_epoch = steps[-1].epoch if steps else 1
+    epochs = np.geomspace(first_epoch, last_epoch, LATER_FRAMES).round().astype(int)
+    for epoch in np.unique(epochs).tolist():
+        ending = results if epoch == last_epoch else trainer.start(batch, max_epochs=epoch).finish().results()
+        frames.append(Frame(f"after {counted(epoch, 'epoch')}", ending["weights"][0], NO_POINTS))
+    return frames
+
+
+def update_frames(steps: Sequence[Step]) -> list[Frame]:
+    """Return a frame for each step that changed the weights."""
+    updates = [step for step in steps if step.change.any()]
+    frames = []
+    for number, step in enumerate(updates, 1):
+        moved_by = step.x if len(step.x) <= MOST_MARKED else step.x[:0]
+        frames.append(Frame(f"epoch {step.epoch}, update {number}", step.weights[None], moved_by))
+    return frames
+
+
 def shown_samples(run: Run) -> tuple[np.ndarray, np.ndarray]:
+    """Return x and y of as many of a lone run's training samples as a picture can show."""
     problem = run.problem
     x = run.backend.to_host(problem.widen(problem.train.x, np.arange(1)))[0]
     y = run.backend.to_host(problem.train.y)[0]
     points = spread_over(range(len(y)), MOST_POINTS)
     return x[points], y[points]
-
-
-def step_losses(run: Run, step: Step) -> np.ndarray:
-    """Each sample's, by the rule's own loss."""
-    scoring = run.job.method.scoring
-    numbers = dict(zip(scoring.options, run.backend.to_host(run.job.models.options)[0], strict=True))
-    with np.errstate(all="ignore"):
-        known = {"score": step.score, "target": step.target, "output": step.output, "sample_weight": step.weight}
-        return scoring.loss(on_arrays(np), numbers | known)
-
-
-def update_frames(steps: Sequence[Step]) -> list[Frame]:
-    updates = [step for step in steps if step.change.any()]
-    return [
-        Frame(f"epoch {step.epoch}, update {number}", step.weights[None], step.x if len(step.x) < 10 else step.x[:0])
-        for number, step in enumerate(updates, 1)
-    ]
-
-
-def as_run_results(rows: pd.DataFrame, batch: Batch) -> Columns:
-    """Rows of results.parquet from this batch's subgrid, as `Run.results` gave them."""
-    outline, own = batch.section.outline, rows.loc[:, "status":]
-    own = own.drop(columns=[name for name in own if name != "margin" and own[name].isna().all()])
-    own = own if outline.classes else own.drop(columns="margin", errors="ignore")
-    results = {name: own[name].to_numpy(copy=True) for name in own if name not in ("weights", "bias", "biases")}
-    results["status"] = pd.Index(STATUS_NAMES).get_indexer(own["status"])
-    if "weights" in own:
-        names = ["weights", *["biases" if outline.heads > 1 else "bias"] * batch.section.subgrid.config["fit_bias"]]
-        parts = [np.array(rows[name].tolist(), float).reshape(len(rows), outline.heads, -1) for name in names]
-        results["weights"] = np.concatenate(parts, axis=2)
-    return results

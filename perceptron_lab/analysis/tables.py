@@ -8,43 +8,55 @@ import numpy as np
 import pandas as pd
 
 from perceptron_lab.analysis import ranking
-from perceptron_lab.analysis.groups import Group, spread_over
+from perceptron_lab.analysis.groups import Group, epochs_to_hold, spread_over
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.stored import StoredTables
 from perceptron_lab.analysis.wording import shown
+from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine.measures import MEASURES, UPDATES, Measure
 from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.learning import stopping
+from perceptron_lab.sweeps.merge import as_stored
 from perceptron_lab.sweeps.subgrids import Subgrid
 from perceptron_lab.text import printable, shortest_endings
 
 MOST_GROUPS = 50
 GROUPS_OF_A_WIDE_GRID = 12
 ENCODING_KEYS = ("standardize", "expand", "degree", "gamma", "ngrams", "binary")  # they leave the task as it is
+SELF_EVIDENT_KEYS = ("dataset", "rule", "optimizer", "init", "schedule")  # whose values need no key in a label
 
 
 class Tables(StoredTables):
+    """A sweep's tables, with the groups that its settings fall into. A group's settings differ only in their rate."""
+
     @property
     def rate_count(self) -> int:
+        """The number of settings in a group."""
         return len(self.plan.spec.blocks[0]["lr"])
 
     @cached_property
     def varying_keys(self) -> list[str]:
-        """The keys that tell groups apart. One that only follows them adds nothing."""
+        """The keys that tell groups apart."""
+        swept = [key for key, values in self.plan.spec.axes.items() if key not in ("lr", "seed") and len(values) > 1]
+        return [key for key in swept if not self._only_follows(key)]
+
+    def _only_follows(self, key: str) -> bool:
+        """Whether a key is linked to others that tell the groups apart already."""
         spec = self.plan.spec
-        followers = [
-            key
-            for key in spec.links
-            if "lr" not in spec.leading and not any(b[key][1:] for b in spec.blocks if key in b)
-        ]
-        return [key for key, values in spec.axes.items() if values[1:] and key not in ("lr", "seed", *followers)]
+        if key not in spec.links or "lr" in spec.leading:
+            return False
+        return all(len(block[key]) <= 1 for block in spec.blocks if key in block)
+
+    def keys_that_differ(self, settings: pd.DataFrame) -> list[str]:
+        """Return those of the `varying_keys` in which these rows of the summary differ."""
+        return [key for key in self.varying_keys if settings[key].nunique(dropna=False) > 1]
 
     @cached_property
     def numeric_keys(self) -> list[str]:
         """The swept numbers: the rate, and then those with the most values."""
-        keys = [key for key in ("lr", *self.varying_keys) if self.settings[key].dtype.kind in "if"]
-        sizes = {key: len(self.plan.spec.axes[key]) for key in keys} | {"lr": self.rate_count}
-        return sorted((key for key in keys if sizes[key] > 1), key=lambda key: (key != "lr", -sizes[key]))
+        keys = [key for key in self.varying_keys if self.settings[key].dtype.kind in "if"]
+        keys.sort(key=lambda key: len(self.plan.spec.axes[key]), reverse=True)
+        return ["lr", *keys] if self.rate_count > 1 else keys
 
     @cached_property
     def mean_measures(self) -> list[Measure]:
@@ -60,52 +72,65 @@ class Tables(StoredTables):
         return [measure.name for measure in self.mean_measures]
 
     @cached_property
-    def leaders(self) -> pd.DataFrame:
-        """Each group's first setting in the order of merit, by the group's number."""
-        groups = self.settings["setting"].to_numpy() // self.rate_count
-        places = self.first_places(self.settings, groups)
-        return self.settings.iloc[places].set_index(groups[places])
-
-    def first_places(self, settings: pd.DataFrame, field: np.ndarray) -> np.ndarray:
-        """See `ranking.leaders`."""
-        return ranking.leaders(settings, *self._values_and_edges(settings), field)
-
-    def by_merit(self, settings: pd.DataFrame) -> pd.DataFrame:
-        return settings.iloc[ranking.order(settings, *self._values_and_edges(settings))]
-
-    def _values_and_edges(self, settings: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        columns = np.array([Criterion.of(subgrid, self.plan.outline(subgrid)).column for subgrid in self.plan.subgrids])
-        values, subgrids = np.empty(len(settings)), self.subgrid_numbers(settings["setting"])
-        for column in set(columns):
-            np.copyto(values, settings[column].to_numpy(float), where=(columns == column)[subgrids])
-        rates = self.plan.spec.axes["lr"]
-        return values, np.isin(settings["lr"], (min(rates), max(rates)))
+    def is_on_line(self) -> bool:
+        """Whether any run draws fresh samples for each epoch."""
+        return any(subgrid.config.get("dataset.fresh") for subgrid in self.plan.subgrids)
 
     @cached_property
-    def contests(self) -> pd.Series:
+    def leaders(self) -> pd.DataFrame:
+        """The setting that ranks first in each group, by the group's number."""
+        groups = self.settings["setting"].to_numpy() // self.rate_count
+        places = self._first_places(self.settings, groups)
+        return self.settings.iloc[places].set_index(groups[places])
+
+    def ranked(self, settings: pd.DataFrame) -> pd.DataFrame:
+        """Return some rows of the summary, from the first in rank to the last."""
+        return settings.iloc[ranking.order(settings, self._criterion_values(settings), self._on_edge(settings))]
+
+    by_merit = ranked  # TEMPORARY
+
+    def _first_places(self, settings: pd.DataFrame, field: np.ndarray) -> np.ndarray:
+        return ranking.leaders(settings, self._criterion_values(settings), self._on_edge(settings), field)
+
+    @cached_property
+    def _ranking_measures(self) -> list[Measure]:
+        """The measure that ranks each subgrid's settings."""
+        return [Criterion.of(subgrid, self.plan.outline(subgrid)).metric for subgrid in self.plan.subgrids]
+
+    def _criterion_values(self, settings: pd.DataFrame) -> np.ndarray:
+        values = np.empty(len(settings))
+        subgrids = self.subgrid_numbers(settings["setting"])
+        for measure in set(self._ranking_measures):
+            ranks_subgrid = np.array([other is measure for other in self._ranking_measures])
+            np.copyto(values, ranking.sort_key(measure, settings), where=ranks_subgrid[subgrids])
+        return values
+
+    def _on_edge(self, settings: pd.DataFrame) -> np.ndarray:
+        rates = self.plan.spec.axes["lr"]
+        return np.isin(settings["lr"], (min(rates), max(rates)))
+
+    @cached_property
+    def comparable_sets(self) -> pd.Series:
         """For each group, a number that it shares with the groups that can be ranked against it."""
-
-        def terms(subgrid: Subgrid) -> tuple[str, bool]:
-            outline = self.plan.outline(subgrid)
-            (loss, stop), criterion = subgrid.loss_and_stop(outline), Criterion.of(subgrid, outline)
-            task = [subgrid.group("dataset") | dict.fromkeys(ENCODING_KEYS), len(outline.classes), criterion.name]
-            if is_race := criterion.measure == "epochs":
-                task += [stop, stopping.epochs_to_hold(stop, subgrid.config["hold"], subgrid.config["patience"])]
-                task += [loss, subgrid.config["fit_bias"]] * (stop == "loss_gap")
-            return repr(task), is_race and stop in stopping.WITH_TOLERANCE
-
-        by_subgrid = pd.DataFrame(map(terms, self.plan.subgrids), columns=["task", "tol"])
+        terms = [_terms_of_comparison(subgrid, self.plan.outline(subgrid)) for subgrid in self.plan.subgrids]
+        by_subgrid = pd.DataFrame(terms, columns=["task", "tol_matters"])
         by_group = by_subgrid.iloc[self.subgrid_numbers(self.leaders["setting"])].set_index(self.leaders.index)
-        return by_group.groupby(["task", by_group["tol"] * self.leaders.get("tol", 0)], sort=False).ngroup()
+        tolerances = np.where(by_group["tol_matters"], self.leaders.get("tol", 0), 0)
+        return by_group.groupby(["task", tolerances], sort=False).ngroup()
+
+    @property
+    def contests(self) -> pd.Series:  # TEMPORARY
+        return self.comparable_sets
 
     def winning_groups(self, among: pd.DataFrame) -> list[int]:
-        """Of some of the `leaders`, the first in each contest."""
-        contests = self.contests[among.index].sort_values(kind="stable")
-        return contests.index[self.first_places(among.loc[contests.index], contests.to_numpy())].tolist()
+        """Return the numbers of the groups that rank first in their comparable sets, among some of the `leaders`."""
+        sets = self.comparable_sets[among.index].sort_values(kind="stable")
+        places = self._first_places(among.loc[sets.index], sets.to_numpy())
+        return sets.index[places].tolist()
 
     @cached_property
     def groups(self) -> list[Group]:
-        """Those that the views show: all of them or, if they are too many to read, some and the winners."""
+        """The groups that the views show: all of them or, if they are too many to read, some and the winners."""
         numbers = self.leaders.index.tolist()
         if len(numbers) > MOST_GROUPS:
             winners = spread_over(self.winning_groups(self.leaders), MOST_GROUPS - GROUPS_OF_A_WIDE_GRID)
@@ -113,42 +138,61 @@ class Tables(StoredTables):
         return [self.group(number) for number in numbers]
 
     def group(self, number: int) -> Group:
-        begin, end = self.settings["setting"].searchsorted(np.array([number, number + 1]) * self.rate_count)
-        rates, leader = self.settings.iloc[begin:end].sort_values("lr"), self.leaders.loc[number]
-        subgrid = self.plan.subgrids[place := int(self.subgrid_numbers(leader["setting"]))]
-        theory = self.evidence.get("theory", {}).get(str(number), {})
-        label = self.label(leader, self.varying_keys)
+        first_setting = number * self.rate_count
+        begin, end = self.settings["setting"].searchsorted([first_setting, first_setting + self.rate_count])
+        leader = self.leaders.loc[number]
+        subgrid_number = int(self.subgrid_numbers(leader["setting"]))
+        subgrid = self.plan.subgrids[subgrid_number]
         return Group(
-            number, label, subgrid, self.plan.outline(subgrid), rates, leader, theory, self._constants.get(place)
+            number=number,
+            label=self.label(leader, self.varying_keys),
+            subgrid=subgrid,
+            outline=self.plan.outline(subgrid),
+            rates=self.settings.iloc[begin:end].sort_values("lr"),
+            leader=leader,
+            theory=self.evidence.get("theory", {}).get(str(number), {}),
+            constant=self.evidence.get("constants", {}).get(str(subgrid_number)),
         )
 
-    @cached_property
-    def _constants(self) -> dict[int, float]:
-        """By subgrid. Format version 1 kept those of a few settings, as `baselines`."""
-        by_setting = self.evidence.get("baselines", {})
-        older = {int(self.subgrid_numbers(int(setting))): value for setting, value in by_setting.items()}
-        return older | {int(subgrid): value for subgrid, value in self.evidence.get("constants", {}).items()}
-
     def label(self, row: pd.Series | Mapping[str, Any], keys: Sequence[str]) -> str:
-        """Such as `perceptron, normal, init.scale=0.1`. An option's name needs no key to be understood."""
-        named = {key: shown(np.asarray(row[key]).item()) for key in keys if pd.notna(row[key])}
-        bare = ("dataset", "rule", "optimizer", "init", "schedule")
-        named |= {key: printable(self._short_paths[row[key]]) for key in named if key in PATH_KEYS}
-        words = [text if key in bare else f"{key}={text}" for key, text in named.items()]
+        """Return a row's values of these keys in words, such as `perceptron, normal, init.scale=0.1`."""
+        words = [self._key_text(key, row[key]) for key in keys if pd.notna(row[key])]
         return ", ".join(words) or f"{row['dataset']}, {row['rule']}, {row['init']}"
+
+    def _key_text(self, key: str, value: Any) -> str:
+        if key in PATH_KEYS:
+            return f"{key}={printable(self._short_paths[value])}"
+        text = shown(np.asarray(value).item())
+        return text if key in SELF_EVIDENT_KEYS else f"{key}={text}"
 
     @cached_property
     def _short_paths(self) -> dict[str, str]:
-        """By each path as the tables have it."""
+        """The ending that tells each path from the others, by the path as the tables hold it."""
         endings = shortest_endings(self.plan.spec.paths())
-        return {path.encode(errors="backslashreplace").decode(): ending for path, ending in endings.items()}
+        return {as_stored(path): ending for path, ending in endings.items()}
 
-    @cached_property
-    def is_on_line(self) -> bool:
-        return any(subgrid.config.get("dataset.fresh") for subgrid in self.plan.subgrids)
+    def has_history(self, settings: pd.DataFrame) -> pd.Series:
+        """Return whether a history was kept, for each of some rows of the summary."""
+        return settings["setting"] % self.plan.history_stride == 0
 
     def curve_rates(self, group: Group, count: int) -> pd.DataFrame:
-        """A few of the group's rates, among those that have a history. The leader is one."""
-        rates = group.rates[group.rates["setting"] % self.plan.history_stride == 0]
-        places = spread_over(range(len(rates)), count if len(rates) <= count else count - 1)
-        return rates.iloc[sorted({*places, *np.flatnonzero(rates["setting"] == group.leader["setting"])})]
+        """Return a few of the group's rates, among those that have a history. The leader is one, if it has."""
+        rates = group.rates[self.has_history(group.rates)]
+        beside_the_leader = count if len(rates) <= count else count - 1
+        places = set(spread_over(range(len(rates)), beside_the_leader))
+        places.update(np.flatnonzero(rates["setting"] == group.leader["setting"]))
+        return rates.iloc[sorted(places)]
+
+
+def _terms_of_comparison(subgrid: Subgrid, outline: Outline) -> tuple[str, bool]:
+    """Return what subgrids must share to be ranked together, and whether they must share `tol` as well."""
+    criterion = Criterion.of(subgrid, outline)
+    data = subgrid.group("dataset") | dict.fromkeys(ENCODING_KEYS)
+    terms = [data, outline.task, criterion.name]
+    if not criterion.is_race:
+        return repr(terms), False
+    loss, stop = subgrid.loss_and_stop(outline)
+    terms += [stop, epochs_to_hold(subgrid, outline)]
+    if stop == "loss_gap":  # whose goal depends on both
+        terms += [loss, subgrid.config["fit_bias"]]
+    return repr(terms), stop in stopping.WITH_TOLERANCE

@@ -16,11 +16,15 @@ class Setting(int):
 
 
 class SettingDtype(pd.Int64Dtype):
+    """The dtype of a `SettingArray`."""
+
     def construct_array_type(self) -> type[SettingArray]:
         return SettingArray
 
 
 class SettingArray(pd.arrays.IntegerArray):
+    """Whole numbers, each of which comes out as a `Setting`."""
+
     @property
     def dtype(self) -> SettingDtype:
         return SettingDtype()
@@ -36,6 +40,7 @@ class SettingArray(pd.arrays.IntegerArray):
 
 
 def setting_index(count: int) -> pd.Index:
+    """Return the index of a summary with so many rows."""
     return pd.Index(SettingArray(np.arange(count), mask=np.zeros(count, bool)))
 
 
