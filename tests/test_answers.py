@@ -11,6 +11,7 @@ import perceptron_lab
 from perceptron_lab import InputError
 from perceptron_lab.analysis import evidence, findings, theory
 from perceptron_lab.analysis.comparison import Sampling, mean_interval, ties
+from perceptron_lab.analysis.rows import RowMap
 from perceptron_lab.report import overview
 
 RATES = "lr=logspace(-4.5,-0.5,25)"
@@ -18,8 +19,8 @@ RATES = "lr=logspace(-4.5,-0.5,25)"
 
 def said(done):
     """All its sentences."""
-    explained = (sentence for _, sentence in overview.explanations(done))
-    return " ".join([*findings.data_findings(done), *explained, *map(str, done.winners)])
+    explained = (sentence for _, sentence in overview.explanations(done.outcome))
+    return " ".join([*findings.data_findings(done.outcome), *explained, *map(str, done.outcome.winners)])
 
 
 def test_the_default_study_tells_the_delta_rules_whole_story(lab):
@@ -30,7 +31,7 @@ def test_the_default_study_tells_the_delta_rules_whole_story(lab):
     assert best.interval[0] <= best.value <= best.interval[1]
     assert best.value == pytest.approx(340, rel=0.1)
     assert done.summary.query("rule == 'delta' and lr > 0.0146")["share_converged"].max() < 0.1
-    story = done.regimes[done.groups[2]].drop_duplicates().tolist()
+    story = done.outcome.regimes[done.outcome.groups[2]].drop_duplicates().tolist()
     assert story == ["too slow", "converged", "hovering", "diverged"]
     assert re.search(rf"delta, zeros +loss_gap \(tol 0.001, hold 5\) +{best.lr:.3g} ", printed)
     assert re.search("perceptron, zeros +clean_epoch +any ", printed)
@@ -45,7 +46,7 @@ def test_the_best_rate_stays_at_its_goal(sweep, dataset):
     best = sweep(f"{common} {RATES}").best()
     later = sweep(f"{common} stop=never max_epochs=2000", lr=best.lr).results["train_loss"]
     least = sweep(f"{common.replace('zeros', 'least_squares')} lr=1e-30 max_epochs=1").results["train_loss"]
-    constant = sweep(f"{common} lr=1e-30 max_epochs=1").groups[0].constant
+    constant = sweep(f"{common} lr=1e-30 max_epochs=1").outcome.groups[0].constant
     assert np.median((later - least) / (constant - least)) < 3e-3
 
 
@@ -98,8 +99,8 @@ def test_one_winner_for_the_table_the_findings_and_python_however_many_groups(sw
     )
     best = done.best()
     assert best.value == done.summary["mean_test_error"].min()
-    assert [str(each) for each in done.winners] == [str(best)]
-    (row,) = (row for row in overview.best_rate_table(done) if row["group"] == best.group.label)
+    assert [str(each) for each in done.outcome.winners] == [str(best)]
+    (row,) = (row for row in overview.best_rate_table(done.outcome) if row["group"] == best.group.label)
     assert best.group.rate_text(best.leader["lr"]) in row["best lr"]
     assert len(best.ties) > 10
     assert "test error" not in said(done) + str(row)
@@ -138,14 +139,14 @@ def test_paired_ties_keep_an_equal_setting_and_drop_a_worse_one():
 
 def test_held_out_winners_are_compared_like_with_like(sweep):
     done = sweep("dataset=regression dataset.test_samples=50 rule=delta,l1 lr=0.001,0.01")
-    assert [each.criterion for each in done.winners] == ["held-out squared loss", "held-out absolute loss"]
+    assert [each.criterion for each in done.outcome.winners] == ["held-out squared loss", "held-out absolute loss"]
     lines = sweep("dataset=line dataset.test_samples=1000 seed=range(200) max_epochs=5")
-    assert lines.groups[0].constant == pytest.approx(0.2995, abs=1e-4)
+    assert lines.outcome.groups[0].constant == pytest.approx(0.2995, abs=1e-4)
 
 
 def test_a_stability_limit_holds_for_the_draws_and_the_batch_that_it_is_given_for(sweep):
     done = sweep("dataset=teacher rule=delta batch_size=1,32,full lr=logspace(-2,0.5,60) seed=range(20) stop=never")
-    online, between, full = map(findings.stability_limit, done.groups)
+    online, between, full = map(findings.stability_limit, done.outcome.groups)
     diverged = done.results.query("status == 'diverged'")
     assert between is None
     assert diverged.query("batch_size == '1'")["lr"].min() > online.low
@@ -229,3 +230,23 @@ def test_the_compared_runs_are_those_of_their_settings(sweep, monkeypatch):
     found = done.outcome.result_rows(rows, ["rule", "lr", "dataset.fold", "seed"])
     keys = [[rule, 1.0, fold, seed] for rule in ("hinge", "perceptron") for fold in range(3) for seed in range(3)]
     pd.testing.assert_frame_equal(found, pd.DataFrame(keys, columns=found.columns), check_dtype=False)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_the_map_of_rows_agrees_with_the_batches_however_many_are_finished(sweep, monkeypatch, step):
+    monkeypatch.setattr("perceptron_lab.api.planning.HOST_BATCH_BYTES", 1500)
+    plan = sweep("dataset.folds=2 rule=perceptron,hinge lr=0.1,1,2,3,4,5,6 seed=range(3) max_epochs=1").outcome.plan
+    batches = list(plan.batches())[::step]
+    assert any(batch.rows.start % 7 for batch in batches)
+    settings = np.concatenate([batch.section.first_setting + batch.places()[1] for batch in batches])
+    rows = RowMap(batches)
+    for setting in range(plan.settings):
+        assert rows.of_settings([setting]).tolist() == np.flatnonzero(settings == setting).tolist()
+    runs = [(batch.section, batch.fold, row) for batch in batches for row in batch.rows]
+    located = map(rows.locate, range(rows.count))
+    assert [(batch.section, batch.fold, *batch.rows) for batch in located] == runs
+
+
+def test_a_sweeps_result_offers_what_the_manual_shows(sweep):
+    public = {name for name in dir(sweep("max_epochs=1")) if not name.startswith("_")}
+    assert public == {"results", "summary", "history", "path", "partial", "best", "chart", "model", "outcome"}

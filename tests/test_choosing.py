@@ -134,7 +134,7 @@ def test_a_libsvm_file_and_the_same_table_are_held_alike(sweep, lab):
     assert np.stack(done.results["weights"]).tobytes() == np.stack(same.results["weights"]).tobytes()
     lab("predict run new.txt --row 1")
     assert len(pd.read_csv("run/predictions/new.csv").columns) == 4
-    assert "made dense" in sweep(f"{keys} penalty=l2", data=(x, y)).plan.descriptions()[-1]
+    assert "made dense" in sweep(f"{keys} penalty=l2", data=(x, y)).outcome.plan.descriptions()[-1]
 
 
 def test_two_commands_go_from_files_to_predictions(lab):

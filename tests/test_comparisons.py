@@ -12,7 +12,7 @@ from perceptron_lab.analysis import pairing
 
 def difference(first, second):
     """What `report FIRST SECOND` prints of the second sweep against the first."""
-    (pair,) = pairing.pairs(first, second)
+    (pair,) = pairing.pairs(first.outcome, second.outcome)
     return pair.difference
 
 

@@ -72,8 +72,8 @@ def save(frame, name, kind):
 
 def rows_trained_on(done, row):
     """Of the training file, from 0."""
-    batch = done.locate(row)
-    dataset = done._sources.dataset(batch.section.subgrid, batch.section.outline)
+    batch = done.outcome.rows.locate(row)
+    dataset = done.outcome.sources.dataset(batch.section.subgrid, batch.section.outline)
     dataset = getattr(dataset, "plain", dataset)
     table, _ = dataset.examples.origins["train"]
     first = 1 if table.layout["format"] == "libsvm" else 2
@@ -81,7 +81,7 @@ def rows_trained_on(done, row):
 
 
 def weights_by_name(done, row):
-    outline = done.locate(row).section.outline
+    outline = done.outcome.rows.locate(row).section.outline
     by_feature = done.results["weights"][row].reshape(outline.heads, -1).T
     return {name: each.tobytes() for name, each in zip(outline.feature_names, by_feature, strict=True) if each.any()}
 
@@ -147,7 +147,7 @@ def test_no_change_to_the_test_rows_changes_the_choice(sweep, kind, split):
     refitted = before.best().refit()
 
     if "test_fraction" in split:
-        tested, _ = before._sources.dataset(before.groups[0].subgrid, before.groups[0].outline).examples.origins["test"]
+        tested, _ = before.outcome.sources.dataset(before.outcome.groups[0].subgrid, before.outcome.groups[0].outline).examples.origins["test"]
         rows = tested.row_numbers - (1 if kind == "libsvm" else 2)
         frame.iloc[rows] = table(kind, 2, is_strange=True).iloc[rows]
     save(frame, "train", kind)
@@ -222,7 +222,7 @@ def test_a_file_of_arrays_validates_on_its_own_pair_and_never_on_the_training_ro
     y = (x[:, :1] > 0).astype(float)
     scipy.io.savemat("all.mat", {"X": x[:24], "y": y[:24], "Xval": x[24:], "yval": y[24:]})
     keys = "dataset=file dataset.path=all.mat"
-    assert sweep(f"{keys} dataset.validation_path=all.mat").groups[0].outline.validation_samples == 10
+    assert sweep(f"{keys} dataset.validation_path=all.mat").outcome.groups[0].outline.validation_samples == 10
     with pytest.raises(InputError, match=r"test rows, in all\.mat, are the same as the training rows"):
         sweep(f"{keys} dataset.test_path=all.mat")
 
