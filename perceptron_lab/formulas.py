@@ -15,17 +15,24 @@ type Formula = Callable[..., Array]
 
 
 def parameters(formula: Formula) -> list[inspect.Parameter]:
-    """A formula's parameters after `xp`. Their annotations may name types that are never imported."""
-    unevaluated: dict[str, Any] = {}
+    """Return a formula's parameters after `xp`."""
+    unevaluated: dict[str, Any] = {}  # since annotations may name types that are never imported
     if sys.version_info >= (3, 14):
         unevaluated["annotation_format"] = annotationlib.Format.FORWARDREF
-    return list(inspect.signature(formula, **unevaluated).parameters.values())[1:]
+    signature = inspect.signature(formula, **unevaluated)
+    return list(signature.parameters.values())[1:]
 
 
 @functools.lru_cache(maxsize=256)
 def inputs(formula: Formula) -> tuple[str, ...]:
-    """The quantities that a formula asks for, after `xp`."""
-    return tuple(each.name for each in parameters(formula))
+    """Return the names of the quantities that a formula asks for."""
+    return tuple(parameter.name for parameter in parameters(formula))
+
+
+def defaults(formula: Formula) -> dict[str, Any]:
+    """Return the default of each parameter that has one."""
+    optional = [parameter for parameter in parameters(formula) if parameter.default is not parameter.empty]
+    return {parameter.name: parameter.default for parameter in optional}
 
 
 def apply(formula: Formula, xp: Namespace, quantities: Mapping[str, Array]) -> Array:

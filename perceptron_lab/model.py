@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from perceptron_lab import keys, saving
+from perceptron_lab import configuration, saving
 from perceptron_lab.backends import open_backend
 from perceptron_lab.backends.contract import Backend
 from perceptron_lab.backends.devices import resolve_device
@@ -18,7 +18,7 @@ from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.datasets.tabular.encoding import Encoder
 from perceptron_lab.datasets.tabular.targets import targets_from
 from perceptron_lab.engine import checks
-from perceptron_lab.engine.inits import Start
+from perceptron_lab.engine.inits import SCALE, starting_weights
 from perceptron_lab.engine.job import to_units
 from perceptron_lab.engine.keywords import from_keywords
 from perceptron_lab.engine.problem import Problem
@@ -26,10 +26,15 @@ from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array
 from perceptron_lab.inputs import as_features, in_order_of, largest_size, name_of, on_host, with_weights
+from perceptron_lab.keys import Key, whole
 from perceptron_lab.learning import stopping
-from perceptron_lab.learning.parts import MODULES, Part
+from perceptron_lab.learning.learner import LEARNER_GROUPS
+from perceptron_lab.migrations.modules import upgrade_extra_state
+from perceptron_lab.task import Task
 
 PROGRESS = "progress_"  # begins the name of each buffer that only `partial_fit` needs
+FEATURES = Key(None, whole(1, 2**31 - 1), "The features of a sample.")
+CLASSES = Key(None, whole(0, 1e6, None), "How many classes there are, or 0 for regression.")
 
 
 @contextmanager
@@ -48,7 +53,7 @@ class PerceptronBatch(torch.nn.Module):
 
     Keywords are a sweep's keys without their group: `rule="hinge", margin=0.5, init="uniform", scale=0.1,
     order="fixed"`. `lr`, `seed`, `tol`, `scale` and the numbers of the rule, optimizer and penalty take one value,
-    or one for each model. `rule` may be a function or a `Rule`, and `optimizer` a function.
+    or one for each model. `rule`, `optimizer`, `penalty`, `init` and `schedule` may be functions, and `rule` a `Rule`.
     `eager=True` trains with plain torch operations, not compiled kernels.
 
     `classes` is how many there are, or 0 for regression. Left out, `fit` finds it, and asks if the labels could
@@ -80,31 +85,37 @@ class PerceptronBatch(torch.nn.Module):
         **keywords: Any,
     ):
         super().__init__()
-        self.features: int = keys.checked("features", features)
-        self.classes: int | None = keys.checked("classes", classes)
-        self.threads, self.eager = keys.checked("threads", threads), eager
+        self.features: int = FEATURES.checked("features", features)
+        self.classes: int | None = CLASSES.checked("classes", classes)
+        self.threads, self.eager = configuration.checked("threads", threads), eager
         keywords = {name: on_host(value) for name, value in {"lr": lr, **keywords}.items()}
-        self.learner, self._init, self._numbers = from_keywords(keywords | {"dtype": name_of(dtype)})
+        self.learner, _, self._numbers = from_keywords(keywords | {"dtype": name_of(dtype)})
         self.labels: list[Any] | None = None  # of the classes, once known; empty for regression
         self.columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
         self.encoder: Encoder | None = None  # from raw data to features, for a sweep's row
 
-        place = resolve_device(keys.checked("device", str(device)), self.features)
+        place = resolve_device(configuration.checked("device", str(device)), self.features)
         self.register_buffer(
             "lr", torch.tensor(self._numbers.pop("lr"), dtype=getattr(torch, self.learner.dtype), device=place)
         )
         self.register_buffer("seed", torch.tensor(self._numbers.pop("seed"), device=place))
         for name in ("epochs", "updates", "status_code"):
             self.register_buffer(name, torch.zeros_like(self.seed))
-        self._start_afresh(heads=self.classes if self.classes and self.classes > 2 else 1)
+        heads = Task(self.classes or 0).heads
+        if self.learner.init.has_function:
+            self._start_afresh(heads)
+        else:  # stored weights are about to be put in; without them, `begin` asks for the function
+            self._set_weights(self.lr.new_zeros((len(self.lr), heads, self.features)))
 
     def save(self, path: saving.Location) -> None:
-        """Everything, the encoding of raw data too. Of a rule or an optimizer of your own, only the name is kept."""
-        parts = {group: vars(getattr(self.learner, group)) | {"function": None} for group in MODULES}
+        """Everything, the encoding of raw data too. Of a function of your own, only the name is kept."""
+        parts = {}
+        for group in LEARNER_GROUPS:
+            part = getattr(self.learner, group)
+            parts[group] = {"name": part.name, "options": part.values, "is_own": part.is_own}
         keywords = {key: getattr(self.learner, key) for key in self.learner.plain_keys()} | {
             "dtype": name_of(self.lr.dtype)
         }
-        keywords |= {"init" if name == "name" else f"init.{name}": value for name, value in self._init.items()}
         buffers = {name: each.cpu() for name, each in self.named_buffers() if not name.startswith(PROGRESS)}
         contents = {name: getattr(self, name) for name in ("features", "classes", "labels", "columns", "encoder")}
         contents |= {
@@ -120,15 +131,13 @@ class PerceptronBatch(torch.nn.Module):
 
         `name` chooses among several modules that version 0.1.0 kept in one file.
         """
-        if unknown := own.keys() - MODULES.keys():
-            raise InputError(f"load takes no {min(unknown)}. It takes name, {', '.join(MODULES)}.")
+        if unknown := own.keys() - LEARNER_GROUPS.keys():
+            raise InputError(f"load takes no {min(unknown)}. It takes name, {', '.join(LEARNER_GROUPS)}.")
         stored = saving.read(path, name)
-        stored["keywords"] = {key: each for key, each in stored["keywords"].items() if key not in MODULES}
         for group, part in stored["parts"].items():
-            usual = Part(part["name"], None, {}) if part["is_own"] else Part.built_in(group, part["name"])
-            function = (Part.of(group, own[group]) if own.get(group) else usual).function
-            stored["keywords"][group] = Part(
-                part["name"], function, {**usual.options, **part["options"]}, is_own=part["is_own"]
+            registry = LEARNER_GROUPS[group]
+            stored["keywords"][group] = registry.stored_part(
+                part["name"], part["options"], part["is_own"], own.get(group)
             )
         module = cls(stored["features"], classes=stored["classes"], **stored["keywords"])
         for buffer_name, buffer in stored["buffers"].items():
@@ -165,7 +174,7 @@ class PerceptronBatch(torch.nn.Module):
         if scores.ndim == 3:
             chosen = scores.argmax(-1)
         else:
-            chosen = (scores >= 0 if self.learner.rule.options["tie"] == "positive" else scores > 0).long()
+            chosen = (scores >= 0 if self.learner.rule.tie == "positive" else scores > 0).long()
         labels = self.labels or (list(range(scores.shape[-1])) if scores.ndim == 3 else [-1, 1])
         if not all(isinstance(label, Number) for label in labels):
             return np.array(labels, dtype=object)[chosen.cpu().numpy()]
@@ -204,7 +213,7 @@ class PerceptronBatch(torch.nn.Module):
     def _declared(self, x: Any, y: Any, known: list[Any] | None) -> Self:
         """Samples that all weigh 0 teach nothing, but they are checked, and may make the classes known."""
         problem, labels = self._problem(x, y, None, None, known)
-        if self.labels is None and self._init["name"] != "least_squares":  # whose start is still to be found
+        if self.labels is None and not self.learner.init.traits.needs_data:  # whose start is still to be found
             self.begin(problem)
             self.labels = labels
         return self
@@ -241,8 +250,8 @@ class PerceptronBatch(torch.nn.Module):
         problem = problem if learner.is_plain else problem.dense()
         if draws is None:
             draws = torch.arange(count, device=self.seed.device) * (problem.draws > 1)
-        start_needs_data = problem.narrowing or self._init["name"] == "least_squares"
-        if self.labels is None and (start_needs_data or problem.heads != self.bias[0].numel()):
+        is_unstarted = problem.narrowing or learner.init.traits.needs_data or not learner.init.has_function
+        if self.labels is None and (is_unstarted or problem.heads != self.bias[0].numel()):
             self._start_afresh(problem.heads, problem, draws)
         rows = self._numbers | {"lr": self.lr, "seed": self.seed, "draw": draws}
         start = self._weights()[order][..., : self.features + learner.fit_bias]
@@ -253,13 +262,13 @@ class PerceptronBatch(torch.nn.Module):
         """A stream may begin with a sample or two, whose targets would pass for classes."""
         if classes is not None:
             return targets_from(on_host(classes), len(classes), True, None)[1]
-        fits_numbers = not self.classes and self.learner.rule.options["loss"] and not self.learner.loss.needs_classes
+        fits_numbers = not self.classes and self.learner.rule.loss and not self.learner.loss.needs_classes
         return [] if fits_numbers and np.asarray(y).dtype.kind == "f" and np.any(np.asarray(y) % 1) else None
 
     def _problem(
         self, x: Any, y: Any, weight: Any, validation: Any, known: list[Any] | None
     ) -> tuple[Problem, list[Any]]:
-        dtype = keys.checked("dtype", name_of(self.lr.dtype))
+        dtype = configuration.checked("dtype", name_of(self.lr.dtype))
         (train, labels), held_out = self._samples(x, y, weight, known), {}
         if validation:
             its_x = validation[0] if self.encoder else in_order_of(list(getattr(x, "columns", ())), validation[0])
@@ -270,7 +279,7 @@ class PerceptronBatch(torch.nn.Module):
         return Problem(self._backend(), train, len(labels), dtype, held_out, bool(self.learner.class_weight)), labels
 
     def _samples(self, x: Any, y: Any, weight: Any, known: list[Any] | None) -> tuple[Samples, list[Any]]:
-        x, needs_classes = self._features(x), self.learner.rule.options["loss"] and self.learner.loss.needs_classes
+        x, needs_classes = self._features(x), self.learner.rule.loss and self.learner.loss.needs_classes
         targets, labels = targets_from(on_host(y), self.classes, bool(needs_classes), known)
         if self.classes and self.classes != len(labels):
             raise InputError(f"The module was made with classes={self.classes}, but y has {len(labels)}.")
@@ -323,13 +332,14 @@ class PerceptronBatch(torch.nn.Module):
         return own | {"progress": self._progress(), "kept_by": [self.learner.optimizer.name, self.learner.keep]}
 
     def set_extra_state(self, state: Any) -> None:
+        state = upgrade_extra_state(state)
         if state["encodes"] and not self.encoder:
             raise InputError(
                 "These weights are for standardized, filled or one-hot features, and a state_dict lacks that step. "
                 "Use perceptron_lab.load(DIR).model(row), or keep the module with its own `save`."
             )
-        self.labels, self.columns = state["labels"], state.get("columns")
-        is_alike = state.get("kept_by") == self.get_extra_state()["kept_by"]
+        self.labels, self.columns = state["labels"], state["columns"]
+        is_alike = state["kept_by"] == self.get_extra_state()["kept_by"]
         self._set_progress(state["progress"] if is_alike else {})
 
     def extra_repr(self) -> str:
@@ -363,8 +373,12 @@ class PerceptronBatch(torch.nn.Module):
         kinds = torch.as_tensor(draws).to(self.seed) if problem and problem.draws > 1 else self.seed
         distinct, places = kinds.unique_consecutive(return_inverse=True)
         seeds = on_host(distinct.scatter(0, places, self.seed))
-        start = Start(Streams(self._backend(), seeds), self.features, heads, self.learner.fit_bias, problem)
-        self._set_weights(start.for_rows(self._init, places, self._numbers.get("init.scale")))
+        backend = self._backend()
+        by_seed = starting_weights(self.learner, Streams(backend, seeds), self.features, heads, problem)
+        weights = by_seed[backend.asarray(places)]
+        if SCALE in self._numbers:
+            weights = weights * backend.asarray(self._numbers[SCALE])[:, None, None]
+        self._set_weights(weights)
 
     def take(self, results: Mapping[str, Array], progress: Mapping[str, Array] | None = None) -> None:
         """Become the models of a run's `outcome`."""

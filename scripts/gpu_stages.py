@@ -18,7 +18,7 @@ from contest import Contest
 from gpu_check import MISSED
 from workloads import equal_epochs, ragged
 
-from perceptron_lab import catalog, keys
+from perceptron_lab import configuration
 from perceptron_lab.backends import devices, open_backend
 from perceptron_lab.errors import DeviceError, first_line
 from perceptron_lab.sweeps.manifest import Manifest
@@ -26,7 +26,7 @@ from perceptron_lab.sweeps.merge import merge_results
 from perceptron_lab.sweeps.plan import card_batch_bytes, make_plan
 from perceptron_lab.sweeps.runner import Trainer, train_missing
 from perceptron_lab.sweeps.sources import Sources
-from perceptron_lab.sweeps.spec import Spec
+from perceptron_lab.sweeps.spec import Spec, with_defaults
 from perceptron_lab.sweeps.store import Store
 
 CARD = "cuda:0"
@@ -159,19 +159,15 @@ def sweep(table, seeds=SWEEP_SEEDS, **changes):
 
 def default_study(seeds, **changes):
     """The spec of configs/experiment/learning_rate.yaml on a card, made without Hydra, with any keys changed."""
-    config = catalog.defaults("", "config")
-    not_keys = ("defaults", "sweep", "vars", "hydra", *keys.GROUPS)
-    shared = {key: value for key, value in config.items() if key not in not_keys}
     axes = {"device": ["cuda"], "lr": np.logspace(-4.5, -0.5, 25).tolist(), "seed": range(seeds)}
     axes |= {key: [value] for key, value in changes.items()}
     blocks = []
     for rule, init in itertools.product(("perceptron", "delta"), ("zeros", "normal")):
-        options = {group: catalog.default_option(group) for group in keys.GROUPS}
-        options |= {"rule": rule, "init": init}
-        values = options | shared
-        for group, option in options.items():
-            values |= {f"{group}.{key}": value for key, value in catalog.defaults(group, option).items()}
-        blocks.append({key: [value] for key, value in values.items()} | axes)
+        block = {}
+        for group, option in (("rule", rule), ("init", init)):
+            block[group] = [option]
+            block |= {f"{group}.{key}": [value] for key, value in configuration.defaults(group, option).items()}
+        blocks.append(with_defaults(block) | axes)
     return Spec(tuple(blocks), "learning_rate")
 
 

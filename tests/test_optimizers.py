@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -124,7 +125,7 @@ def test_an_edited_built_in_rule_is_followed_by_the_fast_paths(monkeypatch):
     def hinge(xp, score, target, margin):
         return xp.where(target * score <= 2 * margin, target, 0.0)
 
-    monkeypatch.setattr(rules, "hinge", hinge)
+    monkeypatch.setitem(rules.RULES.options, "hinge", replace(rules.RULES["hinge"], function=hinge))
     labels = np.sign(X[:, 0])
     model = PerceptronBatch(6, 1e-4, rule="hinge", max_epochs=10**7, order="fixed").fit(X, labels)
     assert 2 < (model(X)[0].numpy() * labels).min() < 2.1

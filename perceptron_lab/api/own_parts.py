@@ -6,7 +6,8 @@ from typing import Any
 
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
-from perceptron_lab.learning.parts import IN_A_FILE, MODULES, Part
+from perceptron_lab.learning.parts import MODULES
+from perceptron_lab.registry import IN_A_FILE, Part
 
 
 def own_parts(values: Mapping[str, Any]) -> dict[str, Part]:

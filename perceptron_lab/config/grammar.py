@@ -13,6 +13,7 @@ from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, Q
 from hydra.errors import HydraException
 
 from perceptron_lab import keys
+from perceptron_lab.configuration import key_named
 from perceptron_lab.errors import InputError
 
 LONGEST_AXIS = 10**6  # except for seeds, whose range is never listed
@@ -69,7 +70,7 @@ def _from_python(key: str, given: Any) -> Sequence[Any]:
     given = given.tolist() if hasattr(given, "tolist") else given
     if not isinstance(given, list | tuple | range):
         return [given]
-    if key in keys.LIST_KEYS and not (given and all(isinstance(each, list | tuple) for each in given)):
+    if key_named(key).is_list and not (given and all(isinstance(each, list | tuple) for each in given)):
         return [list(given)]
     return given
 
@@ -79,7 +80,7 @@ def _paths(text: str) -> list[str]:
 
 
 def _parse(key: str, text: str, options: Sequence[str] | None) -> Sequence[Any]:
-    is_free_text = key in keys.NAME_KEYS or key == "dataset.separator"
+    is_free_text = key_named(key).is_text
     if key in keys.PATH_KEYS and text != "null" and not text.startswith(("'", '"', "[")):
         return _paths(text)
     try:

@@ -33,7 +33,7 @@ def choose(composer: Composer, group: str, chosen: Any, in_memory: Mapping[str, 
         is_hydras = hydra_choice and (named == hydra_choice or named == name_in_file(hydra_choice))
         chosen = hydra_choice if is_hydras and node is inline else named if node is inline else node
     options = GroupOptions()
-    for name in map(str, axis(group, chosen or catalog.default_option(group), composer.options_of(group))):
+    for name in map(str, axis(group, chosen or keys.GROUPS[group].default, composer.options_of(group))):
         if name in in_memory:
             found = own = dict(in_memory[name])
         else:

@@ -12,6 +12,7 @@ from perceptron_lab.config.grammar import axis, is_link
 from perceptron_lab.config.links import followed
 from perceptron_lab.config.naming import folder_named
 from perceptron_lab.config.options import GroupOptions, choose, owners, why_unknown
+from perceptron_lab.configuration import key_named
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.spec import Spec, SpecBlock
 
@@ -75,7 +76,7 @@ class Request:
             is_plain = (
                 len(values) == 1
                 and not is_link(key, value)
-                and (key not in (*keys.NAME_KEYS, *keys.PATH_KEYS) or not isinstance(values[0], str))
+                and (not (key_named(key).is_text or key_named(key).is_path) or not isinstance(values[0], str))
             )
             as_given = value if is_link(key, value) else literal(value)
             shown = keys.as_text(values[0]) if is_plain else quoted(keys.as_text(as_given))
@@ -173,7 +174,7 @@ class Request:
         if len({len(block["lr"]) for block in blocks}) > 1:
             raise InputError("A linked lr must give as many different rates for one setting as for another.")
 
-        own = [f"{group}={name}" for group, names in self.extra_options.items() for name in names if group != "dataset"]
+        own = [f"{group}={name}" for group, names in self.extra_options.items() for name in names if name != "arrays"]
         choices = config["hydra"]["runtime"]["choices"]
         return Spec(tuple(blocks), choices.get("experiment"), tuple(own), tuple(sorted(leading)), following, lookups)
 

@@ -1,153 +1,187 @@
-"""Data drawn from each seed's streams, on the device that will train on it.
-
-A generator gives x [seed, sample, feature] and y [seed, sample]. Its training and test samples come from
-different streams but share one hidden truth.
-"""
+"""Draws a generator's data from each seed's streams: ours on the device that will train, a user's with NumPy."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from perceptron_lab import registry, seeding
+from perceptron_lab.datasets.kinds import DATASETS, DRAWING_KEYS, SIZE_KEYS
+from perceptron_lab.datasets.on_host import host_streams
 from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
 from perceptron_lab.errors import InputError
-from perceptron_lab.formulas import Array, Formula
-from perceptron_lab.seeding import Purpose, normal, uniform
+from perceptron_lab.formulas import Array, Formula, Namespace
+from perceptron_lab.registry import Function, Part
+from perceptron_lab.seeding import Purpose
+from perceptron_lab.task import Task
+
+MOST_SAMPLES = 1e8
+MOST_CLASSES = 1000
+TRIED_SAMPLES = 64  # of a user's generator, before any work
+PLANE = 2  # the features of a built-in generator that has no key for them
+
+
+def generator[F: Function](**declared: Any) -> Callable[[F], F]:
+    """Return a decorator that declares what a generator of data gives, as in `@generator(classes=0)`.
+
+    `classes` is how many there are, or 0 for regression, or the name of the parameter that says. `samples` is the
+    default of `dataset.samples`. See `Registry.add` for the rest.
+    """
+    sizes = dict(SIZE_KEYS)
+    if "samples" in declared:
+        sizes["samples"] = sizes["samples"].with_default(declared.pop("samples"))
+    return DATASETS.add(**sizes | declared | DRAWING_KEYS)
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """The random numbers for a training set or a test set."""
+    """The random numbers for a training, test or validation set. Each `part` is a stream of its own."""
 
     streams: Streams
     purpose: Purpose
     samples: int
     first: int = 0  # the samples of the stream that come before these
 
-    def per_sample(self, distribution: Formula, *shape: int, part: int = 0) -> Array:
-        start = self.first * math.prod(shape)
-        return self.streams.draw(distribution, self.purpose, self.samples, *shape, part=part, start=start)
+    @property
+    def xp(self) -> Namespace:
+        return self.streams.arrays.xp
 
-    def hidden(self, distribution: Formula, *shape: int) -> Array:
-        """[seed, 1, ...]: the truth that training and test sets share."""
-        return self.streams.draw(distribution, Purpose.TEACHER, 1, *shape)
+    def normal(self, *shape: int, part: int = 0) -> Array:
+        """Return standard normal numbers [seed, sample, ...]."""
+        return self._per_sample(seeding.normal, shape, part)
+
+    def uniform(self, *shape: int, part: int = 0) -> Array:
+        """Return numbers in [-1, 1), [seed, sample, ...]."""
+        return self._per_sample(seeding.uniform, shape, part)
+
+    def hidden_normal(self, *shape: int, part: int = 0) -> Array:
+        """Return standard normal numbers [seed, 1, ...] that all of a seed's sets share, such as a teacher's."""
+        return self.streams.draw(seeding.normal, Purpose.TEACHER, 1, *shape, part=part)
+
+    def hidden_uniform(self, *shape: int, part: int = 0) -> Array:
+        """Return numbers in [-1, 1), [seed, 1, ...], that all of a seed's sets share."""
+        return self.streams.draw(seeding.uniform, Purpose.TEACHER, 1, *shape, part=part)
+
+    def dot(self, a: Array, b: Array) -> Array:
+        """Return the sum of a * b over the last axis."""
+        return self.streams.arrays.dot(a, b)
 
     def sign(self, values: Array) -> Array:
+        """Return +1 where a value is positive, and -1 elsewhere."""
         return self.streams.arrays.asarray(values > 0, "float64") * 2.0 - 1.0
 
     def labels(self, side: Array, noise: float) -> Array:
-        """The sign of `side`, flipped with probability `noise`."""
-        return self.sign(side * self.sign(self.per_sample(uniform, part=1) + 1 - 2 * noise) if noise else side)
+        """Return the sign of `side`, flipped with probability `noise`. It draws on part 1."""
+        if noise:
+            side = side * self.sign(self.uniform(part=1) + 1 - 2 * noise)
+        return self.sign(side)
 
-
-def teacher(sampler: Sampler, features: int, margin: float, noise: float) -> Samples:
-    """Gaussian points labelled by a random hyperplane through the origin, then moved `margin` away from it."""
-    arrays = sampler.streams.arrays
-    direction = sampler.hidden(normal, features)
-    direction = direction / arrays.xp.sqrt(arrays.dot(direction, direction))[..., None]
-    x = sampler.per_sample(normal, features)
-    side = arrays.dot(x, direction)
-    if margin:
-        x += (sampler.sign(side) * margin)[..., None] * direction
-    return Samples(x, sampler.labels(side, noise), teacher=direction[:, 0])
-
-
-def line(sampler: Sampler, noise: float) -> Samples:
-    """Points uniform in [-1, 1]^2, labelled by their side of the line through two more such points."""
-    ends, x = sampler.hidden(uniform, 2, 2), sampler.per_sample(uniform, 2)
-    (px, py), (qx, qy) = ((ends[..., end, 0], ends[..., end, 1]) for end in (0, 1))
-    return Samples(x, sampler.labels((qx - px) * (x[..., 1] - py) - (qy - py) * (x[..., 0] - px), noise))
-
-
-def mitchell(sampler: Sampler) -> Samples:
-    """Points uniform in [-4, 4]^2, positive where -2 + x1 + 2 x2 > 0."""
-    x = 4 * sampler.per_sample(uniform, 2)
-    return Samples(x, sampler.sign(x[..., 0] + 2 * x[..., 1] - 2))
-
-
-def random_labels(sampler: Sampler, features: int) -> Samples:
-    """Gaussian points labelled by coin toss."""
-    return Samples(sampler.per_sample(normal, features), sampler.sign(sampler.per_sample(uniform, part=1)))
-
-
-def double_moon(sampler: Sampler, margin: float, noise: float) -> Samples:
-    """Two interlocking half rings of radius 10 and width 6, with `margin` between their flat sides."""
-    xp = sampler.streams.arrays.xp
-    chance = sampler.per_sample(uniform, 3)
-    moon, angle = sampler.sign(chance[..., 0]), (chance[..., 1] + 1) * (math.pi / 2)
-    radius = 10 + 3 * chance[..., 2]
-    lower = (1 - moon) / 2
-    x = xp.stack([radius * xp.cos(angle) + 10 * lower, moon * radius * xp.sin(angle) - margin * lower], -1)
-    return Samples(x, sampler.labels(moon, noise))
-
-
-def regression(sampler: Sampler, features: int, noise: float) -> Samples:
-    """Gaussian points, and a random linear function of them with Gaussian noise of deviation `noise`."""
-    x = sampler.per_sample(normal, features)
-    y = sampler.streams.arrays.dot(x, sampler.hidden(normal, features)) / math.sqrt(features)
-    return Samples(x, y + noise * sampler.per_sample(normal, part=1) if noise else y)
-
-
-def blobs(sampler: Sampler, features: int, centers: int, spread: float) -> Samples:
-    """A Gaussian cloud of deviation `spread` for each class, about a random centre of deviation 3."""
-    arrays = sampler.streams.arrays
-    centres = 3 * sampler.hidden(normal, centers, features)
-    cloud = arrays.asarray((sampler.per_sample(uniform, part=1) + 1) * (centers * (0.5 - 2.0**-53)), "int64")
-    own_draw = arrays.asarray(np.arange(len(cloud))[:, None])
-    x = centres[own_draw, 0, cloud] + spread * sampler.per_sample(normal, features)
-    return Samples(x, sampler.sign(cloud) if centers == 2 else arrays.asarray(cloud, "float64"))
-
-
-def boolean(sampler: Sampler, features: int, chance: float, l: int, m: int, noise: float) -> Samples:  # noqa: E741
-    """Bits that are each on with `chance`, positive where at least l of the first m are."""
-    x = sampler.streams.arrays.asarray(sampler.per_sample(uniform, features) < 2 * chance - 1, "float64")
-    return Samples(x, sampler.labels(x[..., :m].sum(-1) - l + 0.5, noise))
-
-
-GENERATORS: dict[str, Callable[..., Samples]] = {
-    generator.__name__: generator
-    for generator in (teacher, line, mitchell, random_labels, double_moon, regression, blobs, boolean)
-}
+    def _per_sample(self, distribution: Formula, shape: tuple[int, ...], part: int) -> Array:
+        start = self.first * math.prod(shape)
+        return self.streams.draw(distribution, self.purpose, self.samples, *shape, part=part, start=start)
 
 
 class Generated:
-    def __init__(self, name: str, options: Mapping[str, Any]):
-        if name != "regression" and options.get("noise", 0) > 1:
-            raise InputError(f"dataset.noise={options['noise']} is a chance for {name}, so must be from 0 to 1.")
-        if name == "teacher" and options["margin"] < 0:
-            raise InputError(f"dataset.margin={options['margin']} must not be negative for teacher.")
-        if name == "boolean" and not options["l"] <= options["m"] <= options["features"]:
-            raise InputError("dataset=boolean needs dataset.l <= dataset.m <= dataset.features.")
-        self._generator, self._options = GENERATORS[name], dict(options)
-        take, features, classes = self._options.pop, options.get("features", 2), options.get("centers", 2)
-        samples, load, _ = take("samples"), take("load", None), take("fresh", False)
-        if load is not None and not 1 <= (samples := round(load * features)) <= 1e8:
-            raise InputError(f"dataset.load={load:g} with {features:,} features gives {samples:,} samples.")
+    """A dataset that a generator draws. `given` and `values` choose it, as for `Registry.part`."""
+
+    def __init__(self, given: Any, values: dict[str, Any] | None = None):
+        self._part = part = DATASETS.part(given, values)
+        if part.traits.check:
+            part.traits.check(part.name, part.values)
+        self._task = _task_of(part)
+        self._features: int | None = None
+        self._features = self._try_own() if part.is_own else part.features or PLANE
         self.outline = Outline(
-            samples=samples,
-            test_samples=take("test_samples"),
-            validation_samples=take("validation_samples", 0),
-            features=features,
-            classes=() if name == "regression" else ("-1", "1") if classes == 2 else tuple(map(str, range(classes))),
-            per_seed=take("resample"),
+            samples=_training_samples(part, self._features),
+            test_samples=part.test_samples,
+            validation_samples=part.validation_samples,
+            features=self._features,
+            classes=("-1", "1") if self._task.is_binary else tuple(map(str, range(self._task.classes))),
+            per_seed=part.resample,
         )
 
     def draw(self, streams: Streams, fold: int = 0) -> Draw:
-        outline = self.outline
         sizes = {
-            Purpose.TRAIN: outline.samples,
-            Purpose.TEST: outline.test_samples,
-            Purpose.VALIDATION: outline.validation_samples,
+            Purpose.TRAIN: self.outline.samples,
+            Purpose.TEST: self.outline.test_samples,
+            Purpose.VALIDATION: self.outline.validation_samples,
         }
         return Draw._make(self._generate(streams, purpose, size) if size else None for purpose, size in sizes.items())
 
     def epochs(self, streams: Streams, first: int, last: int) -> Samples:
-        """The fresh samples of those epochs, end to end. Epoch 0 has those of `draw`."""
-        each = self.outline.samples
-        return self._generate(streams, Purpose.TRAIN, (last - first) * each, first * each)
+        """Return the fresh samples of those epochs, end to end. Epoch 0 has those of `draw`."""
+        size = self.outline.samples
+        return self._generate(streams, Purpose.TRAIN, (last - first) * size, first * size)
 
     def _generate(self, streams: Streams, purpose: Purpose, samples: int, first: int = 0) -> Samples:
-        own = streams if self.outline.per_seed else replace(streams, seeds=np.zeros(1, dtype=np.int64))
-        return self._generator(Sampler(own, purpose, samples, first), **self._options)
+        if not self.outline.per_seed:
+            streams = replace(streams, seeds=np.zeros(1, dtype=np.int64))
+        if not self._part.is_own:
+            return registry.call(self._part, Sampler(streams, purpose, samples, first), {})
+        x, y = self._run_own(Sampler(host_streams(streams.seeds), purpose, samples, first))
+        return Samples(streams.arrays.asarray(x), streams.arrays.asarray(y))
+
+    def _try_own(self) -> int:
+        """Return the number of features of a user's generator. Refuse it unless a sample hangs on its streams alone."""
+        seeds = np.arange(2)
+        x, y = self._run_own(Sampler(host_streams(seeds), Purpose.TRAIN, TRIED_SAMPLES))
+        self._features = x.shape[-1]
+        x_alone, y_alone = self._run_own(Sampler(host_streams(seeds[1:]), Purpose.TRAIN, TRIED_SAMPLES))
+        if not (np.allclose(x[1:], x_alone) and np.allclose(y[1:], y_alone)):
+            registry.refuse(
+                self._part,
+                "gives other data for the same seed. Take random numbers from the sampler, and keep seeds apart",
+            )
+        return x.shape[-1]
+
+    def _run_own(self, sampler: Sampler) -> tuple[np.ndarray, np.ndarray]:
+        """Return the x and y of a user's generator, once they are checked."""
+        part = self._part
+        result = registry.call(part, sampler, {})
+        if isinstance(result, Samples):
+            result = (result.x, result.y)
+        if not isinstance(result, tuple) or len(result) != 2:
+            registry.refuse(part, "must return x and y")
+        x = registry.as_finite_array(part, "features", result[0])
+        y = registry.as_finite_array(part, "targets", result[1])
+        shape = (len(sampler.streams.seeds), sampler.samples)
+        if x.shape[:-1] != shape or y.shape != shape or not x.size:
+            wanted = f"x [seed, sample, feature] and y [seed, sample], here beginning {shape}"
+            registry.refuse(part, f"must give {wanted}, but gives {x.shape} and {y.shape}")
+        if self._features not in (None, x.shape[-1]):
+            registry.refuse(part, f"gives {self._features} features at one time, and {x.shape[-1]} at another")
+        self._check_labels(y)
+        return x, y
+
+    def _check_labels(self, y: np.ndarray) -> None:
+        if self._task.is_regression:
+            return
+        last = self._task.classes - 1
+        allowed = [-1, 1] if self._task.is_binary else np.arange(last + 1)
+        strays = y[~np.isin(y, allowed)]
+        if strays.size:
+            wanted = "-1 or 1" if self._task.is_binary else f"0 to {last}"
+            registry.refuse(
+                self._part,
+                f"gives the label {strays[0]:g}, where each must be {wanted}. Declare any other number of classes, "
+                "or 0 for regression, with @perceptron_lab.generator(classes=...)",
+            )
+
+
+def _task_of(part: Part) -> Task:
+    classes = part.traits.classes
+    classes = part.values.get(classes, classes)
+    if classes == 1 or not isinstance(classes, int) or not 0 <= classes <= MOST_CLASSES:
+        registry.refuse(part, f"has classes={classes}, which must be from 2 to {MOST_CLASSES}, or 0 for regression")
+    return Task(classes)
+
+
+def _training_samples(part: Part, features: int) -> int:
+    if part.load is None:
+        return part.samples
+    samples = round(part.load * features)
+    if not 1 <= samples <= MOST_SAMPLES:
+        raise InputError(f"dataset.load={part.load:g} with {features:,} features gives {samples:,} samples.")
+    return samples

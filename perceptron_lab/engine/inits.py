@@ -1,102 +1,88 @@
-"""Starting weights. Each function gives [seed, head, weight], or an array that broadcasts to that.
+"""Runs a learner's start, for the starting weights of its models."""
 
-The bias is the last weight. `init.scale` multiplies the result, so every scale starts in the same direction.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import functools
+from collections.abc import Mapping
 
 import numpy as np
 
-from perceptron_lab import seeding
+from perceptron_lab import registry, seeding
+from perceptron_lab.datasets.on_host import host_streams
 from perceptron_lab.datasets.record import Streams
 from perceptron_lab.engine.problem import Problem
-from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array, Formula
+from perceptron_lab.learning.learner import Learner
+from perceptron_lab.learning.starts import Start, given
+
+SCALE = "init.scale"
 
 
-@dataclass(frozen=True)
-class Start:
-    """What a start may depend on."""
+def starting_weights(
+    learner: Learner, streams: Streams, features: int, heads: int, problem: Problem | None = None
+) -> Array:
+    """Return [seed, head, weight] on the streams' device, before any scale. A module has no problem until `fit`."""
+    shape = (len(streams.seeds), heads, features + learner.fit_bias)
+    if learner.init.is_own:
+        weights = _own_weights(learner, streams.seeds, features, heads, problem)
+    else:
+        weights = registry.call(learner.init, _start_for(learner, streams, features, heads, problem), {})
+    device = streams.arrays
+    return device.xp.broadcast_to(device.asarray(weights, "float64"), shape)
 
-    streams: Streams
-    features: int
-    heads: int
-    fit_bias: bool
-    problem: Problem | None  # a module has none until it is fitted
 
-    @property
-    def width(self) -> int:
-        return self.features + self.fit_bias
+def largest_start(learner: Learner, features: int, heads: int, numbers: Mapping[str, np.ndarray]) -> float:
+    """Return roughly how large the starting weights are, and refuse a start that does not suit this shape of data."""
+    if learner.init.is_own or learner.init.traits.is_fixed:
+        weights = starting_weights(learner, host_streams(np.array([learner.seed])), features, heads)
+        return float(np.abs(weights).max())
+    return float(np.max(numbers.get(SCALE, 0.0)))
 
-    @property
-    def used(self) -> np.ndarray | None:
-        """[seed, weight], with a bias last, where a seed's training rows may lack some features."""
-        if not (self.problem and self.problem.narrowing):
-            return None
-        return np.pad(self.problem.narrowing.used, [(0, 0), (0, 1)], constant_values=True)
 
-    def random(self, distribution: Formula) -> Array:
+def _start_for(learner: Learner, streams: Streams, features: int, heads: int, problem: Problem | None) -> Start:
+    is_trained = problem.narrowing.used if problem and problem.narrowing else None  # [seed, feature]
+
+    def random(distribution: Formula) -> Array:
         # The bias is always drawn, so that the weights are the same without it.
-        drawn = self.streams.draw(distribution, seeding.Purpose.START, self.heads, self.features + 1)
-        if self.used is not None:  # a feature that training lacks takes no number from the stream
-            ranks = self.used.cumsum(axis=1)[:, None]
-            positions = np.arange(self.heads)[:, None] * ranks[..., -1:] + np.maximum(ranks - 1, 0)
-            seeds = np.arange(len(drawn))[:, None, None]
-            on_device = self.streams.arrays.asarray
-            drawn = drawn.reshape(len(drawn), -1)[on_device(seeds), on_device(positions)]
-        return drawn[..., : self.width]
+        drawn = streams.draw(distribution, seeding.Purpose.START, heads, features + 1)
+        if is_trained is not None:
+            drawn = _dealt_to_trained_features(drawn, is_trained, streams)
+        return drawn[..., : features + learner.fit_bias]
 
-    def for_rows(self, config: Mapping[str, Any], seed_places: Array, scale: np.ndarray | None) -> Array:
-        """[row, head, weight] on the device, by the keys of a file in configs/init/."""
-        backend, options = self.streams.arrays, dict(config)
-        by_seed = backend.asarray(INITS[options.pop("name")](self, **options), "float64")
-        by_seed = backend.xp.broadcast_to(by_seed, (len(self.streams.seeds), self.heads, self.width))
-        starts = by_seed[backend.asarray(seed_places)]
-        return starts if scale is None else starts * backend.asarray(scale)[:, None, None]
+    return Start(
+        features=features,
+        heads=heads,
+        fit_bias=learner.fit_bias,
+        random=random,
+        asarray=streams.arrays.asarray,
+        trained_features=np.array([features]) if is_trained is None else is_trained.sum(axis=1),
+        solve=functools.partial(problem.least_squares, learner.fit_bias) if problem else None,
+    )
 
 
-def zeros(start: Start) -> Array:
-    return np.zeros((1, 1, start.width))
+def _dealt_to_trained_features(drawn: Array, is_trained: np.ndarray, streams: Streams) -> Array:
+    """Deal out each seed's numbers so that a feature that its training rows lack takes none from the stream."""
+    seeds, heads, _ = drawn.shape
+    with_bias = np.pad(is_trained, [(0, 0), (0, 1)], constant_values=True)
+    ranks = with_bias.cumsum(axis=1)[:, None]  # [seed, 1, weight], from 1
+    head_starts = np.arange(heads)[:, None] * ranks[..., -1:]
+    positions = head_starts + np.maximum(ranks - 1, 0)
+    seed_places = np.arange(seeds)[:, None, None]
+    on_device = streams.arrays.asarray
+    return drawn.reshape(seeds, -1)[on_device(seed_places), on_device(positions)]
 
 
-def normal(start: Start) -> Array:
-    return start.random(seeding.normal)
+def _own_weights(learner: Learner, seeds: np.ndarray, features: int, heads: int, problem: Problem | None) -> np.ndarray:
+    """Run a user's start with NumPy, whatever the device, and check what it gives."""
+    init = learner.init
+    start = _start_for(learner, host_streams(seeds), features, heads, problem)
+    shape = (len(seeds), heads, start.width)
+    weights = registry.as_finite_array(init, "weights", registry.call(init, start, {}))
+    if not np.array_equal(weights, registry.call(init, start, {})):
+        registry.refuse(init, "gives other weights at each call. Take random numbers from start.normal or uniform")
+    try:
+        return np.broadcast_to(weights, shape).copy()
+    except ValueError:
+        registry.refuse(init, f"must give [seed, head, weight], here of shape {shape}, not {weights.shape}")
 
 
-def uniform(start: Start) -> Array:
-    return start.random(seeding.uniform)
-
-
-def xavier(start: Start) -> Array:
-    """Glorot and Bengio's uniform start, with a bias of zero."""
-    features = np.array([start.features]) if start.used is None else start.used[:, :-1].sum(axis=1)
-    bounds = np.sqrt(6 / (features + start.heads))
-    weights = uniform(start) * start.streams.arrays.asarray(bounds)[:, None, None]
-    weights[..., start.features :] = 0.0
-    return weights
-
-
-def given(start: Start, weights: Sequence[float], bias: float) -> Array:
-    check_given(weights, bias, start.features, start.fit_bias)
-    return np.append(np.broadcast_to(weights, start.features), bias)[None, None, : start.width]
-
-
-def least_squares(start: Start) -> Array:
-    return start.problem.least_squares(start.fit_bias) if start.problem else zeros(start)
-
-
-INITS: dict[str, Callable[..., Array]] = {
-    init.__name__: init for init in (zeros, normal, uniform, xavier, given, least_squares)
-}
-
-
-def check_given(weights: Sequence[float] | None, bias: float, features: int, fit_bias: bool) -> None:
-    if weights is None or len(weights) not in (1, features):
-        raise InputError(
-            f"init=given needs init.weights=[...] with one number for each of the {features} features, "
-            f"or one for all, but has {0 if weights is None else len(weights)}."
-        )
-    if bias and not fit_bias:
-        raise InputError(f"init.bias={bias} has no effect with fit_bias=false. Leave one of them out.")
+def check_given(weights: list[float] | None, bias: float, features: int, fit_bias: bool) -> None:  # TEMPORARY
+    given(_start_for(Learner(fit_bias=fit_bias), host_streams(np.zeros(1, int)), features, 1, None), weights, bias)

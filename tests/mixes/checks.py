@@ -16,9 +16,10 @@ from stand_in.interpreting import patch_language_once
 import perceptron_lab
 from mixes.drawing import as_keywords, refusal_of, values_of
 from mixes.expected import Expectation
-from perceptron_lab import InputError, PerceptronBatch, keys
+from perceptron_lab import InputError, PerceptronBatch
 from perceptron_lab.backends.eager import EagerBackend
 from perceptron_lab.cli.main import run
+from perceptron_lab.configuration import key_named
 from perceptron_lab.datasets.real import RealData
 from perceptron_lab.learning.stopping import STATUS_NAMES
 from perceptron_lab.sweeps.parts import Parts
@@ -56,7 +57,7 @@ class Trial:
 
     def another_number(self):
         """A second value for one of the numbers that models side by side may differ in."""
-        own = [key for key, value in self.mix.items() if key in ("tol", "init.scale") or keys.is_own_number(key, value)]
+        own = [key for key in self.mix if key not in ("lr", "seed") and key_named(key).is_per_model]
         for key in self.rng.sample(own, min(1, len(own))):
             value = self.rng.choice(values_of(key))
             if not refusal_of(self.mix | {key: value}, self.folder / "files"):

@@ -18,14 +18,14 @@ class Expectation:
         subgrid = section.subgrid
         seed_places, settings = batch.places()
         numbers = {key: values[0] for key, values in subgrid.numbers(settings + section.settings.start).items()}
-        self.config = {**subgrid.config, **numbers, "seed": int(subgrid.seeds_at(seed_places)[0])}
+        self.config = {**subgrid.config.by_key, **numbers, "seed": int(subgrid.seeds_at(seed_places)[0])}
         self.classes = len(section.outline.classes)
         self.heads = section.outline.heads
         self.dataset = trainer.sources.dataset(subgrid, section.outline)
         self.streams = Streams(open_backend("cpu", 1), subgrid.seeds_at(seed_places))
         self.sets = self.dataset.draw(self.streams, batch.fold).named()
         run = trainer.start(batch)
-        self.starts = run.widen(run.state.units * run.job.models.unit[:, None]).astype(float)
+        self.starts = run.current_weights().astype(float)
 
     def group(self, name):
         return {key.partition(".")[2]: value for key, value in self.config.items() if key.startswith(f"{name}.")}
