@@ -28,11 +28,22 @@ TYPING_SECONDS = 3  # between starting TensorBoard and opening its address
 
 
 def seconds_to_show(browser, address):
-    """With TensorBoard's own start in the browser, and from the moment when it gives the tab its frame."""
+    """The seconds until the answer is drawn: from opening the address, and from when the tab is given its frame."""
     began = time.perf_counter()
     open_tab(browser, address)
     until(lambda: texts(browser, ".answer li") and texts(browser, ".answer svg .role-axis"))
-    return time.perf_counter() - began, browser.execute_script("return performance.now()") / 1000
+    in_all = time.perf_counter() - began
+    in_the_tab = browser.execute_script("return performance.now()") / 1000
+    return in_all, in_the_tab
+
+
+def time_two_visits(browser, folder):
+    """The `seconds_to_show` of a first visit to a new TensorBoard, and then those of the next."""
+    with tensorboard(folder) as address:
+        time.sleep(TYPING_SECONDS)
+        first_visit = seconds_to_show(browser, address)
+        next_visit = seconds_to_show(browser, address)
+    return [*first_visit, *next_visit]
 
 
 def main():
@@ -44,13 +55,13 @@ def main():
     print("| sweep | goal | first visit | of which the tab | next visit | of which the tab |")
     print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        parent = kept or Path(scratch)
         for name, (keys, goal) in SWEEPS.items():
-            if not (folder := (kept or Path(scratch)) / name).exists():
+            folder = parent / name
+            if not folder.exists():
                 perceptron_lab.sweep(*keys.split(), folder=folder)
-            with tensorboard(folder) as address:
-                time.sleep(TYPING_SECONDS)
-                seconds = [*seconds_to_show(browser, address), *seconds_to_show(browser, address)]
-            print(f"| {name} | {goal} s | {' | '.join(f'{each:.1f} s' for each in seconds)} |", flush=True)
+            times = " | ".join(f"{seconds:.1f} s" for seconds in time_two_visits(browser, folder))
+            print(f"| {name} | {goal} s | {times} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,20 @@ from pathlib import Path
 
 lazy from selenium import webdriver
 
-QUIET = "disable-background-networking disable-component-update disable-sync disable-quic no-first-run"
-PATIENCE = 90  # seconds
+CHROMIUM_FLAGS = (
+    "--headless",
+    "--disable-gpu",
+    "--window-size=1280,1000",
+    # These keep it from reaching any other machine.
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+)
+PATIENCE_SECONDS = 90
+POLL_SECONDS = 0.03
 
 
 def has_browser():
@@ -22,51 +34,59 @@ def has_browser():
 
 @contextmanager
 def chromium():
+    """Start a browser that keeps its console's log, and give its driver."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         options = webdriver.ChromeOptions()
         options.binary_location = shutil.which("chromium")
-        for flag in ["headless", "disable-gpu", "window-size=1280,1000", f"user-data-dir={profile}", *QUIET.split()]:
-            options.add_argument(f"--{flag}")
-        options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+        for flag in CHROMIUM_FLAGS:
+            options.add_argument(flag)
+        options.add_argument(f"--user-data-dir={profile}")
         if hasattr(os, "geteuid") and os.geteuid() == 0:
             options.add_argument("--no-sandbox")  # Chromium does not start as root without it
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-        with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        service = webdriver.ChromeService(shutil.which("chromedriver"))
+        with webdriver.Chrome(options, service) as browser:
             yield browser
 
 
 @contextmanager
 def tensorboard(logdir, *flags):
-    """Gives its address."""
+    """Start a TensorBoard on a free port, and give its address."""
     command = [sys.executable, "-m", "tensorboard.main", f"--logdir={logdir}", "--host=127.0.0.1", "--port=0", *flags]
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        (log := Path(scratch, "log")).open("w") as file,
-        subprocess.Popen(command, stderr=file) as server,
-    ):
-        try:
-            yield until(lambda: re.search(r"http://127\S+/", log.read_text()))[0]
-        finally:
-            server.terminate()
+    with tempfile.TemporaryDirectory() as scratch:
+        log = Path(scratch, "log")
+        with log.open("w") as file, subprocess.Popen(command, stderr=file) as server:
+            try:
+                announcement = until(lambda: re.search(r"http://127\S+/", log.read_text()))
+                yield announcement[0]
+            finally:
+                server.terminate()
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
+    """Wait for the condition to give a true value, and return that."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError("What was waited for did not happen.")
-        time.sleep(0.03)
-    return found
+        time.sleep(POLL_SECONDS)
+    return value
 
 
 def open_tab(browser, address):
-    """Leaves the browser inside the Perceptrons tab's frame."""
+    """Open the Perceptrons tab, and leave the browser inside its frame."""
     browser.get("about:blank")
     browser.get(f"{address}#perceptrons")
-    browser.switch_to.frame(until(lambda: browser.find_elements("css selector", "iframe[src*=perceptrons]"))[0])
+    browser.switch_to.frame(find(browser, "iframe[src*=perceptrons]"))
+
+
+def find(browser, selector):
+    """The first element that matches, once there is one."""
+    elements = until(lambda: browser.find_elements("css selector", selector))
+    return elements[0]
 
 
 def texts(browser, selector):
-    return browser.execute_script(
-        "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector
-    )
+    """The text of each element that matches."""
+    script = "return [...document.querySelectorAll(arguments[0])].map(element => element.textContent)"
+    return browser.execute_script(script, selector)

@@ -23,7 +23,7 @@ def animals(seed):
 
 
 def scores_of(done, table):
-    """[row, class], from the weights in the results."""
+    """The scores [row, class] of a table, from the weights in the results."""
     run = done.results.iloc[0]
     weights = np.reshape(run["weights"], (3, 3))
     return table[["a", "b", "c"]].to_numpy() @ weights.T + run["biases"]
@@ -34,7 +34,7 @@ def predictions_of(done, table):
 
 
 def as_matrix(cells, field):
-    """[true class, predicted class]"""
+    """One field of the cells as a matrix [true class, predicted class]."""
     return cells.pivot(index="y", columns="x", values=field).loc[ANIMALS, ANIMALS].to_numpy()
 
 
@@ -81,8 +81,8 @@ def test_the_worst_mistakes_are_the_twelve_surest_with_the_surest_on_top(sweep):
     test = animals(1)
     done = sweep(BRIEFLY, data=animals(0), test_data=test)
     scores = scores_of(done, test)
-    own_scores = scores[np.arange(len(test)), test["label"].map(ANIMALS.index)]
-    judged = test.assign(taken_for=predictions_of(done, test), lead=scores.max(axis=1) - own_scores)
+    true_scores = scores[np.arange(len(test)), test["label"].map(ANIMALS.index)]
+    judged = test.assign(taken_for=predictions_of(done, test), lead=scores.max(axis=1) - true_scores)
     mistakes = judged.query("taken_for != label")
     assert len(mistakes) > 12
     worst = mistakes.nlargest(12, "lead")

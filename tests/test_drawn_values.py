@@ -1,14 +1,12 @@
 """What the charts, a setting's view and TensorBoard's histogram draw is what the runs gave."""
 
-import base64
-import io
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from drawn import layers
-from PIL import Image, ImageColor
+from drawn import layers, pixels_of
+from PIL import ImageColor
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from perceptron_lab.report.board import write_board
@@ -73,8 +71,9 @@ def test_tensorboards_histogram_counts_each_converged_run_once(sweep):
 
 def test_the_fitted_line_is_the_models_and_not_one_through_the_outermost_points(sweep):
     # By hand, least squares gives y = 0.8 x + 0.3.
-    data = np.array([[2.0], [0.0], [3.0], [1.0]]), np.array([1.0, 0.0, 3.0, 2.0])
-    done = sweep("rule=delta dataset.task=regression init=least_squares lr=1e-100 max_epochs=1", data=data)
+    x = np.array([[2.0], [0.0], [3.0], [1.0]])
+    y = np.array([1.0, 0.0, 3.0, 2.0])
+    done = sweep("rule=delta dataset.task=regression init=least_squares lr=1e-100 max_epochs=1", data=(x, y))
     (line,) = layers(done, "fitted_lines", "line")
     assert line["x"].tolist() == [0, 3]
     assert line["y"].tolist() == pytest.approx([0.3, 2.7])
@@ -97,8 +96,7 @@ def test_a_map_drawn_as_a_picture_has_the_largest_value_at_the_top(sweep, monkey
     assert is_converged.tolist() == (done.results["init.scale"] == 0).tolist()
 
     (picture,) = layers(done, "rate_by_scale", "image")
-    png = base64.b64decode(picture["url"].item().partition(",")[2])
-    pixels = np.array(Image.open(io.BytesIO(png)).convert("RGB"))
+    pixels = pixels_of(picture["url"].item())
     is_stalled = (pixels == ImageColor.getrgb(maps.STATES["stalled"])).all(axis=2)
     assert is_stalled.tolist() == [[True, True], [False, False]]
 

@@ -18,7 +18,7 @@ SECRETS = ("zebra7731", "4417", "overdue", "Ottoline", "Wilhelmina", "secret pla
 
 @pytest.fixture
 def place(tmp_path):
-    """Its name has what HTML and JSON would each spell in their own way."""
+    """A folder of data, whose name has what HTML and JSON would each spell in their own way."""
     folder = tmp_path / "secret place & é's"
     for part in ("a", "b"):
         (folder / part).mkdir(parents=True)
@@ -30,7 +30,7 @@ def place(tmp_path):
 
 
 def everything_in(page):
-    """Its own text, and that of the views that are packed in it. The chart library's script is left out."""
+    """A page's text, and that of the views that are packed in it. The chart library's script is left out."""
     html = Path(page).read_text()
     packed = re.search(r'id="built-in">([^<]*)<', html)
     views = json.loads(gzip.decompress(base64.b64decode(packed[1])))

@@ -10,7 +10,7 @@ from urllib.request import urlopen
 import numpy as np
 import pandas as pd
 import pytest
-from browsing import chromium, has_browser, open_tab, tensorboard, texts, until
+from browsing import chromium, find, has_browser, open_tab, tensorboard, texts, until
 from selenium.webdriver.common.keys import Keys
 
 import perceptron_lab
@@ -31,23 +31,21 @@ def shared_browser():
 
 @pytest.fixture
 def browser(shared_browser):
-    """With no page, and nothing in its log."""
+    """The browser, with no page and nothing in its log."""
     shared_browser.get("about:blank")
     shared_browser.get_log("browser")
     return shared_browser
-
-
-def find(browser, selector):
-    return until(lambda: browser.find_elements("css selector", selector))[0]
 
 
 def wait_for(browser, selector, words):
     until(lambda: any(words in text for text in texts(browser, selector)))
 
 
-def choose(browser, place):
-    wait_for(browser, "nav small", place)
-    browser.find_elements("css selector", "nav button")[texts(browser, "nav small").index(place)].click()
+def choose(browser, folder):
+    """Click on a sweep in the list."""
+    wait_for(browser, "nav small", folder)
+    index = texts(browser, "nav small").index(folder)
+    browser.find_elements("css selector", "nav button")[index].click()
 
 
 def drawn(browser, selector):
@@ -57,21 +55,25 @@ def drawn(browser, selector):
 
 
 def assert_stays_at_home(browser, address):
-    requests = browser.execute_script("return performance.getEntriesByType('resource').map(each => each.name)")
-    assert all(each.startswith(address) for each in requests)
-    complaints = [each["message"] for each in browser.get_log("browser") if each["level"] == "SEVERE"]
-    assert not [each for each in complaints if "perceptrons/" in each or "Content Security" in each or "file:" in each]
+    """The page has asked for nothing beyond this address, and has logged no error of ours."""
+    urls = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
+    assert all(url.startswith(address) for url in urls)
+    errors = [entry["message"] for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
+    for sign_of_ours in ("perceptrons/", "Content Security", "file:"):
+        assert not [error for error in errors if sign_of_ours in error]
 
 
 def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
     done = perceptron_lab.sweep(*STUDY, folder="logs/first", views=False)
-    summary, best = done.summary, done.best(init="zeros")
+    summary = done.summary
+    best = done.best(init="zeros")
     with tensorboard("logs") as address:
         open_tab(browser, address)
-        points = {int(each["opens"].removeprefix("setting=")): each for each in drawn(browser, ".answer")}
-        assert [(points[n]["x"], points[n]["y"] or np.inf) for n in summary["setting"]] == [
-            *zip(summary["lr"], summary["epochs_median"], strict=True)
-        ]
+        points = {point["opens"]: point for point in drawn(browser, ".answer")}
+        for setting in summary.itertuples():
+            point = points[f"setting={setting.setting}"]
+            assert point["x"] == setting.lr
+            assert (point["y"] or np.inf) == setting.epochs_median
         first_diverging = summary.query("share_diverged > 0.5")["lr"].min()
         assert {f"best {best.lr:.3g}", f"diverges at {first_diverging:.3g}"} <= {*texts(browser, ".answer svg text")}
         ticks = browser.find_elements("css selector", ".answer .role-axis-label text")
@@ -79,7 +81,8 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
         assert places["1"] - places["0.1"] == pytest.approx(places["0.1"] - places["0.01"], abs=1.5)
 
         find(browser, ".answer .mark-symbol.role-mark path").click()
-        wait_for(browser, "dialog h2", f"zeros, lr={summary['lr'][np.isfinite(summary['epochs_median'])].iloc[0]:.3g}")
+        converging_rates = summary["lr"][np.isfinite(summary["epochs_median"])]
+        wait_for(browser, "dialog h2", f"zeros, lr={converging_rates.iloc[0]:.3g}")
         browser.switch_to.active_element.send_keys(Keys.ESCAPE)
 
         # From here on, with the keyboard alone.
@@ -87,7 +90,7 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
         wait_for(browser, "#explore .notice", "other keys than lr")
         find(browser, "select[name=x]").send_keys("init")
         wait_for(browser, "#explore h3", "Best rate, by init")
-        assert [each["y"] for each in drawn(browser, "#explore")] == [best.lr, done.best(init="normal").lr]
+        assert [point["y"] for point in drawn(browser, "#explore")] == [best.lr, done.best(init="normal").lr]
 
         leader = done.best()
         wait_for(browser, "#ranking td", leader.value_text())
@@ -100,9 +103,11 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
         find(browser, f"#ranking [data-opens='setting={best.leader['setting']}']").send_keys(Keys.ENTER)
         find(browser, "dialog p button:last-child").send_keys(Keys.ENTER)
         wait_for(browser, "dialog pre", "trace logs/first --row")
-        run = done.results.loc[int(texts(browser, "dialog pre")[0].split()[-1])]
+        command = texts(browser, "dialog pre")[0]
+        row = int(command.split()[-1])
+        run = done.results.loc[row]
         assert run["epochs"] == done.results.query("init == 'zeros' and lr == @best.lr")["epochs"].max()
-        curve = [each for each in drawn(browser, "dialog") if "training loss" in each["tip"]]
+        curve = [point for point in drawn(browser, "dialog") if "training loss" in point["tip"]]
         assert (curve[-1]["x"], curve[-1]["y"]) == (run["epochs"], run["train_loss"])
         find(browser, "dialog input[type=range]").send_keys(Keys.HOME)
         wait_for(browser, "dialog svg text", "epoch 1, update 1")
@@ -112,7 +117,8 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
 
 
 def test_a_live_sweep_fills_in_under_the_python_loader(browser, monkeypatch):
-    start, may_go_on = runner.Trainer.start_all, threading.Event()
+    start = runner.Trainer.start_all
+    may_go_on = threading.Event()
 
     def held_up(trainer, batch, *arguments, **keywords):
         assert not batch.index or may_go_on.wait(90)
@@ -163,12 +169,12 @@ def test_names_stay_text_and_bad_folders_fail_alone(browser, sweep, lab):
         assert browser.execute_script("return window.ran ?? document.images.length") == 0
         assert "door" not in texts(browser, "nav small")
         assert texts(browser, "nav mark") == ["unfinished", "damaged", "damaged"]
-        for place, words in {"garbled": "is damaged", "linked": "leads out of the log folder"}.items():
-            choose(browser, place)
+        for folder, words in {"garbled": "is damaged", "linked": "leads out of the log folder"}.items():
+            choose(browser, folder)
             wait_for(browser, "main .notice", words)
-        for place in ("project_1/sweeps/unfinished", "project_2/sweeps/finished", "version_1", "coded"):
-            choose(browser, place)
-            wait_for(browser, "h1 + p", place)
+        for folder in ("project_1/sweeps/unfinished", "project_2/sweeps/finished", "version_1", "coded"):
+            choose(browser, folder)
+            wait_for(browser, "h1 + p", folder)
             until(lambda: texts(browser, "#ranking td") and texts(browser, "#explore svg"))
         find(browser, "#ranking [data-opens]").click()
         find(browser, "dialog [data-opens]").click()

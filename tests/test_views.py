@@ -1,8 +1,6 @@
 """The charts, their files, and the logs of TensorBoard's built-in tabs."""
 
-import base64
 import csv
-import io
 import re
 import shutil
 from pathlib import Path
@@ -10,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from drawn import pixels_of
 from scipy import stats
 from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -39,7 +37,15 @@ def scalars(run, tag_pattern):
 
 
 def rows_of(chart):
-    return [row for panel in chart.panels for layer in panel["layer"] for row in layer["data"]["values"]]
+    """The rows of every layer of every panel."""
+    layers = [*panel["layer"] for panel in chart.panels]
+    return [*layer["data"]["values"] for layer in layers]
+
+
+def area(polygon):
+    """The area inside corners that run anticlockwise, by the shoelace formula."""
+    x, y = polygon.T
+    return np.sum(x * np.roll(y, -1) - y * np.roll(x, -1)) / 2
 
 
 @pytest.mark.parametrize(
@@ -94,12 +100,16 @@ def test_a_map_tells_three_outcomes_apart_as_marks_and_as_a_picture(sweep, monke
     cells = [row for row in rows_of(maps.outcome_map(done, "lr", "init.scale")) if row["opens"]]
     medians = done.settings["epochs_median"]
     assert {(row["x"], row["y"]): row.get("state") or row["value"] for row in cells} == {
-        (x, y): each for y in (0, 1) for x, each in enumerate(["stalled", medians[1 + 3 * y], "diverged"])
+        (0, 0): "stalled",
+        (1, 0): medians[1],
+        (2, 0): "diverged",
+        (0, 1): "stalled",
+        (1, 1): medians[4],
+        (2, 1): "diverged",
     }
     monkeypatch.setattr(maps, "MOST_MARKS", 1)
     url = rows_of(maps.outcome_map(done, "lr", "init.scale"))[-1]["url"]
-    pixels = np.array(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))))
-    stalled, converged, diverged = (f"#{bytes(pixel[:3]).hex()}" for pixel in pixels[0])
+    stalled, converged, diverged = (f"#{bytes(pixel).hex()}" for pixel in pixels_of(url)[0])
     assert [stalled, diverged] == [colour.lower() for colour in maps.STATES.values()]
     assert converged not in (stalled, diverged)
 
@@ -112,23 +122,22 @@ def test_theory_is_drawn_over_the_capacity_curve(sweep):
 
 def test_every_frame_is_shaded_and_the_last_is_the_rows_own(sweep):
     done = sweep("dataset=and init=zeros order=fixed lr=0.5 history_seeds=0")
-    again, row = done.replay(0), done.results.iloc[0]
-    assert again.frames[-1].weights.tolist() == [[*row["weights"], row["bias"]]]
-    assert again.history["updates"].sum() == row["updates"]
-    plane = Plane(again.x, again.y, done.groups[0].outline, "negative")
-    for weights in [np.zeros((1, 3)), *(frame.weights for frame in again.frames)]:
+    replayed = done.replay(0)
+    row = done.results.iloc[0]
+    assert replayed.frames[-1].weights.tolist() == [[*row["weights"], row["bias"]]]
+    assert replayed.history["updates"].sum() == row["updates"]
+    plane = Plane(replayed.x, replayed.y, done.groups[0].outline, "negative")
+    for weights in [np.zeros((1, 3)), *(frame.weights for frame in replayed.frames)]:
         negative, positive = plane.regions(weights)
-        areas = [
-            np.sum(p[:, 0] * np.roll(p[:, 1], -1) - p[:, 1] * np.roll(p[:, 0], -1)) / 2 for p in (negative, positive)
-        ]
-        assert sum(areas) == pytest.approx(2.5**2)
+        assert area(negative) + area(positive) == pytest.approx(2.5**2)
         assert (positive @ weights[0, :2] + weights[0, 2] >= -1e-9).all()
         assert (negative @ weights[0, :2] + weights[0, 2] <= 1e-9).all()
 
 
 def test_the_built_in_tabs_have_epochs_for_steps_and_a_row_for_each_setting(sweep):
     done = sweep("rule=delta init=zeros lr=0.0001,0.01,1 seed=range(9) hold=1", views=True, folder="jobs/0")
-    board, median = done.path / "tensorboard", done.summary["epochs_median"][1]
+    board = done.path / "tensorboard"
+    median = done.summary["epochs_median"][1]
     shares = scalars(board / "iris, delta, zeros, lr=0.01", "share converged")
     assert min(epoch for epoch, share in shares.items() if share >= 0.5) == median
     row = board / "table/iris, delta, zeros, lr=0.01"
@@ -162,12 +171,8 @@ def test_users_names_stay_text_and_views_are_rebuilt_without_the_data(lab, sweep
     assert "<script>alert" not in page
     assert "&lt;script&gt;alert(1)" in page
     with (done.path / "summary.csv").open() as file:
-        assert [row["dataset.positive"] for row in csv.DictReader(file)] == [
-            HOSTILE[0],
-            f"'{HOSTILE[1]}",
-            HOSTILE[2],
-            "",
-        ]
+        cells = [row["dataset.positive"] for row in csv.DictReader(file)]
+    assert cells == [HOSTILE[0], f"'{HOSTILE[1]}", HOSTILE[2], ""]
     assert {path.parent.parent.name for path in Path().rglob("events.out*")} == {"tensorboard", "table"}
 
     Path("data.csv").unlink()

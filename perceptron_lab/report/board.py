@@ -1,174 +1,153 @@
 """Logs for TensorBoard's built-in tabs. Their steps are whole numbers, so a step is always an epoch, never a rate."""
 
-import io
 import re
-import time
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image
-from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
-from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
-from tensorboard.plugins.text.metadata import create_summary_metadata as text_metadata
-from tensorboard.summary.writer.record_writer import RecordWriter
-from tensorboard.util.tensor_util import make_tensor_proto
 
 from perceptron_lab.analysis import curves, pairing
-from perceptron_lab.analysis.groups import Group, spread_over
+from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.wording import epochs_text, measure_name, percent, shown
-from perceptron_lab.report import overview
+from perceptron_lab.analysis.wording import epochs_text, percent, shown
+from perceptron_lab.engine.measures import CONVERGED, DIVERGED, EPOCHS
+from perceptron_lab.report import overview, plan_text
 from perceptron_lab.report.charts.arranging import drawn_rates
+from perceptron_lab.report.event_files import MOST_POINTS, Logs
 from perceptron_lab.text import printable
-from perceptron_lab.writing import write_whole, written_whole
 
 EVERY_SETTING_UP_TO = 12  # of more, only each group's leader is logged
-MOST_POINTS = 1000  # TensorBoard samples a longer series, and may drop any point of it
+FINDINGS = "findings"  # the run that holds the text and the figures
+LONGEST_NAME = 200  # bytes
+EPOCHS_AFTER_THE_LAST_RISE = 10
 
 
-class Logs:
-    """Values by run and step. TensorBoard drops a point whose step does not rise, so they are written sorted."""
+class _Run(NamedTuple):
+    """A setting, as one of TensorBoard's runs."""
 
-    def __init__(self) -> None:
-        self._values: dict[str, dict[int, list[Summary.Value]]] = defaultdict(lambda: defaultdict(list))
-
-    def add(self, run: str, step: int, **value: object) -> None:
-        self._values[run][int(step)].append(Summary.Value(**value))
-
-    def series(self, run: str, tag: str, steps: object, values: object) -> None:
-        """What is not finite is left out: a capped median must not be drawn as a number of epochs."""
-        points = [(s, v) for s, v in zip(np.asarray(steps), np.asarray(values, float), strict=True) if abs(v) < 1e38]
-        for step, value in spread_over(points, MOST_POINTS):
-            self.add(run, step, tag=tag, simple_value=value)
-
-    def text(self, run: str, tag: str, lines: Sequence[str] | Sequence[Sequence[str]]) -> None:
-        """A list, or a table. TensorBoard reads Markdown, so every sign goes as its character's number."""
-        plain = np.vectorize(lambda text: re.sub(r"[^\w ]|_", lambda sign: f"&#{ord(sign[0])};", text), [object])(lines)
-        self.add(run, 0, tag=tag, metadata=text_metadata(tag, None), tensor=make_tensor_proto(plain))
-
-    def session(self, run: str, name: str, hparams: Mapping[str, object], metrics: Mapping[str, float]) -> None:
-        """A row of the HParams table. With no experiment record, TensorBoard merges all sweeps' columns."""
-        start = plugin_data_pb2.SessionStartInfo(group_name=name)
-        for key, value in hparams.items():
-            kind = "bool" if isinstance(value, bool) else "string" if isinstance(value, str) else "number"
-            setattr(start.hparams[key], f"{kind}_value", value)
-        end = plugin_data_pb2.SessionEndInfo(status=api_pb2.STATUS_SUCCESS)
-        for tag, record in (
-            (metadata.SESSION_START_INFO_TAG, plugin_data_pb2.HParamsPluginData(session_start_info=start)),
-            (metadata.SESSION_END_INFO_TAG, plugin_data_pb2.HParamsPluginData(session_end_info=end)),
-        ):
-            self.add(run, 0, tag=tag, metadata=metadata.create_summary_metadata(record), tensor=metadata.NULL_TENSOR)
-        for tag, number in metrics.items():
-            self.series(run, tag, [0], [number])
-
-    def write(self, folder: Path) -> None:
-        """New files replace the old, under new names so that a running TensorBoard reads them."""
-        stale, now = list(folder.rglob("events.out.tfevents.*")), time.time()
-        for run, by_step in self._values.items():
-            (folder / run).mkdir(parents=True, exist_ok=True)
-            with written_whole(folder / run / f"events.out.tfevents.{now:.6f}") as file:
-                records = RecordWriter(file)
-                records.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
-                restart = SessionLog(status=SessionLog.START)  # makes it forget what the old files said
-                records.write(Event(wall_time=now, step=0, session_log=restart).SerializeToString())
-                for step, values in sorted(by_step.items()):
-                    records.write(Event(wall_time=now, step=step, summary=Summary(value=values)).SerializeToString())
-        for path in stale:
-            if path.parent in {folder / run for run in self._values} and path.stat().st_size:
-                write_whole(path, b"")  # TensorBoard's Python loader never gets past a file that is deleted under it
-            else:
-                path.unlink()
-                with suppress(OSError):  # unless the run is still there
-                    path.parent.rmdir()
+    name: str
+    group: Group
+    setting: pd.Series  # its row of the summary
 
 
 def write_board(outcome: Outcome, folder: Path, pictures: Mapping[str, bytes]) -> None:
-    logs, names, about = Logs(), _run_names(outcome.groups), "findings"
-    is_small, mark = len(outcome.settings) <= EVERY_SETTING_UP_TO, "unfinished, " * outcome.partial
-    logged = {
-        f"{mark}{names[group]}, lr={group.rate_text(row['lr'])}": (group, row)
-        for group in outcome.groups
-        for row in ([each for _, each in group.rates.iterrows()] if is_small else [group.leader])
-    }
-    _log_by_epoch(logs, outcome, {run: row for run, (_, row) in logged.items()})
-    for run, (group, row) in logged.items():
+    """Replace the logs in the folder. `pictures` has the figures as PNGs, by name."""
+    logs = Logs()
+    runs = _runs(outcome)
+    _log_convergence(logs, outcome, runs)
+    _log_curves(logs, outcome, runs)
+    _log_table(logs, outcome, runs, sweep_folder=folder.resolve().parent)
+    logs.add_text(FINDINGS, "findings", _findings(outcome))
+    if outcome.groups:
+        logs.add_text(FINDINGS, "median epochs at each rate", _epochs_by_rate(outcome))
+    for name, png in pictures.items():
+        logs.add_image(FINDINGS, f"figures/{name}", png)
+    logs.write(folder)
+
+
+def _runs(outcome: Outcome) -> list[_Run]:
+    prefix = "unfinished, " if outcome.partial else ""
+    runs = []
+    for group, group_name in _group_names(outcome.groups).items():
+        if len(outcome.settings) <= EVERY_SETTING_UP_TO:
+            settings = [setting for _, setting in group.rates.iterrows()]
+        else:
+            settings = [group.leader]
+        for setting in settings:
+            runs.append(_Run(f"{prefix}{group_name}, lr={group.rate_text(setting['lr'])}", group, setting))
+    return runs
+
+
+def _group_names(groups: list[Group]) -> dict[Group, str]:
+    """Names that differ even where a file system ignores case. If the labels give none, the numbers are added."""
+    names = {group: _folder_name(group.label) for group in groups}
+    distinct = {name.lower() for name in names.values() if name}
+    if len(distinct) == len(names):
+        return names
+    return {group: f"{group.number} {name}" for group, name in names.items()}
+
+
+def _folder_name(label: str) -> str:
+    """The label made short and no path, since a run is a folder."""
+    harmless = re.sub(r"[^\w=,.+\[\] -]", "_", label)
+    ending = harmless.encode()[-LONGEST_NAME:].decode(errors="ignore")
+    return ending.strip(". ")
+
+
+def _setting_numbers(runs: list[_Run]) -> list[int]:
+    return [run.setting["setting"] for run in runs]
+
+
+def _log_convergence(logs: Logs, outcome: Outcome, runs: list[_Run]) -> None:
+    """Log the share that has converged by each epoch, and the histogram of the epochs that it took."""
+    tallies = curves.converged_by_epoch(outcome, _setting_numbers(runs))
+    for name, _, setting in runs:
+        epochs, converged_so_far = tallies[setting["setting"]]
+        if len(epochs) == 0:
+            continue
+        # With a point at every epoch, and some after the last rise, smoothing can only delay the line a little.
+        last_step = min(setting["max_epochs"], epochs[-1] + EPOCHS_AFTER_THE_LAST_RISE)
+        steps = np.unique(np.linspace(0, last_step, MOST_POINTS).round())
+        rises_so_far = np.searchsorted(epochs, steps, side="right")
+        converged = np.insert(converged_so_far, 0, 0)[rises_so_far]
+        logs.add_series(name, "convergence/share converged by each epoch", steps, converged / setting["runs"])
+        if len(epochs) > 1:
+            logs.add_histogram(name, "spread/epochs of converged runs", epochs, np.diff(converged_so_far, prepend=0))
+
+
+def _log_curves(logs: Logs, outcome: Outcome, runs: list[_Run]) -> None:
+    section = "mean of the first seeds, by step" if outcome.records_steps else "mean of the first seeds"
+    curve_by_setting = curves.curves(outcome, _setting_numbers(runs))
+    for run in runs:
+        curve = curve_by_setting.get(run.setting["setting"])
+        if curve is None:
+            continue
+        for measure in outcome.mean_measures:
+            logs.add_series(run.name, f"{section}/{measure.label}", curve.moments, curve.mean(measure.name))
+
+
+def _log_table(logs: Logs, outcome: Outcome, runs: list[_Run], sweep_folder: Path) -> None:
+    """Log a row of the HParams table for each run."""
+    columns = [measure.column for measure in (EPOCHS, CONVERGED, DIVERGED, *outcome.mean_measures)]
+    for run in runs:
         # HParams takes the last value of every tag as a metric, so a row needs a run with nothing else. It averages
         # rows of one name, so the name has the whole path.
-        name = printable(f"{run} in {folder.resolve().parent}")
-        metrics = ["epochs_median", "share_converged", "share_diverged", *(f"mean_{m}" for m in outcome.measures)]
-        logs.session(f"table/{run}", name, _hparams(outcome, group, row), row[metrics].to_dict())
-    logs.text(about, "findings", _findings(outcome))
-    if outcome.groups:
-        logs.text(about, "median epochs at each rate", _epochs_by_rate(outcome))
-    for name, png in pictures.items():
-        width, height = Image.open(io.BytesIO(png)).size
-        logs.add(
-            about, 0, tag=f"figures/{name}", image=Summary.Image(width=width, height=height, encoded_image_string=png)
-        )
-    logs.write(folder)
+        row_name = printable(f"{run.name} in {sweep_folder}")
+        logs.add_session(f"table/{run.name}", row_name, _hparams(outcome, run), run.setting[columns].to_dict())
+
+
+def _hparams(outcome: Outcome, run: _Run) -> dict[str, object]:
+    """The value of every key, swept or not, since other sweeps in the table may differ in it."""
+    group = run.group
+    values = {key: group.number_of(key) for key in group.subgrid.axes}
+    values |= group.subgrid.config
+    values["lr"] = run.setting["lr"]
+    hparams: dict[str, object] = {}
+    for key in pairing.values_of(outcome.plan.spec):
+        value = values.get(key)
+        if value is not None:
+            hparams[key] = value if isinstance(value, bool | int | float) else shown(value)
+    if outcome.rate_count > 1:
+        hparams["best lr"] = overview.best_rate_text(outcome.best_rates[group])
+    return hparams
 
 
 def _findings(outcome: Outcome) -> list[str]:
     return [
-        f"{overview.title(outcome.plan)}. The Perceptrons tab has its charts by rate.",
+        f"{plan_text.title(outcome.plan)}. The Perceptrons tab has its charts by rate.",
         *overview.caveats(outcome),
-        *map(str, outcome.winners),
         *overview.headlines(outcome),
-        *(f"{groups}: {sentence}" for groups, sentence in overview.explanations(outcome)),
+        *overview.explanation_lines(outcome),
     ]
 
 
 def _epochs_by_rate(outcome: Outcome) -> list[list[str]]:
-    rows = [
-        [group.label, group.rate_text(row.lr), epochs_text(row.epochs_median, group.cap), percent(row.share_converged)]
-        for group in outcome.groups
-        for row in drawn_rates(group).itertuples()
-    ]
-    return [["group", "lr", "median epochs", "converged"], *rows]
-
-
-def _hparams(outcome: Outcome, group: Group, row: pd.Series) -> dict[str, object]:
-    """Every key, swept or not, since other sweeps in the table may differ in it."""
-    own = {key: group.number_of(key) for key in group.subgrid.axes} | dict(group.subgrid.config) | {"lr": row["lr"]}
-    values = {key: own[key] for key in pairing.values_of(outcome.plan.spec) if own.get(key) is not None}
-    if outcome.rate_count > 1:
-        values["best lr"] = overview.best_rate_text(outcome.best_rates[group])
-    return {key: value if isinstance(value, bool | int | float) else shown(value) for key, value in values.items()}
-
-
-def _run_names(groups: list[Group]) -> dict[Group, str]:
-    """A run is a folder, so its name must be short, be no path, and differ from the others'."""
-    plain = {group: re.sub(r"[^\w=,.+\[\] -]", "_", group.label) for group in groups}
-    names = {group: name.encode()[-200:].decode(errors="ignore").strip(". ") for group, name in plain.items()}
-    clash = len({name.lower() for name in names.values()} - {""}) < len(names)
-    return {group: f"{group.number} {name}" if clash else name for group, name in names.items()}
-
-
-def _log_by_epoch(logs: Logs, outcome: Outcome, rows: Mapping[str, pd.Series]) -> None:
-    settings = [row["setting"] for row in rows.values()]
-    tallies, histories = curves.converged_by_epoch(outcome, settings), curves.curves(outcome, settings)
-    for run, row in rows.items():
-        epochs, counts = tallies[row["setting"]]
-        if len(epochs):
-            # With a point at every epoch, and some after the last rise, smoothing can only delay the line a little.
-            steps = np.unique(np.linspace(0, min(row["max_epochs"], epochs[-1] + 10), MOST_POINTS).round())
-            shares = np.r_[0, counts][np.searchsorted(epochs, steps, side="right")] / row["runs"]
-            logs.series(run, "convergence/share converged by each epoch", steps, shares)
-        if len(epochs) > 1:
-            histogram = _histogram(epochs, np.diff(counts, prepend=0))
-            logs.add(run, 0, tag="spread/epochs of converged runs", histo=histogram)
-        if curve := histories.get(row["setting"]):
-            for measure in outcome.measures:
-                section = "mean of the first seeds" + ", by step" * outcome.records_steps
-                logs.series(run, f"{section}/{measure_name(measure)}", curve.moments, curve.mean(measure))
-
-
-def _histogram(values: np.ndarray, counts: np.ndarray) -> HistogramProto:
-    heights, edges = np.histogram(values, 20, (values.min() - 0.5, values.max() + 0.5), weights=counts)
-    moments = {"num": counts.sum(), "sum": values @ counts, "sum_squares": values**2.0 @ counts}
-    return HistogramProto(min=edges[0], max=edges[-1], bucket_limit=edges[1:], bucket=heights, **moments)
+    """A table, with its headings in the first row."""
+    table = [["group", "lr", EPOCHS.title, CONVERGED.label]]
+    for group in outcome.groups:
+        rates = drawn_rates(group)
+        for lr, epochs, converged in zip(rates["lr"], rates[EPOCHS.column], rates[CONVERGED.column], strict=True):
+            table.append([group.label, group.rate_text(lr), epochs_text(epochs, group.cap), percent(converged)])
+    return table

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,70 +19,132 @@ from perceptron_lab.report.charts.planes import Plane
 from perceptron_lab.report.renderer import render
 from perceptron_lab.writing import text_written_whole, written_whole
 
+MOST_LISTED_FEATURES = 6  # a longer vector is cut short
+FEATURES_BEFORE_THE_CUT = 3
+
 MOST_FRAMES = 40
+ANIMATION_MS = 9000
+SHORTEST_FRAME_MS = 150
+LONGEST_FRAME_MS = 700
+LAST_FRAME_MS = 2500
+
+type StepRow = dict[str, Any]
 
 
-def step_rows(
-    steps: Sequence[Step], outline: Outline, head: int, loss: Callable[[Step], np.ndarray]
-) -> list[dict[str, Any]]:
+def step_rows(steps: Sequence[Step], outline: Outline, head: int, loss: Callable[[Step], np.ndarray]) -> list[StepRow]:
     """A row for each sample, with its loss before the change. In a batch, only the last has the change."""
     rows = []
     for step in steps:
         losses = loss(step)
-        for place, sample in enumerate(step.samples):
-            row: dict[str, Any] = {"class": outline.classes[head]} if outline.heads > 1 else {}
-            row |= {"epoch": step.epoch, "sample": sample, "x": step.x[place], "t": step.target[place]}
-            row |= {"score": step.score[place]} | ({"output": step.output[place]} if outline.classes else {})
-            row["loss"] = losses[place]
-            is_last = place == len(step.samples) - 1
-            rows.append(
-                row | {"change": step.change if is_last else None, "weights": step.weights if is_last else None}
-            )
+        for index in range(len(step.samples)):
+            rows.append(_sample_row(step, index, losses[index], outline, head))
     return rows
 
 
+def _sample_row(step: Step, index: int, loss: float, outline: Outline, head: int) -> StepRow:
+    row: StepRow = {}
+    if outline.task.is_multiclass:
+        row["class"] = outline.classes[head]
+    row["epoch"] = step.epoch
+    row["sample"] = step.samples[index]
+    row["x"] = step.x[index]
+    row["t"] = step.target[index]
+    row["score"] = step.score[index]
+    if outline.task.is_classification:
+        row["output"] = step.output[index]
+    row["loss"] = loss
+    ends_the_batch = index == len(step.samples) - 1
+    row["change"] = step.change if ends_the_batch else None
+    row["weights"] = step.weights if ends_the_batch else None
+    return row
+
+
 def vector_text(values: np.ndarray, features: int, digits: int = 5) -> str:
-    """Such as `2, 1; -2`, with the bias after the semicolon."""
-    numbers = [f"{value + 0.0:.{digits}g}" for value in values]
-    listed = numbers[:features] if features <= 6 else [*numbers[:3], "..."]
-    return "; ".join([", ".join(listed), *numbers[features:]])
+    """A vector as text, such as `2, 1; -2`, with any bias after the semicolon."""
+    numbers = [_number_text(value, digits) for value in values]
+    listed = numbers[:features]
+    if features > MOST_LISTED_FEATURES:
+        listed = [*listed[:FEATURES_BEFORE_THE_CUT], "..."]
+    bias = numbers[features:]
+    return "; ".join([", ".join(listed), *bias])
 
 
-def for_terminal(row: dict[str, Any], features: int) -> dict[str, str]:
-    def text(name: str, value: Any) -> str:
-        if value is None or (name == "change" and not value.any()):
-            return ""
-        if isinstance(value, np.ndarray):
-            return vector_text(value, features, digits=6 if features == 1 else 4)
-        return f"{value + 0.0:.5g}" if isinstance(value, float | np.floating) else str(value)
-
-    return {{"weights": "new weights"}.get(name, name): text(name, value) for name, value in row.items()}
+def _number_text(value: float | np.floating, digits: int) -> str:
+    return f"{value + 0.0:.{digits}g}"  # adding 0.0 turns -0 into 0
 
 
-def write_csv(rows: Sequence[dict[str, Any]], path: Path, features: int, fit_bias: bool) -> None:
-    numbered = range(1, features + 1)
-    weights = [*(f"w{each}" for each in numbered), *["b"] * fit_bias]
-    spread = {"x": [f"x{each}" for each in numbered], "change": [f"change_{w}" for w in weights], "weights": weights}
+def for_terminal(row: StepRow, features: int) -> dict[str, str]:
+    """The row's cells as text, by their headings."""
+    cells = {}
+    for name, value in row.items():
+        heading = "new weights" if name == "weights" else name
+        cells[heading] = _cell_text(name, value, features)
+    return cells
+
+
+def _cell_text(name: str, value: Any, features: int) -> str:
+    if value is None or (name == "change" and not value.any()):
+        return ""
+    if isinstance(value, np.ndarray):
+        return vector_text(value, features, digits=6 if features == 1 else 4)
+    if isinstance(value, float | np.floating):
+        return _number_text(value, digits=5)
+    return str(value)
+
+
+def write_csv(rows: Sequence[StepRow], path: Path, features: int, fit_bias: bool) -> None:
+    """Write the rows with all their digits, and with a column for each element of a vector."""
+    vector_columns = _vector_columns(features, fit_bias)
+    header = []
+    for name in rows[0]:
+        header += vector_columns.get(name, [name])
     with text_written_whole(path) as file:
         writer = csv.writer(file)
-        header = [*spread.get(name, [name]) for name in rows[0]]
         writer.writerow(header)
         for row in rows:
-            cells: list[Any] = []
-            for name, value in row.items():
-                if name in spread:
-                    cells += [""] * len(spread[name]) if value is None else value.tolist()
-                else:
-                    cells.append(spreadsheet_text(value) if isinstance(value, str) else np.asarray(value).item())
-            writer.writerow(cells)
+            writer.writerow(_csv_cells(row, vector_columns))
+
+
+def _vector_columns(features: int, fit_bias: bool) -> dict[str, list[str]]:
+    """The headings of each vector's elements."""
+    numbers = range(1, features + 1)
+    weights = [f"w{number}" for number in numbers]
+    if fit_bias:
+        weights.append("b")
+    return {
+        "x": [f"x{number}" for number in numbers],
+        "change": [f"change_{weight}" for weight in weights],
+        "weights": weights,
+    }
+
+
+def _csv_cells(row: StepRow, vector_columns: Mapping[str, list[str]]) -> list[Any]:
+    cells: list[Any] = []
+    for name, value in row.items():
+        if name in vector_columns:
+            cells += [""] * len(vector_columns[name]) if value is None else value.tolist()
+        elif isinstance(value, str):
+            cells.append(spreadsheet_text(value))
+        else:
+            cells.append(np.asarray(value).item())
+    return cells
 
 
 def write_animation(steps: Sequence[Step], plane: Plane, path: Path) -> None:
-    """The boundary after each update, with a ring around the samples that moved it."""
-    updates, frames = update_frames(steps) or [Frame("no update", steps[-1].weights[None], np.empty((0, 2)))], []
-    for frame in spread_over(updates, MOST_FRAMES):
-        chart = plane.still(replace(frame, caption=f"weights {vector_text(frame.weights[0], 2, 3)}"), frame.caption)
-        frames.append(Image.open(io.BytesIO(*render(chart, ["png"], scale=1.3))).convert("RGB"))
-    durations = [int(np.clip(9000 / len(frames), 150, 700))] * (len(frames) - 1) + [2500]
+    """Write a GIF of the boundary after each update, with a ring around the samples that moved it."""
+    frames = update_frames(steps)
+    if not frames:
+        frames = [Frame("no update", steps[-1].weights[None], np.empty((0, 2)))]
+    images = [_draw_frame(frame, plane) for frame in spread_over(frames, MOST_FRAMES)]
+    frame_ms = int(np.clip(ANIMATION_MS / len(images), SHORTEST_FRAME_MS, LONGEST_FRAME_MS))
+    first, *later = images
+    durations = [frame_ms] * len(later) + [LAST_FRAME_MS]
     with written_whole(path) as file:
-        frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+        first.save(file, "GIF", save_all=True, append_images=later, duration=durations, loop=0)
+
+
+def _draw_frame(frame: Frame, plane: Plane) -> Image.Image:
+    weights = vector_text(frame.weights[0], features=2, digits=3)
+    chart = plane.still(replace(frame, caption=f"weights {weights}"), title=frame.caption)
+    (png,) = render(chart, ["png"], scale=1.3)
+    return Image.open(io.BytesIO(png)).convert("RGB")

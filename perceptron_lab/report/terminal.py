@@ -15,56 +15,70 @@ from rich.text import Text
 
 from perceptron_lab.analysis import findings, laws
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.report import overview
+from perceptron_lab.report import overview, plan_text
 from perceptron_lab.sweeps.plan import Plan
-from perceptron_lab.text import pasteable, printable
+from perceptron_lab.text import counted, pasteable, printable
 
-MOST_SENTENCES = 8
+MOST_SENTENCES = 8  # of one kind
+PIPED_WIDTH = 160  # characters
+MEGABYTE = 1e6
+GIGABYTE = 1e9
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Nobody is reading any more, as after `| head -1`, but the sweep must still be finished."""
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        """Discard all further output. Nobody reads it, as after `| head -1`, but the sweep must still be finished."""
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, sys.stdout.fileno())
 
 
 def _console() -> Console:
-    return _Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+    width = None if sys.stdout.isatty() else PIPED_WIDTH
+    return _Console(highlight=False, width=width)
 
 
 def say(text: str = "", style: str = "", wrap: bool = False) -> None:
-    """Only prose is wrapped: a path or a command must stay in one piece to be copied."""
-    _console().print(Text(printable(text), style), soft_wrap=not (wrap and sys.stdout.isatty()))
+    """Print a line. Only prose should `wrap`: a path or a command must stay in one piece to be copied."""
+    wraps = wrap and sys.stdout.isatty()
+    _console().print(Text(printable(text), style), soft_wrap=not wraps)
 
 
 def print_table(rows: Sequence[Mapping[str, str]], left: int = 1) -> None:
-    """The first `left` columns are words; the rest are numbers."""
+    """Print rows under their keys. The first `left` columns are words, and the rest are numbers."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for index, name in enumerate(rows[0]):
-        table.add_column(Text(printable(name)), justify="left" if index < left else "right", overflow="fold")
+    for index, heading in enumerate(rows[0]):
+        table.add_column(Text(printable(heading)), justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row.values()))
+        cells = [Text(printable(cell)) for cell in row.values()]
+        table.add_row(*cells)
     _console().print(table)
 
 
 def print_plan(plan: Plan, device: str, folder: Path) -> None:
+    """Print what is about to be trained, and where."""
     _say_some(plan.descriptions(), "manifest.json")
     origin = f" (experiment={plan.spec.experiment})" if plan.spec.experiment else ""
-    say(f"Sweep of {plan.runs:,} perceptron{'s' * (plan.runs > 1)}{origin}", "bold")
-    lines = overview.plan_lines(plan)
+    say(f"Sweep of {counted(plan.runs, 'perceptron')}{origin}", "bold")
+    lines = plan_text.plan_lines(plan)
+    key_width = max(len(key) for key, _ in lines)
     for key, values in lines:
-        say(f"  {key:{max(len(key) for key, _ in lines)}}  {values}")
+        say(f"  {key:{key_width}}  {values}")
     if plan.history_stride > 1:
         say(f"The grid is so wide that a history is kept for one setting in {plan.history_stride:,}.")
-    size = f"{plan.disk_bytes / 1e9:,.1f} GB" if plan.disk_bytes >= 1e9 else f"{plan.disk_bytes / 1e6:.0f} MB"
     say(f"Training on {device}.", wrap=True)
-    say(f"Writing to {folder}, which needs at most {size} of disk.")
+    say(f"Writing to {folder}, which needs at most {_size_text(plan.disk_bytes)} of disk.")
     _say_where_to_watch(folder)
+
+
+def _size_text(size: float) -> str:
+    if size >= GIGABYTE:
+        return f"{size / GIGABYTE:,.1f} GB"
+    return f"{size / MEGABYTE:.0f} MB"
 
 
 @contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the perceptrons done so far. It draws nothing when piped."""
+    """Show a bar, and give a function to call with the perceptrons done so far. It draws nothing when piped."""
     console = Console(stderr=True)
     columns = (BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "elapsed,", TimeRemainingColumn(), "left")
     is_watched = sys.stdout.isatty() and console.is_terminal
@@ -74,21 +88,24 @@ def progress_bar(total: int) -> Iterator[Callable[[float], None]]:
 
 
 def print_outcome(outcome: Outcome) -> None:
+    """Print the table of best rates, and the findings."""
     say()
     if outcome.groups:
         print_table(overview.best_rate_table(outcome), left=2)
-        if notes := overview.table_notes(outcome):
-            say(notes, "dim", wrap=True)
+        note = overview.table_note(outcome)
+        if note:
+            say(note, "dim", wrap=True)
         say()
     _say_some(findings.data_findings(outcome), "report.html")
-    _say_some([f"{groups}: {sentence}" for groups, sentence in overview.explanations(outcome)], "report.html")
+    _say_some(overview.explanation_lines(outcome), "report.html")
     _say_some(laws.scaling_laws(outcome), "report.html")
-    _say_some([*map(str, outcome.winners)], "report.html", "bold")
+    _say_some(overview.winner_sentences(outcome), "report.html", "bold")
     for sentence in overview.caveats(outcome):
         say(sentence, "bold", wrap=True)
 
 
 def print_views(folder: Path, has_page: bool) -> None:
+    """Print where to look at a sweep."""
     say()
     if has_page:
         say(f"Report:       {folder / 'report.html'}")
@@ -108,8 +125,10 @@ def _say_some(sentences: Sequence[str], rest_is_in: str, style: str = "") -> Non
 
 
 def _tensorboard_program() -> str:
-    """This environment's own, which is not on the PATH when scripts/lab is used."""
-    own = shutil.which("tensorboard", path=Path(sys.executable).parent)
-    if not own or own == shutil.which("tensorboard"):
+    """The command for this environment's TensorBoard, which is not on the PATH when scripts/lab is used."""
+    program = shutil.which("tensorboard", path=Path(sys.executable).parent)
+    if not program or program == shutil.which("tensorboard"):
         return "tensorboard"
-    return pasteable([os.path.relpath(own) if Path(own).is_relative_to(Path.cwd()) else own])
+    if Path(program).is_relative_to(Path.cwd()):
+        program = os.path.relpath(program)
+    return pasteable([program])

@@ -13,12 +13,17 @@ from werkzeug import Request, Response
 from perceptron_lab.tab.finding import sweep_folders
 lazy from perceptron_lab.tab.library import Library
 
+ASSETS = frozendict({"page.js": "text/javascript", "page.css": "text/css", "vega.js": "text/javascript"})
+
 
 class PerceptronsPlugin(TBPlugin):
+    """Serves the page's script and style, and the views that the script asks for."""
+
     plugin_name = "perceptrons"
 
     def __init__(self, context: TBContext):
-        self._root = Path(os.path.expanduser(context.logdir or os.devnull))  # --logdir_spec gives none
+        logdir = context.logdir or os.devnull  # --logdir_spec gives none
+        self._root = Path(os.path.expanduser(logdir))
         threading.Thread(target=self._warm_up, daemon=True).start()
 
     def _warm_up(self) -> None:
@@ -36,12 +41,15 @@ class PerceptronsPlugin(TBPlugin):
         return FrontendMetadata(es_module_path="/page.js", tab_name="Perceptrons", disable_reload=True)
 
     def get_plugin_apps(self) -> dict[str, Any]:
-        routes = {"/view": self._view} | dict.fromkeys(("/page.js", "/page.css", "/vega.js"), self._asset)
-        return {path: Request.application(answer) for path, answer in routes.items()}
+        routes = {f"/{name}": Request.application(self._asset) for name in ASSETS}
+        routes["/view"] = Request.application(self._view)
+        return routes
 
     def _view(self, request: Request) -> Response:
-        return Respond(request, self._library.view(request.args.getlist("sweep"), request.args.to_dict()), "text/html")
+        sweep_names = request.args.getlist("sweep")
+        view = self._library.view(sweep_names, request.args.to_dict())
+        return Respond(request, view, "text/html")
 
     def _asset(self, request: Request) -> Response:
         name = request.path.rpartition("/")[2]
-        return Respond(request, self._library.asset(name), "text/css" if name.endswith("css") else "text/javascript")
+        return Respond(request, self._library.asset(name), ASSETS[name])

@@ -1,28 +1,42 @@
 """Any measure against any key, with its intervals."""
 
-import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from perceptron_lab.analysis import findings, predictions
+from perceptron_lab.analysis import predictions
 from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.analysis.ranking import mostly_diverged
 from perceptron_lab.analysis.regimes import Regime
 from perceptron_lab.analysis.wording import shown
-from perceptron_lab.report import overview
+from perceptron_lab.engine.measures import (
+    BEST_RATE,
+    CONVERGED,
+    EPOCHS,
+    Measure,
+)
+from perceptron_lab.report import notes, overview
 from perceptron_lab.report.charts import vega
-from perceptron_lab.report.charts.arranging import Arrangement, Row
-from perceptron_lab.report.charts.measures import BEST_RATE, CONVERGED, EPOCHS, Measure, training_twin
-from perceptron_lab.report.charts.vega import Chart, Json, Overlay, layer, number
+from perceptron_lab.report.charts.arranging import Arrangement, Panel
+from perceptron_lab.report.charts.landmarks import RateLine, landmark_layers
+from perceptron_lab.report.charts.measures import (
+    Setting,
+    estimate,
+    estimate_text,
+    is_loss,
+    is_spoilt,
+    measure_axis,
+    training_twin,
+)
+from perceptron_lab.report.charts.vega import Chart, Json, Overlay
 
-SOME_DIVERGED, NO_BEST = "some runs diverged", "no best rate"
-MARKS = frozendict(
-    {  # for settings that have no value to draw
+SOME_DIVERGED = "some runs diverged"
+NO_BEST = "no best rate"
+# A setting with no value to draw has a mark at the top of its panel, whose shape gives the reason.
+MARK_SHAPES = frozendict(
+    {
         Regime.TOO_SLOW: "triangle-up",
         Regime.HOVERING: "diamond",
         Regime.LEVELLED: "square",
@@ -33,198 +47,293 @@ MARKS = frozendict(
         NO_BEST: "circle",
     }
 )
+MOST_LARGE_POINTS = 80  # a panel with more draws them small
+HALO = frozendict(stroke="transparent", strokeWidth=8)  # makes a point easier to hit
+
+
+class _Reading(NamedTuple):
+    """What one setting shows of a measure."""
+
+    value: float
+    low: float
+    high: float
+    text: str  # for the tooltip
+    mark: str | None  # the reason why the value is not drawn
+
+
+class _Plot(NamedTuple):
+    """A panel's settings as points."""
+
+    panel: Panel
+    measure: Measure
+    points: list[Json]
 
 
 @dataclass
-class Against:
+class AgainstKey:
+    """Draws measures of the settings in one arrangement."""
+
     outcome: Outcome
-    arranged: Arrangement
+    arrangement: Arrangement
 
     def chart(self, measure: Measure | None) -> Chart:
-        """Without a measure, each panel has the one by which its fit is judged."""
-        arranged, outcome = self.arranged, self.outcome
-        if measure is BEST_RATE and len(outcome.groups) < len(outcome.leaders):  # the others were never judged
-            measure = replace(BEST_RATE, title="leading rate")
-        measures = [measure or self._fit(next(iter(lines.values()))[0]) for _, lines in arranged.panels]
-        drawn = [
-            [self._point(row, own, name) for name, rows in lines.items() for row in rows]
-            for own, (_, lines) in zip(measures, arranged.panels, strict=True)
-        ]
-        marks = [mark for mark in MARKS if any(point.get("mark") == mark for each in drawn for point in each)]
-        panels = []
-        for own, points, (title, lines) in zip(measures, drawn, arranged.panels, strict=True):
-            rows = [*each for each in lines.values()]
-            alike = [point for other, each in zip(measures, drawn, strict=True) if other == own for point in each]
-            y = self._y_axis(own, points if own.name.endswith("loss") else alike)
-            layers = [
-                *self._layers(points, marks),
-                *self._landmarks(lines, own),
-                vega.overlaid([*self._theory(lines, own)]),
-            ]
-            panels.append(vega.panel(title, layers, self._x_axis(rows), y))
-        titles = " or ".join(dict.fromkeys(each.title for each in measures)) or "Nothing yet"
-        return Chart(f"{titles.capitalize()}, by {self._x_title}", panels, self._note(measures, drawn))
+        """The chart of a measure. Without one, each panel has that by which its fit is judged."""
+        plots = [self._plot(panel, measure) for panel in self.arrangement.panels]
+        panels = [self._draw(plot, plots) for plot in plots]
+        titles = dict.fromkeys(self._title(plot.measure) for plot in plots)
+        subject = " or ".join(titles) or "Nothing yet"
+        return Chart(f"{subject.capitalize()}, by {self._x_title}", panels, self._note(plots))
+
+    # What is known of the sweep
 
     @property
     def _x_title(self) -> str:
-        return "learning rate" if self.arranged.x == "lr" else self.arranged.x
+        return "learning rate" if self.arrangement.x == "lr" else self.arrangement.x
+
+    def _title(self, measure: Measure) -> str:
+        if measure is BEST_RATE and len(self.outcome.groups) < len(self.outcome.leaders):
+            return "leading rate"  # the groups that are not shown were never judged
+        return measure.title
 
     @cached_property
     def _is_numeric(self) -> bool:
-        return self.arranged.x in ("lr", *self.outcome.numeric_keys)
+        return self.arrangement.x in ("lr", *self.outcome.numeric_keys)
 
     @cached_property
-    def _bests(self) -> dict[int, Best]:
+    def _best_by_group(self) -> dict[int, Best]:
         return {group.number: best for group, best in self.outcome.best_rates.items()}
 
     @cached_property
-    def _regimes(self) -> dict[int, Regime]:
-        each = self.outcome.regimes.items()
-        return {setting: kind for group, own in each for setting, kind in zip(group.rates["setting"], own, strict=True)}
+    def _regime_by_setting(self) -> dict[int, Regime]:
+        by_setting: dict[int, Regime] = {}
+        for group, regimes in self.outcome.regimes.items():
+            by_setting.update(zip(group.rates["setting"], regimes, strict=True))
+        return by_setting
 
     @cached_property
     def _cap(self) -> int:
         return int(self.outcome.settings["max_epochs"].max())
 
     @property
-    def _beyond(self) -> float:
-        """Where medians stand that lie beyond the cap."""
+    def _beyond_cap(self) -> float:
+        """The height of the row of medians that lie beyond the cap: a little above it, on a logarithmic axis."""
         return self._cap * (2 * self._cap) ** 0.12
+
+    def _group_number(self, setting: Setting) -> int:
+        return setting["setting"] // self.outcome.rate_count
+
+    def _fit_measure(self, setting: Setting) -> Measure:
+        number = self._group_number(setting)
+        best = self._best_by_group.get(number)
+        group = best.group if best else self.outcome.group(number)
+        return group.fit.metric
+
+    # From settings to points
+
+    def _plot(self, panel: Panel, measure: Measure | None) -> _Plot:
+        measure = measure or self._fit_measure(panel.settings[0])
+        points = []
+        for line, settings in panel.lines.items():
+            points += [self._point(setting, measure, line) for setting in settings]
+        return _Plot(panel, measure, points)
+
+    def _x(self, setting: Setting) -> Any:
+        value = setting[self.arrangement.x]
+        return value if self._is_numeric else shown(value)
+
+    def _point(self, setting: Setting, measure: Measure, line: str) -> Json:
+        reading = self._read(setting, measure)
+        point = {"x": self._x(setting), "line": line, "opens": f"setting={setting['setting']}"}
+        point["tip"] = f"{self._setting_name(setting, line)}\n{self._title(measure)}: {reading.text}"
+        if reading.mark:
+            point["tip"] += f"\n{reading.mark}"
+            point |= {"y": None, "mark": str(reading.mark)}
+            if measure is EPOCHS:
+                point["beyond"] = self._beyond_cap
+            return point
+
+        point["y"] = vega.number(reading.value)
+        fits_the_axis = reading.low > 0 or not is_loss(measure)  # a loss's axis is logarithmic
+        if reading.high >= reading.low and fits_the_axis:
+            point["low"] = vega.number(reading.low)
+            point["high"] = vega.number(reading.high)
+        twin = training_twin(measure, self.outcome)
+        if twin:
+            point["twin"] = vega.number(setting[twin.column])
+        return point
+
+    def _setting_name(self, setting: Setting, line: str) -> str:
+        """What tells a setting from the others in its panel."""
+        x = self.arrangement.x
+        names = [line] if line else []
+        if x != "lr":
+            names.append(f"{x}={shown(setting[x])}")
+        if self.arrangement.colour != "lr":
+            names.append(f"lr={setting['lr']:.6g}")
+        return ", ".join(names)
+
+    def _read(self, setting: Setting, measure: Measure) -> _Reading:
+        if measure is BEST_RATE:
+            return self._read_best_rate(setting)
+        if measure is EPOCHS:
+            return self._read_epochs(setting)
+        value, low, high = estimate(measure, setting)
+        mark = SOME_DIVERGED if is_spoilt(measure, setting) else None
+        return _Reading(value, low, high, estimate_text(measure, setting), mark)
+
+    def _read_best_rate(self, leader: Setting) -> _Reading:
+        """A group's leading rate, with the span of the rates that tie with it."""
+        rate = leader["lr"]
+        best = self._best_by_group.get(self._group_number(leader))
+        if best is None:
+            return _Reading(rate, rate, rate, "this", mark=None)
+        tied = [rate, *best.ties["lr"]]
+        mark = None if best.verdict is Verdict.BEST else NO_BEST
+        return _Reading(rate, min(tied), max(tied), overview.best_rate_text(best), mark)
+
+    def _read_epochs(self, setting: Setting) -> _Reading:
+        """The median epochs, with the quartiles."""
+        median = setting[EPOCHS.column]
+        high = min(setting["epochs_q75"], setting["max_epochs"])
+        text = f"{estimate_text(EPOCHS, setting)}\nconverged: {estimate_text(CONVERGED, setting)}"
+        mark = None
+        if math.isinf(median):
+            otherwise = Regime.DIVERGED if mostly_diverged(setting) else Regime.UNKNOWN
+            mark = self._regime_by_setting.get(setting["setting"], otherwise)
+        return _Reading(median, setting["epochs_q25"], high, text, mark)
+
+    # From points to panels
 
     @cached_property
     def _colour(self) -> Json:
-        names = [*dict.fromkeys(name for _, lines in self.arranged.panels for name in lines)]
-        return vega.category("line", names) if self.arranged.colour else {"value": vega.BLUE}
+        if not self.arrangement.colour:
+            return {"value": vega.BLUE}
+        labels = [*panel.lines for panel in self.arrangement.panels]
+        return vega.category("line", list(dict.fromkeys(labels)))
 
-    def _best(self, row: Row) -> Best | None:
-        return self._bests.get(row["setting"] // self.outcome.rate_count)
+    def _draw(self, plot: _Plot, all_plots: list[_Plot]) -> Json:
+        layers = [*self._value_layers(plot.points), self._mark_layer(plot, all_plots)]
+        if self.arrangement.x == "lr":
+            lines = [self._rate_line(settings) for settings in plot.panel.lines.values()]
+            layers += landmark_layers(lines, plot.measure)
+        layers.append(self._theory_layer(plot))
+        return vega.panel(plot.panel.title, layers, self._x_axis(plot.points), self._y_axis(plot, all_plots))
 
-    def _fit(self, row: Row) -> Measure:
-        best = self._best(row)
-        group = best.group if best else self.outcome.group(row["setting"] // self.outcome.rate_count)
-        return Measure.mean_of(group.fit.measure)
+    def _rate_line(self, settings: list[Setting]) -> RateLine:
+        return RateLine(self._best_by_group[self._group_number(settings[0])], settings)
 
-    def _x(self, row: Row) -> Any:
-        return row[self.arranged.x] if self._is_numeric else shown(row[self.arranged.x])
-
-    def _point(self, row: Row, measure: Measure, line: str) -> Json:
-        x, best = self.arranged.x, self._best(row)
-        where = [line, f"{x}={shown(row[x])}" * (x != "lr"), f"lr={row['lr']:.6g}" * (self.arranged.colour != "lr")]
-        point = {"x": self._x(row), "line": line, "opens": f"setting={row['setting']}"}
-        if measure.name == BEST_RATE.name:
-            ties = [row["lr"], *(best.ties["lr"] if best else ())]
-            value, low, high, text = row["lr"], min(ties), max(ties), overview.best_rate_text(best) if best else "this"
-            mark = NO_BEST if best and best.verdict is not Verdict.BEST else None
-        else:
-            value, low, high = (row[measure.column + end] for end in ("", "_low", "_high"))
-            text, mark = (
-                measure.with_interval(row),
-                SOME_DIVERGED if measure.is_mean and row["share_diverged"] else None,
-            )
-        if measure is EPOCHS:
-            low, high = row["epochs_q25"], min(row["epochs_q75"], row["max_epochs"])
-            text += f"\nconverged: {CONVERGED.with_interval(row)}"
-            if math.isinf(value):
-                otherwise = Regime.DIVERGED if row["share_diverged"] > 0.5 else Regime.UNKNOWN
-                point["beyond"], mark = self._beyond, self._regimes.get(row["setting"], otherwise)
-        point["tip"] = f"{', '.join(filter(None, where))}\n{measure.title}: {text}" + f"\n{mark}" * bool(mark)
-        if mark:
-            return point | {"y": None, "mark": str(mark)}
-        if twin := training_twin(measure.name, self.outcome):
-            point["twin"] = number(row[f"mean_{twin}"])
-        is_drawable = high >= low and (low > 0 or not measure.name.endswith("loss"))
-        return point | {"y": number(value)} | ({"low": number(low), "high": number(high)} if is_drawable else {})
-
-    def _x_axis(self, rows: list[Row]) -> Json:
-        values = [self._x(row) for row in rows]
-        if not self._is_numeric:
-            look = {"axis": {"labelAngle": 0 if len("".join(set(values))) < 36 else -35}, "sort": None}
-            return {"field": "x", "type": "nominal", "title": self._x_title, "scale": {"type": "point"}} | look
-        return vega.axis("x", self._x_title, values, log=self.arranged.x == "lr" or max(values) >= 16 * min(values))
-
-    def _y_axis(self, measure: Measure, points: list[Json]) -> Json:
-        if measure is not EPOCHS:
-            return measure.axis([point.get(name) for point in points for name in ("y", "low", "high", "twin")])
-        y, ticks = measure.axis([1, self._beyond * 1.2]), [t for t in vega.log_ticks(1, self._cap + 0.5) if t % 1 == 0]
-        beyond = f">{self._cap:,}" if "max_epochs" not in self.outcome.varying_keys else "over cap"
-        labels = f"datum.value > {self._cap} ? '{beyond}' : format(datum.value, ',')"
-        return y | {"axis": {"values": [*ticks, self._beyond], "labelExpr": labels}}
-
-    def _layers(self, points: list[Json], marks: list[str]) -> Iterator[Json | None]:
-        colour, is_sparse = self._colour, len(points) <= 80
-
-        def having(*names: str) -> list[Json]:
-            has_any = any(point.get(names[0]) is not None for point in points)
-            return [{name: point.get(name) for name in ("x", "line", *names)} for point in points] * has_any
-
-        span = {"y": vega.amount("low"), "y2": {"field": "high"}}
+    def _x_axis(self, points: list[Json]) -> Json:
+        values = [point["x"] for point in points]
         if self._is_numeric:
-            yield layer(having("low", "high"), "area", {"opacity": 0.22}, color=colour, **span)
-            dashed = {"strokeDash": [4, 3], "strokeWidth": 1.2}
-            yield layer(having("twin"), "line", dashed, color=colour, y=vega.amount("twin"))
-            yield layer(having("y"), "line", color=colour)
-        else:
-            yield layer(having("low", "high"), "rule", {"strokeWidth": 2}, color=colour, **span)
-        dots = [point for point in points if point["y"] is not None]
-        halo = {"stroke": "transparent", "strokeWidth": 8}  # makes a point easier to hit
-        yield layer(dots, "circle", {"size": 42 if is_sparse else 12, "opacity": 1} | halo, color=colour)
-        marked = [point for point in points if "mark" in point]
-        top = vega.amount("beyond") if marked and "beyond" in marked[0] else {"value": 0}
-        shape = vega.category("mark", marks, [MARKS[mark] for mark in marks])
-        shape["legend"] = {"symbolStrokeColor": vega.GREY}
-        look = {"size": 42 if is_sparse else 16, "opacity": 1, "strokeWidth": 1.4, "fill": "transparent"}
-        grey = colour if self.arranged.colour else {"value": vega.GREY}
-        yield layer(marked, "point", look, y=top, shape=shape, color=grey)
-
-    def _theory(self, lines: dict[str, list[Row]], measure: Measure) -> Iterator[Overlay]:
-        for rows in (each for each in lines.values() if self._is_numeric and len(each) > 1):
-            subgrids = ((self.outcome.subgrid_of(row["setting"]), row) for row in rows)
-            each = (
-                predictions.at_the_end(subgrid, self.outcome.plan.outline(subgrid), row, measure.name)
-                for subgrid, row in subgrids
-            )
-            if len(found := [*itertools.takewhile(bool, each)]) == len(rows):
-                sources, values = zip(*found, strict=True)
-                yield Overlay(sources[0], [*map(self._x, rows)], np.concatenate(values).tolist())
-
-    def _landmarks(self, lines: dict[str, list[Row]], measure: Measure) -> Iterator[Json | None]:
-        """The best rate, the first at which most runs diverge, and theory's limit."""
-        stars: list[Json] = []
-        limits = {}
-        for rows in lines.values() if self.arranged.x == "lr" else ():
-            best = self._best(rows[0])
-            assert best
-            group, is_alone = best.group, len(lines) == 1
-            if best.verdict is Verdict.BEST and group.criterion.measure == measure.name:
-                stars.append(
-                    {"x": best.lr, "y": number(best.value), "text": f"best {group.rate_text(best.leader['lr'])}"}
-                )
-            if first := next((row["lr"] for row in rows if row["share_diverged"] > 0.5), None):
-                limits[first] = f"diverges at {group.rate_text(first)}", vega.RED
-            if is_alone and (limit := findings.stability_limit(group)) and rows[0]["lr"] < limit.low < rows[-1]["lr"]:
-                source = "first draws" if group.outline.per_seed else "theory"
-                limits.setdefault(limit.low, (f"{source}: stable below {limit.low:.4g}", vega.GREY))
-        yield layer(stars, "point", {"size": 150, "color": vega.INK, "opacity": 1, "fill": None})
-        texts = {star["x"]: star for star in sorted(stars, key=lambda star: -(star["y"] or 0))}
-        below = 18 if measure is EPOCHS else -18  # any other axis ends just under the best
-        yield layer([*texts.values()], "text", {"dy": below, "fontWeight": "bold"}, text={"field": "text"})
-        for place, (rate, (text, colour)) in enumerate(sorted(limits.items())):
-            at, foot = [{"x": rate, "text": text}], {"value": "height"}
-            yield layer(at, "rule", {"color": colour, "strokeDash": [3, 3]}, y={"value": 0}, y2=foot)
-            look = {"angle": 270, "align": "left", "dx": 4, "dy": 9 if place else -8}
-            yield layer(at, "text", look, y=foot, text={"field": "text"})
-
-    def _note(self, measures: list[Measure], drawn: list[list[Json]]) -> str:
-        arranged, names = self.arranged, {each.name for each in measures}
-        has = {*point for points in drawn for point in points}
-        has_intervals = any(point.get("low") != point.get("high") for points in drawn for point in points)
-        holds = "the middle half of the runs" if "epochs" in names else "95% intervals"
-        holds = "the rates that tie" if BEST_RATE.name in names else holds
-        is_leading = "lr" not in (arranged.x, arranged.colour) and self.outcome.rate_count > 1
-        notes = {
-            "Each point is at its leading rate.": is_leading and BEST_RATE.name not in names,
-            f"{'Bands' if self._is_numeric else 'Bars'} span {holds}.": has_intervals,
-            "Dashed lines are on the training data.": "twin" in has and self._is_numeric,
-            "In the top row, most runs did not converge.": "beyond" in has,
+            is_log = self.arrangement.x == "lr" or max(values) >= vega.WIDE_RATIO * min(values)
+            return vega.axis("x", self._x_title, values, log=is_log)
+        characters = sum(len(label) for label in set(values))
+        return {
+            "field": "x",
+            "type": "nominal",
+            "title": self._x_title,
+            "scale": {"type": "point"},
+            "axis": {"labelAngle": 0 if characters < vega.CROWDED_LABELS else vega.SLANT},
+            "sort": None,
         }
-        return (" ".join(note for note, applies in notes.items() if applies) + arranged.note).strip()
+
+    def _y_axis(self, plot: _Plot, all_plots: list[_Plot]) -> Json:
+        """Panels of one measure share a range, but for losses, which differ too much in size."""
+        measure = plot.measure
+        if measure is EPOCHS:
+            return self._epochs_axis()
+        points = plot.points
+        if not is_loss(measure):
+            points = [*other.points for other in all_plots if other.measure is measure]
+        return measure_axis(measure, vega.heights(points), self._title(measure))
+
+    def _epochs_axis(self) -> Json:
+        """An axis up to the cap, with one more tick for all that lies beyond it."""
+        whole_ticks = [tick for tick in vega.log_ticks(1, self._cap + 0.5) if tick.is_integer()]
+        last_label = "over cap" if "max_epochs" in self.outcome.varying_keys else f">{self._cap:,}"
+        labels = f"datum.value > {self._cap} ? '{last_label}' : format(datum.value, ',')"
+        axis = measure_axis(EPOCHS, [1, self._beyond_cap * 1.2])
+        return axis | {"axis": {"values": [*whole_ticks, self._beyond_cap], "labelExpr": labels}}
+
+    def _value_layers(self, points: list[Json]) -> list[Json | None]:
+        """Dots with bands and lines along a number, or with bars along a key of names."""
+        colour = self._colour
+        intervals = _only(points, "low", "high")
+        if self._is_numeric:
+            dashed = {"strokeDash": vega.DASHED, "strokeWidth": 1.2}
+            layers = [
+                vega.range_layer(intervals, "area", {"opacity": 0.22}, colour),
+                vega.layer(_only(points, "twin"), "line", dashed, color=colour, y=vega.quantity("twin")),
+                vega.layer(_only(points, "y"), "line", color=colour),
+            ]
+        else:
+            layers = [vega.range_layer(intervals, "rule", {"strokeWidth": 2}, colour)]
+        dots = [point for point in points if point["y"] is not None]
+        size = 42 if len(points) <= MOST_LARGE_POINTS else 12
+        layers.append(vega.layer(dots, "circle", {"size": size, "opacity": 1, **HALO}, color=colour))
+        return layers
+
+    def _mark_layer(self, plot: _Plot, all_plots: list[_Plot]) -> Json | None:
+        """The marks of the settings that have no value to draw."""
+        marked = [point for point in plot.points if "mark" in point]
+        used = {point.get("mark") for other in all_plots for point in other.points}
+        shapes = {mark: shape for mark, shape in MARK_SHAPES.items() if mark in used}
+        shape = vega.category("mark", list(shapes), list(shapes.values()))
+        shape["legend"] = {"symbolStrokeColor": vega.GREY}
+        top = vega.quantity("beyond") if plot.measure is EPOCHS else {"value": 0}
+        colour = self._colour if self.arrangement.colour else {"value": vega.GREY}
+        size = 42 if len(plot.points) <= MOST_LARGE_POINTS else 16
+        style = {"size": size, "opacity": 1, "strokeWidth": 1.4, "fill": "transparent"}
+        return vega.layer(marked, "point", style, y=top, shape=shape, color=colour)
+
+    def _theory_layer(self, plot: _Plot) -> Json | None:
+        if not self._is_numeric:
+            return None
+        lines = [settings for settings in plot.panel.lines.values() if len(settings) > 1]
+        overlays = [self._theory_for(settings, plot.measure) for settings in lines]
+        return vega.theory_layer([overlay for overlay in overlays if overlay])
+
+    def _theory_for(self, settings: list[Setting], measure: Measure) -> Overlay | None:
+        """What theory predicts along a line, if it covers every setting of it."""
+        expected = []
+        for setting in settings:
+            subgrid = self.outcome.subgrid_of(setting["setting"])
+            prediction = predictions.at_the_end(subgrid, self.outcome.plan.outline(subgrid), setting, measure.name)
+            if prediction is None:
+                return None
+            expected.append(prediction)
+        xs = [self._x(setting) for setting in settings]
+        ys = [prediction.values.item() for prediction in expected]
+        return Overlay(expected[0].source, xs, ys)
+
+    def _note(self, plots: list[_Plot]) -> str:
+        measures = {plot.measure for plot in plots}
+        points = [*plot.points for plot in plots]
+        sentences = []
+        shows_rates = "lr" in (self.arrangement.x, self.arrangement.colour) or BEST_RATE in measures
+        if self.outcome.rate_count > 1 and not shows_rates:
+            sentences.append("Each point is at its leading rate.")
+        if any(point.get("low") != point.get("high") for point in points):
+            marks = "Bands" if self._is_numeric else "Bars"
+            sentences.append(f"{marks} span {_meaning_of_intervals(measures)}.")
+        if self._is_numeric and any("twin" in point for point in points):
+            sentences.append("Dashed lines are on the training data.")
+        if any("beyond" in point for point in points):
+            sentences.append("In the top row, most runs did not converge.")
+        return notes.joined(*sentences, self.arrangement.note)
+
+
+def _only(points: list[Json], *fields: str) -> list[Json]:
+    """The points with just these fields beside their places, or no points if none has a value of the first field."""
+    if all(point.get(fields[0]) is None for point in points):
+        return []
+    kept = ("x", "line", *fields)
+    return [{name: point.get(name) for name in kept} for point in points]
+
+
+def _meaning_of_intervals(measures: set[Measure]) -> str:
+    if BEST_RATE in measures:
+        return "the rates that tie"
+    if EPOCHS in measures:
+        return "the middle half of the runs"
+    return "95% intervals"

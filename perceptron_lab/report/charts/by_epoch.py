@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,144 +10,183 @@ from perceptron_lab.analysis import curves, predictions
 from perceptron_lab.analysis.best import Verdict
 from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.analysis.ranking import mostly_diverged
+from perceptron_lab.engine.measures import (
+    CONVERGED,
+    DIVERGED,
+    Measure,
+    measure_named,
+)
+from perceptron_lab.report import notes
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
-from perceptron_lab.report.charts.measures import CONVERGED, Measure, training_twin
-from perceptron_lab.report.charts.vega import Chart, Json, Overlay, layer
+from perceptron_lab.report.charts.measures import (
+    Setting,
+    measure_axis,
+    training_twin,
+    value_text,
+)
+from perceptron_lab.report.charts.vega import Chart, Json, Overlay
 
 RATES_A_PANEL = 5
 CURVE_POINTS = 70
-BIFURCATION_RATES = 400
-LAST_POINTS = 32
+LONGEST_LINEAR_AXIS = 60  # epochs or steps
+BEFORE_THE_FIRST_EPOCH = 0.9  # a logarithmic axis has no 0
+FEW_POINTS = 40  # a run's curve with fewer has large dots
 
 
-def epoch_axis(last: int, unit: str = "epoch") -> Json:
-    return vega.axis("x", unit, [1, max(2, last)], log=last > 60, whole=True)
+def time_axis(last: int, unit: str) -> Json:
+    """An x axis of epochs or of steps."""
+    return vega.axis("x", unit, [1, max(2, last)], log=last > LONGEST_LINEAR_AXIS, whole=True)
 
 
 @dataclass
 class ByEpoch:
+    """Draws a panel for each of some groups, with a line for each of a few rates."""
+
     outcome: Outcome
 
     @cached_property
-    def _rates(self) -> dict[Group, dict[str, Any]]:
+    def _lines(self) -> dict[Group, dict[str, Setting]]:
         """For each panel, a few of its settings by their labels. The leader is one."""
-        found = {}
-        for group in pictured_groups(self.outcome):
-            is_best = self.outcome.best_rates[group].verdict is Verdict.BEST and self.outcome.rate_count > 1
-            found[group] = {
-                group.rate_text(rate.lr) + " (best)" * bool(is_best and rate.setting == group.leader["setting"]): rate
-                for rate in self.outcome.curve_rates(group, RATES_A_PANEL).itertuples()
-            }
-        return found
+        return {group: self._lines_of(group) for group in pictured_groups(self.outcome)}
+
+    def _lines_of(self, group: Group) -> dict[str, Setting]:
+        has_a_best = self.outcome.best_rates[group].verdict is Verdict.BEST and self.outcome.rate_count > 1
+        lines = {}
+        for setting in self.outcome.curve_rates(group, RATES_A_PANEL).to_dict("records"):
+            label = group.rate_text(setting["lr"])
+            if has_a_best and setting["setting"] == group.leader["setting"]:
+                label += " (best)"
+            lines[label] = setting
+        return lines
 
     @property
-    def _settings(self) -> list[int]:
-        return [rate.setting for rates in self._rates.values() for rate in rates.values()]
+    def _setting_numbers(self) -> list[int]:
+        return [setting["setting"] for lines in self._lines.values() for setting in lines.values()]
 
     @cached_property
     def _curves(self) -> dict[int, curves.Curve]:
-        return curves.curves(self.outcome, self._settings)
+        return curves.curves(self.outcome, self._setting_numbers)
 
     @property
     def _unit(self) -> str:
         return "step" if self.outcome.records_steps else "epoch"
 
-    def learning_curves(self, measure: str | None = None) -> Chart:
-        """Without a measure, each panel has the one by which its fit is judged."""
-        measures = {group: measure or group.fit.measure for group in self._rates}
-        panels = [self._learning_panel(group, Measure.mean_of(name)) for group, name in measures.items()]
-        note = "Lines are means over the first seeds, and bands span those runs. A stopped run counts as it ended."
-        note += " Dashed lines are on the training data." * any(
-            training_twin(name, self.outcome) for name in measures.values()
-        )
-        kept = sorted({group.subgrid.config["keep"] for group in measures} - {"last"})
-        note += f" Under keep={' or '.join(kept)}, they are of the weights kept so far." * bool(kept)
-        return Chart("Learning curves", panels, note + groups_left_out(self.outcome, [*measures]), shares_legend=False)
+    def learning_curves(self, measure: Measure | None = None) -> Chart:
+        """The learning curves of a measure. Without one, each panel has that by which its fit is judged."""
+        measures = {group: measure or group.fit.metric for group in self._lines}
+        panels = [self._learning_panel(group, measures[group]) for group in self._lines]
+        return Chart("Learning curves", panels, self._learning_note(measures), shares_legend=False)
+
+    def _learning_note(self, measures: dict[Group, Measure]) -> str:
+        sentences = ["Lines are means over the first seeds, and bands span those runs."]
+        sentences.append("A stopped run counts as it ended.")
+        if any(training_twin(measure, self.outcome) for measure in measures.values()):
+            sentences.append("Dashed lines are on the training data.")
+        keeps = {group.subgrid.config["keep"] for group in measures} - {"last"}
+        if keeps:
+            sentences.append(f"Under keep={' or '.join(sorted(keeps))}, they are of the weights kept so far.")
+        return notes.joined(*sentences, groups_left_out(self.outcome, measures))
 
     def _learning_panel(self, group: Group, measure: Measure) -> Json:
         steady: list[Json] = []
         soaring: list[Json] = []  # they leave the chart, or they would flatten the others
         ends: list[Json] = []
-        overlays = []
-        for name, rate in self._rates[group].items():
-            if curve := self._curves.get(rate.setting):
-                rows = self._curve_rows(curve, measure.name, name + " (diverges)" * (rate.share_diverged > 0.5))
-                (soaring if rate.share_diverged and not measure.name.endswith("error") else steady).extend(rows)
-                last = measure.text(curve.mean(measure.name)[-1], group.cap)
-                tip = f"lr={name}\n{measure.title} after {self._unit} {curve.moments[-1]:,}: {last}"
-                ends.append(rows[-1] | {"tip": tip, "opens": f"setting={rate.setting}"})
-                x = np.array([row["x"] for row in rows])
-                steps = x if self.outcome.records_steps else x * group.subgrid.steps_per_epoch(group.outline)
-                setting = group.rates.loc[rate.setting]
-                if expected := predictions.by_step(group.subgrid, group.outline, setting, measure.name, steps):
-                    overlays.append(Overlay(expected.source, x.tolist(), expected.values.tolist()))
-        colour, dashed = vega.category("line", [end["line"] for end in ends], title="lr"), {"strokeDash": [4, 3]}
-        layers = [
-            layer(steady, "area", {"opacity": 0.15}, color=colour, y=vega.amount("low"), y2={"field": "high"}),
-            layer([row for row in steady if "twin" in row], "line", dashed, color=colour, y=vega.amount("twin")),
-            layer(steady, "line", color=colour),
-            layer(soaring, "line", {"clip": True}, color=colour),
-            layer(ends, "circle", {"size": 50, "opacity": 1, "clip": bool(soaring)}, color=colour),
-            vega.overlaid(overlays),
-        ]
-        y = measure.axis([row.get(name) for row in steady or soaring for name in ("y", "low", "high", "twin")])
-        return vega.panel(group.label, layers, epoch_axis(max((end["x"] for end in ends), default=1), self._unit), y)
+        overlays: list[Overlay] = []
+        for label, setting in self._lines[group].items():
+            curve = self._curves.get(setting["setting"])
+            if curve is None:
+                continue
+            line = f"{label} (diverges)" if mostly_diverged(setting) else label
+            rows = self._curve_rows(curve, measure, line)
+            if setting[DIVERGED.column] and not measure.is_error:
+                soaring += rows
+            else:
+                steady += rows
+            tip = f"lr={label}\n{self._ending_text(curve, measure, group)}"
+            ends.append(rows[-1] | {"tip": tip, "opens": f"setting={setting['setting']}"})
+            overlay = self._theory_for(group, setting, measure, [row["x"] for row in rows])
+            if overlay:
+                overlays.append(overlay)
 
-    def _curve_rows(self, curve: curves.Curve, measure: str, line: str) -> list[Json]:
-        columns = {"x": curve.moments, "y": curve.mean(measure)}
-        columns["low"], columns["high"] = curve.band(measure)
-        if twin := training_twin(measure, self.outcome):
-            columns["twin"] = curve.mean(twin)
-        kept = np.column_stack([*columns.values()])[vega.thinned(len(curve.moments), CURVE_POINTS)]
-        return [dict(zip(columns, map(vega.number, row), strict=True), line=line) for row in kept.tolist()]
+        layers = [*_curve_layers(steady, soaring, ends), vega.theory_layer(overlays)]
+        last = max((end["x"] for end in ends), default=1)
+        y_axis = measure_axis(measure, vega.heights(steady or soaring))
+        return vega.panel(group.label, layers, time_axis(last, self._unit), y_axis)
 
-    def bifurcation(self) -> Chart:
-        panels, groups = [], pictured_groups(self.outcome)[:3]
-        for group in groups:
-            rates = group.some_rates(BIFURCATION_RATES).set_index("setting")["lr"]
-            history = (
-                self.outcome.history_rows(rates.index, group.subgrid.seeds[:1]).groupby("setting").tail(LAST_POINTS)
-            )
-            history = history[history["epoch"] > 0.8 * group.cap].round({"weight_norm": 4})
-            visited = history[["lr", "weight_norm"]].drop_duplicates().to_numpy().T
-            dots = layer(vega.points(*visited), "circle", {"size": 3, "opacity": 0.8, "color": vega.BLUE})
-            x = vega.axis("x", "learning rate", rates, log=rates.max() > 16 * rates.min())
-            panels.append(vega.panel(group.label, [dots], x, vega.axis("y", "weight norm", visited[1], log=True)))
-        note = f"The first seed's last {LAST_POINTS} recorded points at each rate: one for rest, and more for a cycle."
-        return Chart("Where the weights end up", panels, note + groups_left_out(self.outcome, groups))
+    def _curve_rows(self, curve: curves.Curve, measure: Measure, line: str) -> list[Json]:
+        low, high = curve.band(measure.name)
+        columns = {"x": curve.moments, "y": curve.mean(measure.name), "low": low, "high": high}
+        twin = training_twin(measure, self.outcome)
+        if twin:
+            columns["twin"] = curve.mean(twin.name)
+        rows = []
+        for index in vega.thinned(len(curve.moments), CURVE_POINTS):
+            row: Json = {name: vega.number(values[index]) for name, values in columns.items()}
+            rows.append(row | {"line": line})
+        return rows
+
+    def _ending_text(self, curve: curves.Curve, measure: Measure, group: Group) -> str:
+        last_value = value_text(measure, curve.mean(measure.name)[-1], group.cap)
+        return f"{measure.title} after {self._unit} {curve.moments[-1]:,}: {last_value}"
+
+    def _theory_for(self, group: Group, setting: Setting, measure: Measure, xs: list[float]) -> Overlay | None:
+        steps = np.array(xs)
+        if not self.outcome.records_steps:
+            steps *= group.subgrid.steps_per_epoch(group.outline)
+        expected = predictions.by_step(group.subgrid, group.outline, setting, measure.name, steps)
+        if expected is None:
+            return None
+        return Overlay(expected.source, xs, expected.values.tolist())
 
     def converged_by_epoch(self) -> Chart:
-        tallies, panels = curves.converged_by_epoch(self.outcome, self._settings), []
-        for group, rates in self._rates.items():
+        """The share of each setting's runs that has converged by each epoch."""
+        tallies = curves.converged_by_epoch(self.outcome, self._setting_numbers)
+        panels = []
+        for group, lines in self._lines.items():
             rows = []
-            for name, rate in rates.items():
-                epochs, counts = tallies[rate.setting]
+            for label, setting in lines.items():
+                epochs, counts = tallies[setting["setting"]]
                 kept = vega.thinned(len(epochs))
-                shares = [0, *counts[kept] / rate.runs, rate.share_converged]
-                rows += vega.points([0.9, *epochs[kept], group.cap], shares, line=name)
-            steps = layer(
-                rows, "line", {"interpolate": "step-after"}, color=vega.category("line", [*rates], title="lr")
-            )
-            x = vega.axis("x", "epoch", [1, max(2, group.cap)], log=True)
-            panels.append(vega.panel(group.label, [steps], x, CONVERGED.axis([])))
-        note = groups_left_out(self.outcome, [*self._rates]).strip()
+                xs = [BEFORE_THE_FIRST_EPOCH, *epochs[kept], group.cap]
+                shares = [0, *counts[kept] / setting["runs"], setting[CONVERGED.column]]
+                rows += vega.points(xs, shares, line=label)
+            colour = vega.category("line", list(lines), title="lr")
+            staircases = vega.layer(rows, "line", {"interpolate": "step-after"}, color=colour)
+            x_axis = vega.axis("x", "epoch", [1, max(2, group.cap)], log=True)
+            panels.append(vega.panel(group.label, [staircases], x_axis, measure_axis(CONVERGED)))
+        note = groups_left_out(self.outcome, self._lines)
         return Chart("Share of runs converged, by epoch", panels, note, shares_legend=False)
 
 
+def _curve_layers(steady: list[Json], soaring: list[Json], ends: list[Json]) -> list[Json | None]:
+    colour = vega.category("line", [end["line"] for end in ends], title="lr")
+    twins = [row for row in steady if "twin" in row]
+    return [
+        vega.range_layer(steady, "area", {"opacity": 0.15}, colour),
+        vega.layer(twins, "line", {"strokeDash": vega.DASHED}, color=colour, y=vega.quantity("twin")),
+        vega.layer(steady, "line", color=colour),
+        vega.layer(soaring, "line", {"clip": True}, color=colour),
+        vega.layer(ends, "circle", {"size": 50, "opacity": 1, "clip": bool(soaring)}, color=colour),
+    ]
+
+
 def run_curves(history: pd.DataFrame) -> Chart:
-    """One run's own."""
+    """The history of one run, with a panel for each measure."""
     unit = "step" if history["epoch"].duplicated().any() else "epoch"
-    kept, panels = history.iloc[vega.thinned(len(history))], []
-    for name in kept.columns.drop(["epoch", "step", "total_updates"]):
-        measure = Measure.mean_of(name)
-        rows = vega.points(kept[unit], kept[name])
-        for row, value in zip(rows, kept[name], strict=True):
-            text = f"{value:,}" if isinstance(value, int) else measure.text(value, 0)
-            row["tip"] = f"{unit} {row['x']:,.0f}\n{measure.title}: {text}"
-        line = layer(
-            rows, "line", {"color": vega.BLUE, "point": {"size": 30 if len(rows) < 40 else 6, "color": vega.BLUE}}
-        )
-        y = measure.axis(np.asarray(kept[name], float))
-        panels.append(vega.panel("", [line], epoch_axis(int(kept[unit].max()), unit), y) | {"height": 170})
+    kept = history.iloc[vega.thinned(len(history))]
+    names = kept.columns.drop(["epoch", "step", "total_updates"])
+    panels = [_run_panel(kept[unit], kept[name], unit, measure_named(name)) for name in names]
     return Chart(f"This run, {unit} by {unit}", panels)
+
+
+def _run_panel(moments: pd.Series, values: pd.Series, unit: str, measure: Measure) -> Json:
+    rows = vega.points(moments, values)
+    for row, value in zip(rows, values, strict=True):
+        text = f"{value:,}" if isinstance(value, int) else value_text(measure, value, cap=0)
+        row["tip"] = f"{unit} {row['x']:,.0f}\n{measure.title}: {text}"
+    dots = {"size": 30 if len(rows) < FEW_POINTS else 6, "color": vega.BLUE}
+    line = vega.layer(rows, "line", {"color": vega.BLUE, "point": dots})
+    x_axis = time_axis(int(moments.max()), unit)
+    return vega.panel("", [line], x_axis, measure_axis(measure, values)) | {"height": 170}

@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,103 +14,200 @@ from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.ranking import mostly_diverged
 from perceptron_lab.analysis.wording import shown
+from perceptron_lab.engine.measures import (
+    EPOCHS,
+    Measure,
+)
+from perceptron_lab.report import notes
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import label, numbered
-from perceptron_lab.report.charts.measures import EPOCHS, Measure
-from perceptron_lab.report.charts.vega import Chart, Json, layer
+from perceptron_lab.report.charts.measures import (
+    has_stop_test,
+    value_text,
+)
+from perceptron_lab.report.charts.vega import Chart, Json
 
 SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"]  # viridis, from the least to the most
-STATES = frozendict(stalled="#b4b4b4", diverged=vega.RED)
+STATES = frozendict(stalled="#b4b4b4", diverged=vega.RED)  # the colours of cells that have no value
 MOST_MAPS = 6
 MOST_MARKS = 2500  # a larger map is one picture
 MOST_PIXELS = 1000  # along a side
+TICKS = frozendict(x=5, y=7)
+NOT_DRAWN = -1
+OPAQUE = 255
+
+
+class _Side(NamedTuple):
+    """An axis of a map, which gives every value of its key the same room."""
+
+    key: str
+    cells: np.ndarray  # each setting's place along it, or NOT_DRAWN
+    axis: Json
+
+
+@dataclass(frozen=True)
+class _Shading:
+    """The scale of colours that the maps of one chart share."""
+
+    measure: Measure
+    levels: np.ndarray  # the value of each of the SHADES
+    is_log: bool
+
+    @classmethod
+    def of(cls, measure: Measure, settings: pd.DataFrame) -> _Shading:
+        values = settings[measure.column]
+        values = values[np.isfinite(values) & ~mostly_diverged(settings)]
+        low = float(values.min()) if len(values) else 1.0
+        high = float(values.max()) if len(values) else 1.0
+        if high == low:
+            high = low + 1
+        is_log = low > 0 and not measure.is_percentage
+        spaced = np.geomspace if is_log else np.linspace
+        return cls(measure, spaced(low, high, len(SHADES)), is_log)
+
+    def states(self, settings: pd.DataFrame) -> dict[str, np.ndarray]:
+        """For each state that this measure can show, which of the settings are in it."""
+        diverged = mostly_diverged(settings).to_numpy()
+        has_no_value = ~np.isfinite(settings[self.measure.column].to_numpy(float))
+        if self.measure is EPOCHS:
+            return {"stalled": has_no_value & ~diverged, "diverged": diverged}
+        return {"diverged": has_no_value | diverged}
+
+    def channel(self) -> Json:
+        """The scale for Vega-Lite, with its legend."""
+        scale = {
+            "type": "log" if self.is_log else "linear",
+            "domain": self.levels.tolist(),
+            "range": SHADES,
+            "interpolate": "rgb",
+        }
+        legend = {
+            "format": ".1%" if self.measure.is_percentage else ",.3~g",
+            "values": vega.log_ticks(self.levels[0], self.levels[-1]) if self.is_log else self.levels[::2].tolist(),
+            "direction": "horizontal",
+        }
+        return vega.quantity("value") | {"title": self.measure.title, "scale": scale, "legend": legend}
+
+    def colours(self, settings: pd.DataFrame) -> np.ndarray:
+        """The colours [setting, RGB] that Vega-Lite would give the settings' cells."""
+        values = settings[self.measure.column].to_numpy(float)
+        levels = self.levels
+        if self.is_log:
+            with np.errstate(all="ignore"):
+                values = np.log(values)
+            levels = np.log(levels)
+        shades = np.array([_rgb(shade) for shade in SHADES])
+        colours = np.column_stack([np.interp(values, levels, channel) for channel in shades.T])
+        for state, is_in_state in self.states(settings).items():
+            colours[is_in_state] = _rgb(STATES[state])
+        return colours.round().astype(np.uint8)
+
+
+def _rgb(colour: str) -> list[int]:
+    return list(bytes.fromhex(colour.removeprefix("#")))
 
 
 def outcome_map(outcome: Outcome, x: str, y: str) -> Chart:
-    is_leading = "lr" not in (x, y)
-    rows = (outcome.leaders if is_leading else outcome.settings).dropna(subset=[x, y])
-    stops = any(group.stop != "never" for group in outcome.groups)
-    measure = EPOCHS if stops else Measure.mean_of(outcome.groups[0].fit.measure)
-    others = [key for key in outcome.varying_keys if key not in (x, y)]
-    numbers = numbered(rows, others)
-    total = numbers.max(initial=-1) + 1
-    maps = [rows[numbers == number] for number in spread_over(range(total), MOST_MAPS)]
+    """The median epochs over the keys `x` and `y`, or the fit if no run can converge. Other keys make panels."""
+    settings = outcome.settings if "lr" in (x, y) else outcome.leaders
+    settings = settings.dropna(subset=[x, y])
+    measure = EPOCHS if has_stop_test(*outcome.groups) else outcome.groups[0].fit.metric
+    shading = _Shading.of(measure, settings)
 
-    values = rows[measure.column][np.isfinite(rows[measure.column]) & ~mostly_diverged(rows)]
-    low, high = (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
-    is_log = low > 0 and not measure.name.endswith("error")
-    stops_at = (np.geomspace if is_log else np.linspace)(low, high if high > low else low + 1, len(SHADES))
-    panels = [
-        _panel(outcome, own, x, y, label(outcome, own.iloc[0], others), measure, stops_at, is_log) for own in maps
-    ]
-    note = "Diverged: most runs diverged." + " Stalled: under half converged within their limits." * stops
-    note += " Each cell is at its leading rate." * (is_leading and outcome.rate_count > 1)
-    if max(len(outcome.plan.spec.axes[key]) for key in (x, y)) > MOST_PIXELS:
-        note += f" A side shows {MOST_PIXELS:,} of its values at most."
-    return Chart(
-        f"{measure.title.capitalize()}, by {x} and {y}", panels, note + vega.left_out(len(maps), total, "maps")
-    )
+    panel_keys = [key for key in outcome.varying_keys if key not in (x, y)]
+    panel_numbers = numbered(settings, panel_keys)
+    panel_count = panel_numbers.max(initial=-1) + 1
+    panels = []
+    for number in spread_over(range(panel_count), MOST_MAPS):
+        in_panel = settings[panel_numbers == number]
+        title = label(outcome, in_panel.iloc[0], panel_keys)
+        panels.append(_panel(title, in_panel, x, y, shading))
+
+    note = notes.joined(_note(outcome, x, y, measure), notes.left_out(len(panels), panel_count, "maps"))
+    return Chart(f"{measure.title.capitalize()}, by {x} and {y}", panels, note)
 
 
-def _panel(
-    outcome: Outcome, rows: pd.DataFrame, x: str, y: str, title: str, measure: Measure, stops: np.ndarray, is_log: bool
-) -> Json:
-    (across, x_axis), (up, y_axis) = _side(rows[x], "x"), _side(rows[y], "y")
-    values = rows[measure.column].to_numpy(float)
-    states = np.select([mostly_diverged(rows), ~np.isfinite(values)], [1, 0 if measure is EPOCHS else 1], -1)
-    scale = {"type": "log" if is_log else "linear", "domain": stops.tolist(), "range": SHADES, "interpolate": "rgb"}
-    ticks = vega.log_ticks(stops[0], stops[-1]) if is_log else stops[::2].tolist()
-    legend = {
-        "format": ".1%" if measure.name.endswith("error") else ",.3~g",
-        "values": ticks,
-        "direction": "horizontal",
-    }
-    shade = {"field": "value", "type": "quantitative", "title": measure.title, "scale": scale, "legend": legend}
-    state = vega.category("state", [*STATES][measure is not EPOCHS :], [*STATES.values()][measure is not EPOCHS :])
-    corners = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
-    # Marks of no size bring the legends, whatever else is drawn.
-    nowhere = dict.fromkeys(("x", "x2", "y", "y2"), 0)
-    valued: list[Json] = [nowhere | {"value": stops[0], "tip": "", "opens": ""}]
-    failed: list[Json] = [nowhere | {"state": "diverged", "tip": "", "opens": ""}]
+def _note(outcome: Outcome, x: str, y: str, measure: Measure) -> str:
+    sentences = ["Diverged: most runs diverged."]
+    if measure is EPOCHS:
+        sentences.append("Stalled: under half converged within their limits.")
+    if "lr" not in (x, y) and outcome.rate_count > 1:
+        sentences.append("Each cell is at its leading rate.")
+    if any(len(outcome.plan.spec.axes[key]) > MOST_PIXELS for key in (x, y)):
+        sentences.append(f"A side shows {MOST_PIXELS:,} of its values at most.")
+    return notes.joined(*sentences)
+
+
+def _panel(title: str, settings: pd.DataFrame, x: str, y: str, shading: _Shading) -> Json:
+    across = _side("x", x, settings)
+    up = _side("y", y, settings)
+    # Cells of no size bring the legends, whatever else is drawn.
+    empty_cell = {"x": 0, "x2": 0, "y": 0, "y2": 0, "tip": "", "opens": ""}
+    cells: list[Json] = [empty_cell | {"value": shading.levels[0]}, empty_cell | {"state": "diverged"}]
     picture = None
-    if len(rows) > MOST_MARKS:
-        with np.errstate(all="ignore"):
-            pixels = _pixels(np.log(values), np.log(stops), states) if is_log else _pixels(values, stops, states)
-        whole = {"x": 0, "x2": int(across.max()) + 1, "y": 0, "y2": int(up.max()) + 1, "url": _png(across, up, pixels)}
-        picture = layer([whole], "image", {"aspect": False, "smooth": False}, url={"field": "url"}, **corners)
+    if len(settings) > MOST_MARKS:
+        picture = _picture_layer(across, up, shading.colours(settings))
     else:
-        for row, i, j, kind in zip(rows.to_dict("records"), across.tolist(), up.tolist(), states, strict=True):
-            value, name = row[measure.column], [*STATES][kind]
-            text = name if kind >= 0 else f"{measure.title}: {measure.text(value, row['max_epochs'])}"
-            cell = {"x": i, "x2": i + 1, "y": j, "y2": j + 1, "opens": f"setting={row['setting']}"}
-            cell["tip"] = f"{x}={shown(row[x])}, {y}={shown(row[y])}\n{text}"
-            (failed if kind >= 0 else valued).append(cell | ({"state": name} if kind >= 0 else {"value": value}))
-    layers = [layer(valued, "rect", color=shade, **corners), layer(failed, "rect", fill=state, **corners), picture]
-    return vega.panel(title, layers, x_axis, y_axis)
+        cells += _cells(settings, across, up, shading)
+
+    states = list(shading.states(settings))
+    state_colour = vega.category("state", states, [STATES[state] for state in states])
+    layers = [
+        vega.rectangle_layer([cell for cell in cells if "value" in cell], color=shading.channel()),
+        vega.rectangle_layer([cell for cell in cells if "state" in cell], fill=state_colour),
+        picture,
+    ]
+    return vega.panel(title, layers, across.axis, up.axis)
 
 
-def _side(values: pd.Series, name: str) -> tuple[np.ndarray, Json]:
-    """Each row's place along an axis that gives every value the same room; -1 if it is not drawn."""
-    distinct = np.sort(values.unique())
+def _side(name: str, key: str, settings: pd.DataFrame) -> _Side:
+    distinct = np.sort(settings[key].unique())
     kept = distinct[spread_over(range(len(distinct)), MOST_PIXELS)]
-    labels = {
-        f"{place + 0.5}": f"{kept[place]:.3g}" for place in spread_over(range(len(kept)), 5 if name == "x" else 7)
+    labelled_cells = spread_over(range(len(kept)), TICKS[name])
+    labels = {cell + 0.5: f"{kept[cell]:.3g}" for cell in labelled_cells}  # by the middle of the cell
+    axis = vega.quantity(name) | {
+        "title": key,
+        "scale": {"domain": [0, len(kept)], "nice": False},
+        "axis": {"values": list(labels), "labelExpr": f"{json.dumps(labels)}[datum.value]", "grid": False},
     }
-    look = {"values": [*map(float, labels)], "labelExpr": f"{json.dumps(labels)}[datum.value]", "grid": False}
-    scale = {"domain": [0, len(kept)], "nice": False}
-    axis = {"field": name, "type": "quantitative", "title": values.name, "scale": scale, "axis": look}
-    return pd.Index(kept).get_indexer(values), axis
+    return _Side(key, pd.Index(kept).get_indexer(settings[key]), axis)
 
 
-def _pixels(values: np.ndarray, stops: np.ndarray, states: np.ndarray) -> np.ndarray:
-    """[row, RGB]"""
-    shades, failures = (np.array([[*bytes.fromhex(c[1:])] for c in each]) for each in (SHADES, STATES.values()))
-    blended = np.column_stack([np.interp(values, stops, channel) for channel in shades.T])
-    return np.where(states[:, None] >= 0, failures[states], blended).round().astype(np.uint8)
+def _cells(settings: pd.DataFrame, across: _Side, up: _Side, shading: _Shading) -> list[Json]:
+    """A rectangle for each setting, with either its value or its state."""
+    measure = shading.measure
+    states = shading.states(settings)
+    cells = []
+    for index, setting in enumerate(settings.to_dict("records")):
+        left = int(across.cells[index])
+        bottom = int(up.cells[index])
+        cell = {"x": left, "x2": left + 1, "y": bottom, "y2": bottom + 1, "opens": f"setting={setting['setting']}"}
+        where = f"{across.key}={shown(setting[across.key])}, {up.key}={shown(setting[up.key])}"
+        state = next((state for state, is_in_state in states.items() if is_in_state[index]), None)
+        if state:
+            cell |= {"state": state, "tip": f"{where}\n{state}"}
+        else:
+            value = setting[measure.column]
+            text = value_text(measure, value, setting["max_epochs"])
+            cell |= {"value": value, "tip": f"{where}\n{measure.title}: {text}"}
+        cells.append(cell)
+    return cells
 
 
-def _png(across: np.ndarray, up: np.ndarray, pixels: np.ndarray) -> str:
-    picture, drawn = np.zeros((up.max() + 1, across.max() + 1, 4), np.uint8), (across >= 0) & (up >= 0)
-    picture[up[drawn], across[drawn]] = np.insert(pixels[drawn], 3, 255, axis=1)
-    Image.fromarray(picture[::-1]).save(file := io.BytesIO(), "png", compress_level=3)
+def _picture_layer(across: _Side, up: _Side, colours: np.ndarray) -> Json | None:
+    """The whole map as one image, with a pixel for each setting."""
+    width = int(across.cells.max()) + 1
+    height = int(up.cells.max()) + 1
+    is_drawn = (across.cells != NOT_DRAWN) & (up.cells != NOT_DRAWN)
+    rgba = np.insert(colours[is_drawn], 3, OPAQUE, axis=1)
+    pixels = np.zeros((height, width, 4), np.uint8)
+    pixels[up.cells[is_drawn], across.cells[is_drawn]] = rgba
+    url = _png_url(np.flipud(pixels))  # an image begins with its top row
+    image = {"x": 0, "x2": width, "y": 0, "y2": height, "url": url}
+    return vega.rectangle_layer([image], "image", {"aspect": False, "smooth": False}, url={"field": "url"})
+
+
+def _png_url(pixels: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "png", compress_level=3)
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,60 +1,66 @@
-"""What can be plotted of a setting. The means are whichever the summary has."""
+"""Which measures a sweep's views offer, and how a setting's value of one is written and drawn."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.tables import Tables
-from perceptron_lab.analysis.wording import measure_name, measure_text, percent, span
+from perceptron_lab.analysis.wording import measure_text, span
+from perceptron_lab.engine.measures import CONVERGED, DIVERGED, EPOCHS, Kind, Measure
 from perceptron_lab.report.charts import vega
 
-
-@dataclass(frozen=True)
-class Measure:
-    name: str
-    title: str
-    column: str  # of the summary
-
-    @classmethod
-    def mean_of(cls, name: str) -> Measure:
-        return cls(name, measure_name(name), f"mean_{name}")
-
-    @property
-    def is_mean(self) -> bool:
-        return self.column.startswith("mean_")
-
-    @property
-    def is_share(self) -> bool:
-        return self.name.startswith("share")
-
-    def text(self, value: float, cap: int) -> str:
-        return "" if math.isnan(value) else percent(value) if self.is_share else measure_text(self.name, value, cap)
-
-    def with_interval(self, row: Mapping[str, Any]) -> str:
-        """Of a row that has its intervals."""
-        value, low, high = (self.text(row[self.column + end], row["max_epochs"]) for end in ("", "_low", "_high"))
-        return f"{value} ({span(low, high)})" if low != high else value
-
-    def axis(self, values: Any) -> vega.Json:
-        values = [0, 1] if self.is_share else values
-        is_log = self.name.endswith(("loss", "lr", "epochs", "updates", "norm", "teacher_error"))
-        return vega.axis("y", self.title, values, is_log, percent=self.is_share or self.name.endswith("error"))
+type Setting = Mapping[str, Any]  # a row of the summary
 
 
-EPOCHS = Measure("epochs", "median epochs", "epochs_median")
-CONVERGED = Measure("share_converged", "share converged", "share_converged")
-DIVERGED = Measure("share_diverged", "share diverged", "share_diverged")
-BEST_RATE = Measure("best_lr", "best rate", "lr")
+def has_stop_test(*groups: Group) -> bool:
+    """Whether the runs of any of these groups can converge."""
+    return any(group.stop != "never" for group in groups)
 
 
-def measures_of(tables: Tables) -> dict[str, Measure]:
-    stops = any(group.stop != "never" for group in tables.groups)
-    found = [*[EPOCHS, CONVERGED] * stops, DIVERGED, *map(Measure.mean_of, tables.measures)]
-    return {each.name: each for each in found}
+def offered_measures(tables: Tables) -> list[Measure]:
+    """The measures that each setting of a sweep has a value of."""
+    of_stopping = [EPOCHS, CONVERGED] if has_stop_test(*tables.groups) else []
+    return [*of_stopping, DIVERGED, *tables.mean_measures]
 
 
-def training_twin(measure: str, tables: Tables) -> str | None:
+def training_twin(measure: Measure, tables: Tables) -> Measure | None:
     """What is drawn dashed beside a held-out measure. Fresh data has no training set to speak of."""
-    twin = measure.replace("test_", "train_").replace("validation_", "train_")
-    return twin if twin != measure and twin in tables.measures and not tables.is_on_line else None
+    if not measure.is_held_out or tables.is_on_line:
+        return None
+    twin = measure.on("train")
+    return twin if twin in tables.mean_measures else None
+
+
+def is_loss(measure: Measure) -> bool:
+    return measure.kind is Kind.LOSS
+
+
+def is_spoilt(measure: Measure, setting: Setting) -> bool:
+    """Whether the value is a mean over runs of which some diverged. Such weights have no error worth the name."""
+    return measure.is_mean and bool(setting[DIVERGED.column])
+
+
+def estimate(measure: Measure, setting: Setting) -> tuple[float, float, float]:
+    """The setting's value, and the ends of its interval. The setting comes from `with_intervals`."""
+    column = measure.column
+    return setting[column], setting[f"{column}_low"], setting[f"{column}_high"]
+
+
+def value_text(measure: Measure, value: float, cap: int) -> str:
+    """A value as text, or nothing if it is not known. `cap` is the setting's `max_epochs`."""
+    return "" if math.isnan(value) else measure_text(measure, value, cap)
+
+
+def estimate_text(measure: Measure, setting: Setting) -> str:
+    """The setting's value as text, with its interval in brackets."""
+    cap = setting["max_epochs"]
+    value, low, high = (value_text(measure, number, cap) for number in estimate(measure, setting))
+    return value if low == high else f"{value} ({span(low, high)})"
+
+
+def measure_axis(measure: Measure, values: Any = (), title: str | None = None) -> vega.Json:
+    """A y axis with room for the values. That of a share always runs from 0 to 1."""
+    if measure.is_share:
+        values = [0, 1]
+    return vega.axis("y", title or measure.title, values, log=measure.is_log, percent=measure.is_percentage)

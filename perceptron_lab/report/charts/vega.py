@@ -13,15 +13,45 @@ from perceptron_lab.text import printable
 type Json = dict[str, Any]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, on white and on black.
-COLOURS = BLUE, ORANGE, GREEN, PURPLE, SKY, RED, OLIVE, GREY = (
-    "#1f83c4", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#a39b1c", "#8a8a8a",
-)  # fmt: skip
+BLUE = "#1f83c4"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+RED = "#D55E00"
+OLIVE = "#a39b1c"
+GREY = "#8a8a8a"
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, OLIVE, GREY)
 INK = "currentColor"  # the page's text colour, and black in a file
+
 SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-left", "triangle-right")
-CROSS = "M-1,-1L1,1M-1,1L1,-1"
+CROSS = "M-1,-1L1,1M-1,1L1,-1"  # an x, as an SVG path
+
+# Patterns of dashes: the lengths of ink and of gap, in turn.
+SOLID = [1, 0]
+DASHED = [4, 3]
+THEORY_DASHES = ([6, 3], [2, 2], [8, 3, 2, 3])
 DASH_LEGEND = {"legend": {"symbolStrokeColor": INK, "symbolSize": 600}}
+
 MOST_PANELS = 12
 MOST_POINTS = 200  # of a line
+LARGEST_NUMBER = 1e300  # leaves room for an axis beyond it
+CROWDED_LABELS = 36  # characters along an x axis, beyond which its labels are slanted
+SLANT = -35  # degrees
+WIDE_RATIO = 16  # values of a key that differ so many times over get a logarithmic axis
+
+# Characters in a line of text as wide as one panel.
+_TITLE_WIDTH = 52
+_NOTE_WIDTH = 68
+_PANEL_TITLE_WIDTH = 42
+
+_PERCENT_LABELS = "format(datum.value, '~%')"
+_NUMBER_LABELS = (
+    "format(datum.value, abs(datum.value) >= 1e6 || (datum.value && abs(datum.value) < 1e-4) ? '~e' : ',~r')"
+)
+_LINEAR_TICKS = 6
+_MOST_LOG_TICKS = 7
+_LEAST_LOG_RATIO = 3  # values that are closer together are read more easily from a linear y axis
 
 _TEXT = {"labelColor": INK, "titleColor": INK, "labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal"}
 CONFIG = {
@@ -46,23 +76,39 @@ class Overlay(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """Panels under one title, with a note on how to read them."""
+
     title: str
     panels: list[Json]
     note: str = ""
     shares_legend: bool = True
-    params: list[Json] = field(default_factory=list)
+    params: list[Json] = field(default_factory=list)  # Vega-Lite's controls, such as a slider
 
     def bare_spec(self) -> Json:
-        """For the page, which sets the title and the note as text, and chooses the columns."""
-        legends = dict.fromkeys(("color", "shape", "fill"), "shared" if self.shares_legend else "independent")
-        return {"concat": self.panels, "params": self.params, "resolve": {"scale": legends}, "config": CONFIG}
+        """The Vega-Lite spec for the page, which itself sets the title and the note, and chooses the columns."""
+        resolution = "shared" if self.shares_legend else "independent"
+        scales = {"color": resolution, "shape": resolution, "fill": resolution}
+        return {"concat": self.panels, "params": self.params, "resolve": {"scale": scales}, "config": CONFIG}
 
     def spec(self) -> Json:
-        count = len(self.panels)
-        columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
-        title = {"text": _wrapped(self.title, 52 * columns), "subtitle": _wrapped(self.note, 68 * columns)}
-        title_look = {"fontSize": 15, "offset": 14, "frame": "bounds"}
-        return self.bare_spec() | {"title": title | title_look, "columns": columns, "padding": 12}
+        """The whole Vega-Lite spec, for a file or a notebook."""
+        columns = _columns_for(len(self.panels))
+        title = {
+            "text": _wrapped(self.title, _TITLE_WIDTH * columns),
+            "subtitle": _wrapped(self.note, _NOTE_WIDTH * columns),
+            "fontSize": 15,
+            "offset": 14,
+            "frame": "bounds",
+        }
+        return self.bare_spec() | {"title": title, "columns": columns, "padding": 12}
+
+
+def _columns_for(panels: int) -> int:
+    if panels <= 3:
+        return panels
+    if panels == 4:
+        return 2
+    return 3 if panels <= 9 else 4
 
 
 def _wrapped(text: str, width: int) -> list[str]:
@@ -70,84 +116,154 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def panel(title: str, layers: Iterable[Json | None], x: Json, y: Json) -> Json:
-    """Its layers have the fields x and y, unless they say otherwise. Those without data are left out."""
-    drawn = [each for each in layers if each] or [{"data": {"values": []}, "mark": "point"}]
-    return {"title": {"text": _wrapped(title, 42)}, "layer": drawn, "encoding": {"x": x, "y": y}}
+    """Layers on one pair of axes. They draw their rows' fields x and y, unless they name others."""
+    drawn = [layer for layer in layers if layer]
+    if not drawn:
+        drawn = [{"data": {"values": []}, "mark": "point"}]
+    return {"title": {"text": _wrapped(title, _PANEL_TITLE_WIDTH)}, "layer": drawn, "encoding": {"x": x, "y": y}}
 
 
-def layer(rows: list[Json], kind: str, look: Json | None = None, **encoding: Json | None) -> Json | None:
+def layer(rows: list[Json], mark: str, style: Json | None = None, **encoding: Json) -> Json | None:
+    """Rows drawn with one kind of mark, or None if there are no rows.
+
+    A row's `tip` is its tooltip, and its `opens` is the address of the view that a click on it opens.
+    """
     if not rows:
         return None
+    mark_spec = {"type": mark}
+    if "opens" in rows[0]:
+        mark_spec["cursor"] = "pointer"
     if "tip" in rows[0]:
         encoding["tooltip"] = {"field": "tip"}
-    mark = {"type": kind, **({"cursor": "pointer"} if "opens" in rows[0] else {}), **(look or {})}
-    return {"data": {"values": rows}, "mark": mark, "encoding": {k: v for k, v in encoding.items() if v}}
+    return {"data": {"values": rows}, "mark": mark_spec | (style or {}), "encoding": encoding}
+
+
+def range_layer(rows: list[Json], mark: str, style: Json, colour: Json) -> Json | None:
+    """A band or bars from each row's `low` to its `high`."""
+    return layer(rows, mark, style, color=colour, y=quantity("low"), y2={"field": "high"})
+
+
+def rectangle_layer(rows: list[Json], mark: str = "rect", style: Json | None = None, **encoding: Json) -> Json | None:
+    """Rectangles from each row's corner (x, y) to its corner (x2, y2)."""
+    return layer(rows, mark, style, **encoding, x2={"field": "x2"}, y2={"field": "y2"})
+
+
+def text_layer(rows: list[Json], style: Json, **encoding: Json) -> Json | None:
+    """Each row's `text`, written at its place."""
+    return layer(rows, "text", style, text={"field": "text"}, **encoding)
+
+
+def theory_layer(overlays: Sequence[Overlay]) -> Json | None:
+    """Thin dashed lines, with a pattern of dashes for each label."""
+    rows = []
+    for curve, overlay in enumerate(overlays):
+        rows += points(overlay.x, overlay.y, theory=overlay.label, curve=curve)
+    labels = list(dict.fromkeys(overlay.label for overlay in overlays))
+    dashes = category("theory", labels, THEORY_DASHES) | DASH_LEGEND
+    style = {"color": INK, "strokeWidth": 1.2, "clip": True}
+    return layer(rows, "line", style, strokeDash=dashes, detail={"field": "curve"})
 
 
 def axis(name: str, title: str, values: Any, log: bool = False, percent: bool = False, whole: bool = False) -> Json:
-    """A scale that holds all the values. It is logarithmic only if they allow it and, for y, if they differ enough."""
-    known = np.asarray(values, float)
-    known = known[np.isfinite(known)]
-    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
-    digits = "abs(datum.value) >= 1e6 || (datum.value && abs(datum.value) < 1e-4) ? '~e' : ',~r'"
-    labels = "format(datum.value, '~%')" if percent else f"format(datum.value, {digits})"
-    look: Json = {"labelExpr": labels, "labelOverlap": "greedy", "labelSeparation": 6}
-    if log and low > 0 and (name == "x" or high > 3 * low):
-        room = 1.15 * 10 ** (0.02 * (math.log10(high) - math.log10(low)))
-        scale: Json = {"type": "log", "domain": [low / room, high * room], "nice": False}
-        look["values"] = log_ticks(*scale["domain"])
+    """The axis "x" or "y", with room for all the finite values.
+
+    With `log`, it is logarithmic if the values allow it. With `whole`, a linear axis has ticks at whole numbers only.
+    """
+    low, high = _finite_range(values)
+    labels = _PERCENT_LABELS if percent else _NUMBER_LABELS
+    style: Json = {"labelExpr": labels, "labelOverlap": "greedy", "labelSeparation": 6}
+    if log and low > 0 and (name == "x" or high > _LEAST_LOG_RATIO * low):
+        scale = _log_scale(low, high)
+        style["values"] = log_ticks(*scale["domain"])
     else:
-        low, high = (0, high or 0.01) if percent or low == high == 0 else (low, high)
-        room = 0.04 * (high - low) or 0.04 * abs(high) or 0.01
-        scale = {"domain": [low - room, high + room], "nice": False, "zero": False}
-        look["tickCount"] = min(6, high - low) if whole else 6
-    return {"field": name, "type": "quantitative", "title": printable(title), "scale": scale, "axis": look}
+        if percent or low == high == 0:
+            low = 0
+            high = high or 0.01
+        scale = _linear_scale(low, high)
+        style["tickCount"] = min(_LINEAR_TICKS, high - low) if whole else _LINEAR_TICKS
+    return quantity(name) | {"title": printable(title), "scale": scale, "axis": style}
+
+
+def _finite_range(values: Any) -> tuple[float, float]:
+    numbers = np.asarray(values, float)
+    finite = numbers[np.isfinite(numbers)]
+    if len(finite) == 0:
+        return 0.0, 1.0
+    return float(finite.min()), float(finite.max())
+
+
+def _log_scale(low: float, high: float) -> Json:
+    padding = 1.15 * 10 ** (0.02 * _decades(low, high))
+    return {"type": "log", "domain": [low / padding, high * padding], "nice": False}
+
+
+def _linear_scale(low: float, high: float) -> Json:
+    padding = 0.04 * (high - low)
+    if padding == 0:
+        padding = 0.04 * abs(high) or 0.01
+    return {"domain": [low - padding, high + padding], "nice": False, "zero": False}
+
+
+def _decades(low: float, high: float) -> float:
+    return math.log10(high) - math.log10(low)
 
 
 def log_ticks(low: float, high: float) -> list[float]:
-    decades = math.log10(high) - math.log10(low)
-    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1, math.ceil(decades / 7))
-    between = [1] if decades > 2.4 else [1, 2, 5] if decades > 0.9 else [1, 1.5, *range(2, 10)]
-    ticks = [tick for power in powers for each in between if low <= (tick := float(f"{each}e{power}")) <= high]
-    return ticks or [float(f"{math.sqrt(low * high):.3g}")]
+    """A few round numbers from `low` to `high`, for a logarithmic scale."""
+    decades = _decades(low, high)
+    first_power = math.floor(math.log10(low))
+    last_power = math.ceil(math.log10(high))
+    stride = math.ceil(decades / _MOST_LOG_TICKS)
+    ticks = []
+    for power in range(first_power, last_power + 1, stride):
+        ticks += [float(f"{mantissa}e{power}") for mantissa in _mantissas(decades)]
+    inside = [tick for tick in ticks if low <= tick <= high]
+    if inside:
+        return inside
+    middle = math.sqrt(low * high)
+    return [float(f"{middle:.3g}")]
 
 
-def amount(name: str) -> Json:
-    """Another field on a panel's own axis."""
+def _mantissas(decades: float) -> list[float]:
+    """The ticks within one decade. The more decades an axis has, the fewer there is room for."""
+    if decades > 2.4:
+        return [1]
+    if decades > 0.9:
+        return [1, 2, 5]
+    return [1, 1.5, *range(2, 10)]
+
+
+def quantity(name: str) -> Json:
+    """A channel that shows a numeric field."""
     return {"field": name, "type": "quantitative"}
 
 
-def category(name: str, labels: Sequence[Any], looks: Sequence[Any] = COLOURS, title: str | None = None) -> Json:
-    """A channel that gives each label one of the looks."""
-    scale = {"domain": list(labels), "range": [looks[place % len(looks)] for place in range(len(labels))]}
-    return {"field": name, "type": "nominal", "scale": scale, "title": title}
+def category(name: str, labels: Sequence[Any], styles: Sequence[Any] = COLOURS, title: str | None = None) -> Json:
+    """A channel that gives each label one of the styles, such as colours or shapes."""
+    given_styles = [styles[index % len(styles)] for index in range(len(labels))]
+    return {"field": name, "type": "nominal", "scale": {"domain": list(labels), "range": given_styles}, "title": title}
 
 
 def number(value: Any) -> float | None:
-    """JSON has no infinity, and None leaves a gap in a line."""
-    return float(value) if value is not None and abs(float(value)) < 1e300 else None
+    """The value as JSON can hold it. What is not finite becomes None, which leaves a gap in a line."""
+    if value is not None and abs(float(value)) < LARGEST_NUMBER:
+        return float(value)
+    return None
 
 
-def points(x: Iterable[Any], y: Iterable[Any], **shared: Any) -> list[Json]:
-    return [{"x": number(a), "y": number(b), **shared} for a, b in zip(x, y, strict=True)]
+def points(xs: Iterable[Any], ys: Iterable[Any], **shared: Any) -> list[Json]:
+    """A row for each point, with the `shared` fields in every row."""
+    return [{"x": number(x), "y": number(y), **shared} for x, y in zip(xs, ys, strict=True)]
 
 
-def overlaid(overlays: Sequence[Overlay]) -> Json | None:
-    rows = [row for n, each in enumerate(overlays) for row in points(each.x, each.y, theory=each.label, curve=n)]
-    dashes = category("theory", [*dict.fromkeys(each.label for each in overlays)], ([6, 3], [2, 2], [8, 3, 2, 3]))
-    return layer(
-        rows,
-        "line",
-        {"color": INK, "strokeWidth": 1.2, "clip": True},
-        strokeDash=dashes | DASH_LEGEND,
-        detail={"field": "curve"},
-    )
+def heights(rows: Iterable[Json]) -> list[float | None]:
+    """All the values that a y axis must hold for these rows: their lines, their bands and their training twins."""
+    return [row.get(name) for row in rows for name in ("y", "low", "high", "twin")]
 
 
 def thinned(count: int, most: int = MOST_POINTS) -> np.ndarray:
-    """Places along a curve: all the early ones, and ever fewer later."""
-    return np.arange(count) if count <= most else np.unique(np.geomspace(1, count, most).round().astype(int)) - 1
-
-
-def left_out(shown: int, total: int, what: str) -> str:
-    return f" Showing {shown:,} of {total:,} {what}." if shown < total else ""
+    """The indices of the points to draw of a long curve: all the early ones, and ever fewer later."""
+    if count <= most:
+        return np.arange(count)
+    positions = np.geomspace(1, count, most).round().astype(int)
+    return np.unique(positions) - 1

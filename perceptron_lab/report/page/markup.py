@@ -10,18 +10,30 @@ from perceptron_lab.text import printable
 
 
 def asset(name: str) -> str:
+    """The text of one of the files beside this one."""
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+def html(macro: str, **values: Any) -> str:
+    """What a macro makes of these values."""
+    fill = getattr(_macros(), macro)
+    return str(fill(**values))
+
+
+def notice(text: str) -> str:
+    """The HTML of a message that stands in place of a view."""
+    return html("notice", text=text)
 
 
 @functools.cache
 def _macros() -> Any:
-    def as_text(value: Any) -> Any:
-        return printable(value) if type(value) is str else value
-
-    jinja = jinja2.Environment(autoescape=True, finalize=as_text, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    jinja = jinja2.Environment(
+        autoescape=True, finalize=_printable, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return jinja.from_string(asset("views.html")).module
 
 
-def html(macro: str, **values: Any) -> str:
-    return str(getattr(_macros(), macro)(**values))
+def _printable(value: Any) -> Any:
+    """Plain text without its control codes. Finished HTML is a subclass of str, and is left as it is."""
+    return printable(value) if type(value) is str else value

@@ -1,44 +1,69 @@
 // Places the views that Python makes: from the server in TensorBoard, or from those built into report.html.
 
 const POLL_MS = 2000;
-const PANEL_PX = 370;
+const BUSY_PAUSE = 4; // while a sweep trains, a poll waits so many times as long as it took
+const RESIZE_PAUSE_MS = 150;
+const PANEL_PX = 370; // the least room for a panel with its axis
 const AXIS_PX = 88; // beside each panel
+const WIDEST_PLOT_PX = 680;
+const LOWEST_PLOT_PX = 230;
+const HIGHEST_PLOT_PX = 380;
+const HIGHEST_STACKED_PLOT_PX = 260; // where a chart has several rows
+const PLOT_ASPECT = 0.55; // height over width
+const SHARED_LEGEND_COLUMN_PX = 190;
+const PANEL_LEGEND_COLUMN_PX = 105;
 const EMBEDDING = { mode: "vega-lite", renderer: "svg", actions: false };
+
+let fetchView; // a function from an address to its HTML
+let chosenNames = []; // of the sweeps in view
+let shownVersions = "";
+let dialogHistory = []; // the addresses that the dialog has shown
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const keyOf = (address) => JSON.stringify([...new URLSearchParams(address)]);
+const sweepNameOf = (listItem) => listItem.dataset.name;
+const sweepAround = (element) => element.closest("[data-sweep]").dataset.sweep;
+const formAddress = (form) => new URLSearchParams(new FormData(form));
 
-let fetchView; // from an address to its HTML
-let chosen = []; // the names of the sweeps in view
-let shownVersions = "";
-let trail = []; // the addresses that the dialog has shown
+// Getting views
 
-async function fromServer(address) {
+async function fetchFromServer(address) {
   try {
-    return await (await fetch(`view?${address}`)).text();
+    const response = await fetch(`view?${address}`);
+    return await response.text();
   } catch {
     return '<p class="notice">TensorBoard does not answer.</p>';
   }
 }
 
-async function builtIn(element) {
+// Gives a function that looks an address up among the views that are packed in the element.
+async function unpackViews(element) {
   const bytes = Uint8Array.from(atob(element.textContent), (letter) => letter.charCodeAt(0));
-  const views = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-  const byKey = new Map(Object.entries(views).map(([address, view]) => [keyOf(address), view]));
-  return (address) => byKey.get(keyOf(address)) ?? views.missing;
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const views = await new Response(stream).json();
+  const viewsByKey = new Map();
+  for (const [address, view] of Object.entries(views)) viewsByKey.set(keyOf(address), view);
+  return (address) => viewsByKey.get(keyOf(address)) ?? views.missing;
+}
+
+// Python and the browser escape an address differently, but both spellings have the same key.
+function keyOf(address) {
+  return JSON.stringify([...new URLSearchParams(address)]);
 }
 
 // An address inside a sweep's view is short for that address in that sweep.
-function inSweep(element, address) {
-  return `${new URLSearchParams({ sweep: element.closest("[data-sweep]").dataset.sweep })}&${address}`;
+function fullAddress(element, address) {
+  const sweep = new URLSearchParams({ sweep: sweepAround(element) });
+  return `${sweep}&${address}`;
 }
 
+// Showing views
+
 async function fill(element, address) {
-  element.wanted = address;
+  element.wantedAddress = address;
   const view = await fetchView(address);
-  if (element.wanted !== address) return; // a later choice has overtaken it
-  for (const chart of all(".chart", element)) chart.drawn?.finalize();
+  if (element.wantedAddress !== address) return; // a later choice has overtaken it
+  for (const chart of all(".chart", element)) chart.embedded?.finalize();
   element.innerHTML = view;
   await Promise.all(all("figure", element).map(draw));
 }
@@ -46,147 +71,248 @@ async function fill(element, address) {
 async function draw(figure) {
   const chart = one(".chart", figure);
   const spec = JSON.parse(one("script", figure).textContent);
-  const room = figure.clientWidth;
-  const rows = Math.ceil(spec.concat.length / Math.max(1, Math.floor(room / PANEL_PX)));
-  spec.columns = Math.ceil(spec.concat.length / rows);
-  const width = Math.min(680, room / spec.columns - AXIS_PX);
-  Object.assign(spec.config.view, { continuousWidth: width, discreteWidth: width });
-  spec.config.view.continuousHeight = Math.max(230, Math.min(0.55 * width, rows > 1 ? 260 : 380));
-  const isShared = spec.resolve.scale.color === "shared";
-  spec.config.legend.columns = Math.max(1, Math.floor(isShared ? room / 190 : width / 105));
-  chart.drawn?.finalize();
-  chart.drawn = await window.vegaEmbed(chart, { ...spec, background: null }, EMBEDDING);
-  chart.drawn.view.addEventListener("click", (_, item) => item?.datum?.opens && open(figure, item.datum.opens));
+  fitToWidth(spec, figure.clientWidth);
+  chart.embedded?.finalize();
+  chart.embedded = await window.vegaEmbed(chart, { ...spec, background: null }, EMBEDDING);
+  chart.embedded.view.addEventListener("click", (_event, mark) => {
+    if (mark?.datum?.opens) openInDialog(figure, mark.datum.opens);
+  });
 }
 
-function open(from, address) {
+// Sets a chart's columns, and the sizes of its panels and legends.
+function fitToWidth(spec, room) {
+  const panels = spec.concat.length;
+  const rows = Math.ceil(panels / columnsThatFit(room, PANEL_PX));
+  spec.columns = Math.ceil(panels / rows);
+
+  const width = Math.min(WIDEST_PLOT_PX, room / spec.columns - AXIS_PX);
+  const highest = rows > 1 ? HIGHEST_STACKED_PLOT_PX : HIGHEST_PLOT_PX;
+  const height = Math.min(PLOT_ASPECT * width, highest);
+  spec.config.view.continuousWidth = width;
+  spec.config.view.discreteWidth = width;
+  spec.config.view.continuousHeight = Math.max(LOWEST_PLOT_PX, height);
+
+  if (spec.resolve.scale.color === "shared") {
+    spec.config.legend.columns = columnsThatFit(room, SHARED_LEGEND_COLUMN_PX);
+  } else {
+    spec.config.legend.columns = columnsThatFit(width, PANEL_LEGEND_COLUMN_PX);
+  }
+}
+
+function columnsThatFit(room, columnWidth) {
+  return Math.max(1, Math.floor(room / columnWidth));
+}
+
+// Shows the view that a form's choices address, in the element after the form.
+function showChoice(form) {
+  const isCurve = Boolean(form.elements.measure?.value.startsWith("curve"));
+  const [, ...keySelects] = all("select", form);
+  for (const select of keySelects) select.disabled = isCurve; // a curve is by epoch, whatever the keys
+  return fill(form.nextElementSibling, fullAddress(form, formAddress(form)));
+}
+
+// The dialog
+
+function openInDialog(origin, address) {
   const dialog = one("dialog");
-  if (!dialog.open) trail = [];
-  trail.push(inSweep(from, address));
-  dialog.dataset.sweep = from.closest("[data-sweep]").dataset.sweep;
-  dialog.append(...all("#vg-tooltip-element")); // or it would lie behind the dialog
+  if (!dialog.open) dialogHistory = [];
+  dialogHistory.push(fullAddress(origin, address));
+  dialog.dataset.sweep = sweepAround(origin);
+  moveTooltipTo(dialog); // or it would lie behind the dialog
   if (!dialog.open) dialog.showModal();
   showDetail();
 }
 
-function showDetail() {
-  one("#back").hidden = trail.length < 2;
-  one("#detail").textContent = "Loading…";
-  one("#detail").focus();
-  fill(one("#detail"), trail.at(-1));
+function moveTooltipTo(parent) {
+  parent.append(...all("#vg-tooltip-element"));
 }
 
-// A form's choices are the address of the view after it. A curve is by epoch, whatever the keys.
-function explore(form) {
-  const isCurve = form.elements.measure?.value.startsWith("curve");
-  for (const select of all("select", form).slice(1)) select.disabled = Boolean(isCurve);
-  return fill(form.nextElementSibling, inSweep(form, new URLSearchParams(new FormData(form))));
+function showDetail() {
+  one("#back").hidden = dialogHistory.length < 2;
+  const detail = one("#detail");
+  detail.textContent = "Loading…";
+  detail.focus();
+  fill(detail, dialogHistory.at(-1));
 }
+
+// Tables
 
 function sortBy(heading) {
   const sign = heading.ariaSort === "ascending" ? -1 : 1;
   for (const other of heading.parentNode.children) other.ariaSort = null;
   heading.ariaSort = sign > 0 ? "ascending" : "descending";
-  const compare = (a, b) =>
-    a.dataset.value && b.dataset.value
-      ? Number(a.dataset.value) - Number(b.dataset.value)
-      : a.textContent.localeCompare(b.textContent, "en", { numeric: true });
+
+  const column = heading.cellIndex;
   const body = heading.closest("table").tBodies[0];
-  body.append(...[...body.rows].sort((a, b) => sign * compare(a.cells[heading.cellIndex], b.cells[heading.cellIndex])));
+  const rows = [...body.rows];
+  rows.sort((a, b) => sign * compareCells(a.cells[column], b.cells[column]));
+  body.append(...rows);
+}
+
+function compareCells(a, b) {
+  if (a.dataset.value && b.dataset.value) return Number(a.dataset.value) - Number(b.dataset.value);
+  return a.textContent.localeCompare(b.textContent, "en", { numeric: true });
+}
+
+// The list of sweeps
+
+// Ticks the chosen sweeps that are still listed, or else the first, and gives their items.
+function tickChosen() {
+  const items = all("nav li");
+  let ticked = items.filter((item) => chosenNames.includes(sweepNameOf(item)));
+  if (ticked.length === 0) ticked = items.slice(0, 1);
+  for (const item of items) one("input", item).checked = ticked.includes(item);
+  chosenNames = ticked.map(sweepNameOf);
+  return ticked;
 }
 
 // Shows the chosen sweeps, unless they are on show as they now are.
 async function showChosen() {
-  const items = all("nav li");
-  chosen = chosen.filter((name) => items.some((item) => item.dataset.name === name));
-  if (!chosen.length) chosen = items.slice(0, 1).map((item) => item.dataset.name);
-  for (const item of items) one("input", item).checked = chosen.includes(item.dataset.name);
-  const ticked = items.filter((item) => chosen.includes(item.dataset.name)).map((item) => item.dataset);
-  const versions = JSON.stringify(ticked);
-  if (versions === shownVersions || !ticked.length) return;
+  const ticked = tickChosen();
+  const versions = JSON.stringify(ticked.map((item) => item.dataset));
+  if (ticked.length === 0 || versions === shownVersions) return;
   shownVersions = versions;
+  const address = new URLSearchParams(chosenNames.map((name) => ["sweep", name]));
+  await showInMain(address.toString());
+}
 
+// Shows an opening view, and then the views inside it. A refresh keeps the reader's choices and place.
+async function showInMain(address) {
   const main = one("main");
-  const address = `${new URLSearchParams(ticked.map(({ name }) => ["sweep", name]))}`;
-  const isRefresh = main.wanted === address;
+  const isRefresh = main.wantedAddress === address;
   const choices = isRefresh ? all("select", main).map(({ name, value }) => [name, value]) : [];
-  main.style.minHeight = isRefresh ? `${main.offsetHeight}px` : ""; // keeps the reader's place
+  main.style.minHeight = isRefresh ? `${main.offsetHeight}px` : "";
   await fill(main, address);
-  for (const [name, value] of choices) for (const select of all(`select[name=${name}]`, main)) select.value = value;
-  for (const view of all("[data-view]", main)) {
-    if (!view.isConnected) return;
-    await (view.dataset.view ? fill(view, inSweep(view, view.dataset.view)) : explore(view.previousElementSibling));
+  for (const [name, value] of choices) {
+    const select = one(`select[name=${name}]`, main);
+    if (select) select.value = value;
+  }
+  for (const slot of all("[data-view]", main)) {
+    if (!slot.isConnected) return; // another sweep has been chosen meanwhile
+    if (slot.dataset.view) {
+      await fill(slot, fullAddress(slot, slot.dataset.view));
+    } else {
+      await showChoice(slot.previousElementSibling);
+    }
   }
   main.style.minHeight = "";
 }
 
-async function poll(before) {
+// Keeps the list and the chosen sweeps up to date.
+async function poll(lastListing) {
   const began = performance.now();
-  const listing = document.hidden && before ? before : await fetchView("list=");
-  if (listing !== before) {
-    const focused = all("nav input, nav button").indexOf(document.activeElement);
-    one("nav").innerHTML = listing;
-    all("nav input, nav button")[focused]?.focus();
-  }
+  const listing = document.hidden && lastListing ? lastListing : await fetchView("list=");
+  if (listing !== lastListing) showListing(listing);
   if (!one("dialog").open) await showChosen();
-  const isBusy = all("nav li:has(:checked) mark").length;
-  setTimeout(poll, POLL_MS + (isBusy ? 4 * (performance.now() - began) : 0), listing); // training needs the cores
+
+  let pause = POLL_MS;
+  const isTraining = Boolean(one("nav li:has(:checked) mark"));
+  if (isTraining) pause += BUSY_PAUSE * (performance.now() - began); // training needs the cores
+  setTimeout(poll, pause, listing);
 }
+
+function showListing(listing) {
+  const controls = () => all("nav input, nav button");
+  const focused = controls().indexOf(document.activeElement);
+  one("nav").innerHTML = listing;
+  controls()[focused]?.focus();
+}
+
+// Events
 
 function onClick({ target }) {
   const item = target.closest("nav li");
   if (item && target.closest("input, button")) {
     const ticked = target.matches("input") ? all("nav li:has(:checked)") : [item];
-    chosen = ticked.map((each) => each.dataset.name);
+    chosenNames = ticked.map(sweepNameOf);
     showChosen();
   } else if (target.matches("button[data-opens]")) {
-    open(target, target.dataset.opens);
+    openInDialog(target, target.dataset.opens);
   } else if (target.matches(".sort")) {
     sortBy(target.closest("th"));
   } else if (target.matches("#back")) {
-    trail.pop();
+    dialogHistory.pop();
     showDetail();
   }
 }
 
-function listen() {
-  document.addEventListener("click", onClick);
-  document.addEventListener("change", ({ target }) => target.matches("select") && explore(target.form));
-  document.addEventListener("submit", (event) => {
-    if (!event.target.matches("[data-opens]")) return;
-    event.preventDefault();
-    open(event.target, new URLSearchParams(new FormData(event.target)));
-  });
-  one("dialog").addEventListener("close", () => document.body.append(...all("#vg-tooltip-element")));
-  let [width, pending] = [document.body.clientWidth, 0];
-  new ResizeObserver(() => {
-    if (width === document.body.clientWidth || !document.body.clientWidth) return;
-    width = document.body.clientWidth;
-    clearTimeout(pending);
-    pending = setTimeout(() => all("main figure, dialog[open] figure").map(draw), 150);
-  }).observe(document.body);
+function onChange({ target }) {
+  if (target.matches("select")) showChoice(target.form);
 }
 
-function followTheme(board) {
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  const isDark = () => (board ? board.classList.contains("dark-mode") : system.matches);
-  const apply = () => document.documentElement.classList.toggle("dark", isDark());
-  system.addEventListener("change", apply);
-  if (board) new MutationObserver(apply).observe(board, { attributeFilter: ["class"] });
+function onSubmit(event) {
+  const form = event.target;
+  if (!form.matches("[data-opens]")) return;
+  event.preventDefault();
+  openInDialog(form, formAddress(form));
+}
+
+function redrawOnResize() {
+  let drawnWidth = document.body.clientWidth;
+  let timer;
+  const redraw = () => all("main figure, dialog[open] figure").map(draw);
+  const observer = new ResizeObserver(() => {
+    const width = document.body.clientWidth; // 0 while the tab is hidden
+    if (width === drawnWidth || width === 0) return;
+    drawnWidth = width;
+    clearTimeout(timer);
+    timer = setTimeout(redraw, RESIZE_PAUSE_MS);
+  });
+  observer.observe(document.body);
+}
+
+function listen() {
+  document.addEventListener("click", onClick);
+  document.addEventListener("change", onChange);
+  document.addEventListener("submit", onSubmit);
+  one("dialog").addEventListener("close", () => moveTooltipTo(document.body));
+  redrawOnResize();
+}
+
+// Starting
+
+function setDark(isDark) {
+  document.documentElement.classList.toggle("dark", isDark);
+}
+
+function followSystemTheme() {
+  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+  const apply = () => setDark(prefersDark.matches);
+  prefersDark.addEventListener("change", apply);
   apply();
 }
 
-export async function render() {
-  const views = one("#built-in");
-  followTheme(!views && window.parent.document.body);
-  fetchView = views ? await builtIn(views) : fromServer;
-  if (views) {
-    chosen = all("nav li").map((item) => item.dataset.name);
-  } else {
-    document.documentElement.lang = "en";
-    document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href: "page.css" }));
-    [document.body.innerHTML] = await Promise.all([fetchView(""), import("./vega.js")]);
-  }
+function followTensorBoardTheme() {
+  const board = window.parent.document.body;
+  const apply = () => setDark(board.classList.contains("dark-mode"));
+  new MutationObserver(apply).observe(board, { attributeFilter: ["class"] });
+  apply();
+}
+
+async function startInFile(packedViews) {
+  followSystemTheme();
+  fetchView = await unpackViews(packedViews);
+  chosenNames = all("nav li").map(sweepNameOf);
   listen();
-  await (views ? showChosen() : poll());
+  await showChosen();
+}
+
+async function startInTensorBoard() {
+  followTensorBoardTheme();
+  fetchView = fetchFromServer;
+  document.documentElement.lang = "en";
+  const style = document.createElement("link");
+  style.rel = "stylesheet";
+  style.href = "page.css";
+  document.head.append(style);
+  const [shell] = await Promise.all([fetchView(""), import("./vega.js")]);
+  document.body.innerHTML = shell;
+  listen();
+  await poll();
+}
+
+// TensorBoard calls this by its name, and so does report.html.
+export async function render() {
+  const packedViews = one("#built-in");
+  await (packedViews ? startInFile(packedViews) : startInTensorBoard());
 }
