@@ -11,38 +11,55 @@ from perceptron_lab.errors import InputError
 
 
 def as_features(x: Any, models: int, features: int, device: torch.device) -> torch.Tensor | SparseDraws:
-    """Real numbers [sample, feature] or [model, sample, feature], held sparse if they are mostly zeros."""
-    try:
-        if isinstance(x, torch.Tensor):
-            x = x.detach().to_dense()
-        elif not is_sparse_matrix(x):
-            x = torch.from_numpy(np.require(_floats(x), None, ["C", "W"]))
-    except (ValueError, TypeError):
-        raise InputError("x must hold only numbers. `perceptron_lab.sweep` can encode nominal columns.") from None
+    """The input as real numbers [sample, feature] or [model, sample, feature], held sparse if mostly zeros."""
+    if not is_sparse_matrix(x):
+        x = _as_tensor(x)
     if x.ndim < 2 or x.shape[-1] != features or x.shape[:-2] not in ((), (models,)):
         raise InputError(
             f"x must be [sample, {features}] or [{models}, sample, {features}], but has shape {tuple(x.shape)}."
         )
     if is_sparse_matrix(x):
-        if is_mostly_zeros((draw := SparseDraws.of(x)).matrix) and device.type == "cpu":
+        draw = SparseDraws.of(x)
+        if device.type == "cpu" and is_mostly_zeros(draw.matrix):
             return draw
         x = torch.from_numpy(draw.to_dense()[0])
-    x = x.to(device, None if x.dtype in (torch.float32, torch.float64) else torch.float64)
-    return SparseDraws.of(x.numpy()) if x.ndim == 2 and not x.is_cuda and is_mostly_zeros(x.numpy()) else x
+
+    dtype = x.dtype if x.dtype in (torch.float32, torch.float64) else torch.float64
+    x = x.to(device, dtype)
+    if x.ndim == 2 and not x.is_cuda and is_mostly_zeros(x.numpy()):
+        return SparseDraws.of(x.numpy())
+    return x
+
+
+def _as_tensor(x: Any) -> torch.Tensor:
+    """A dense tensor of the values, which shares their memory if it can."""
+    try:
+        if isinstance(x, torch.Tensor):
+            return x.detach().to_dense()
+        array = np.asarray(x)
+        if array.dtype not in (np.float32, np.float64):
+            array = array.astype(float)
+        return torch.from_numpy(np.require(array, requirements=["C", "WRITEABLE"]))
+    except (ValueError, TypeError):
+        raise InputError("x must hold only numbers. `perceptron_lab.sweep` can encode nominal columns.") from None
 
 
 def in_order_of(columns: list[Any], x: Any) -> Any:
-    """A DataFrame goes by its names, if it has any of these. Anything else goes by place."""
+    """The input with these columns in this order, if it is a DataFrame with any of them. Other input goes by place."""
     names = list(getattr(x, "columns", ()))
-    if names == columns or not (shared := {*names} & {*columns}):
+    if names == columns:
         return x
-    if missing := [name for name in columns if name not in shared]:
-        raise InputError(f"x lacks the column {missing[0]!r}, which the module was fitted on.")
+    shared = set(names) & set(columns)
+    if not shared:
+        return x
+    for name in columns:
+        if name not in shared:
+            raise InputError(f"x lacks the column {name!r}, which the module was fitted on.")
     return x[columns]
 
 
 def with_weights(samples: Samples, weights: np.ndarray) -> Samples:
-    """A sample of weight 0 is left out, unless it counts for some other model."""
+    """The samples with these weights. One of weight 0 is left out, unless it counts for some other model."""
     weights = np.broadcast_to(weights, samples.y.shape)
     if weights.all():
         return Samples(samples.x, samples.y, weights)
@@ -52,20 +69,18 @@ def with_weights(samples: Samples, weights: np.ndarray) -> Samples:
 
 
 def largest_size(values: torch.Tensor | SparseDraws) -> float:
-    """NaN if any value is."""
+    """The largest absolute value, or NaN if any value is NaN."""
     if isinstance(values, SparseDraws):
         return float(np.abs(values.values).max(initial=0))
-    return torch.stack(values.aminmax()).abs().max().item()
+    extremes = torch.stack(values.aminmax())
+    return extremes.abs().max().item()
 
 
 def name_of(dtype: str | torch.dtype) -> str:
+    """A dtype's name as NumPy spells it, such as `float32`."""
     return str(dtype).removeprefix("torch.")
 
 
 def on_host(value: Any) -> Any:
+    """A tensor as a NumPy array, and anything else as it is."""
     return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
-
-
-def _floats(values: Any) -> np.ndarray:
-    array = np.asarray(values)
-    return array if array.dtype in (np.float32, np.float64) else array.astype(float)

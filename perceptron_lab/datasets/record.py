@@ -14,7 +14,7 @@ from perceptron_lab.task import Task
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class SeenFeatures:
     """Which features the training rows of each draw have, where each seed splits a table anew. See `narrowing`."""
 
     used: np.ndarray  # [draw, feature]
@@ -32,7 +32,7 @@ class Samples:
     y: Array  # [draw, sample]
     weight: Array = None  # [draw, sample], if samples weigh differently
     teacher: Array = None  # [draw, feature]: the normal of the plane that gave the labels, if there is one
-    seen: Seen | None = None
+    seen: SeenFeatures | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -41,26 +41,30 @@ class Samples:
     def take(self, rows: np.ndarray) -> "Samples":
         """A new draw from the first, for each line of `rows` [draw, row]."""
         x = self.x.take(rows) if self.is_sparse else self.x[0].take(rows, axis=0)
-        return Samples(x, self.y[0][rows], None if self.weight is None else self.weight[0][rows])
+        weight = None if self.weight is None else self.weight[0][rows]
+        return Samples(x, self.y[0][rows], weight)
 
     def with_idle_rows_replaced(self) -> "Samples":
-        """Each row of weight 0 as a copy of its draw's heaviest, still of weight 0, so that it fails no stop test."""
+        """The samples with a copy of its draw's heaviest in each row of weight 0, which then fails no stop test."""
         if self.weight is None or self.weight.all():
             return self
         draws, rows = np.indices(self.weight.shape)
-        rows = np.where(self.weight > 0, rows, self.weight.argmax(axis=1)[:, None])
+        heaviest = self.weight.argmax(axis=1, keepdims=True)
+        rows = np.where(self.weight > 0, rows, heaviest)
         x = self.x.take(rows) if self.is_sparse else self.x[draws, rows]
         return Samples(x, self.y[draws, rows], self.weight)
 
 
 class Draw(NamedTuple):
+    """The sets of samples that a dataset gives for some seeds."""
+
     train: Samples
     test: Samples | None = None
     validation: Samples | None = None
 
     def named(self) -> dict[str, Samples]:
-        """The sets that there are."""
-        return {name: each for name, each in self._asdict().items() if each}
+        """The sets that there are, by name."""
+        return {name: samples for name, samples in self._asdict().items() if samples}
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,7 @@ class Outline:
 
     @property
     def rows(self) -> int:
+        """The number of samples in all sets together."""
         return self.samples + self.test_samples + self.validation_samples
 
     @property
@@ -107,10 +112,11 @@ class Arrays(Protocol):
     def asarray(self, values: Array, dtype: str | None = None) -> Array:
         """The values as a contiguous array on the device, copied only if they must be."""
 
-    def to_host(self, values: Array) -> np.ndarray: ...
+    def to_host(self, values: Array) -> np.ndarray:
+        """The values as a NumPy array."""
 
     def random(self, distribution: Formula, keys: np.ndarray, count: int, start: int = 0) -> Array:
-        """[key, count]: a stretch of each stream, as `seeding.uniform` or `seeding.normal`."""
+        """A stretch of each key's stream, as [key, count], from `seeding.uniform` or `seeding.normal`."""
 
     def dot(self, a: Array, b: Array) -> Array:
         """The sum of a * b over the last axis, with broadcasting. No sum depends on the other axes' sizes."""
@@ -126,10 +132,13 @@ class Streams:
     def draw(self, distribution: Formula, purpose: Purpose, *shape: int, part: int = 0, start: int = 0) -> Array:
         """Random numbers for one purpose; each `part` of it is a stream of its own."""
         keys = bits(stream_keys(self.seeds, purpose), np.full(1, part))
-        return self.arrays.random(distribution, keys, math.prod(shape), start).reshape(len(keys), *shape)
+        numbers = self.arrays.random(distribution, keys, math.prod(shape), start)
+        return numbers.reshape(len(keys), *shape)
 
 
 class Dataset(Protocol):
+    """A source of samples, generated or real."""
+
     @property
     def outline(self) -> Outline: ...
 

@@ -1,73 +1,42 @@
-"""Find, unpack, hash and recognise files, and parse each only once."""
+"""Finds, hashes and parses the user's files, each only once."""
 
-import bz2
-import codecs
 import functools
-import gzip
 import hashlib
-import io
-import lzma
 import os
-import re
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
-
-import psutil
+from typing import NamedTuple, NoReturn
 
 from perceptron_lab.datasets.conventions import Conventions
 from perceptron_lab.datasets.files import formats
 from perceptron_lab.datasets.files.delimited import read_delimited
+from perceptron_lab.datasets.files.recognition import Recognised, recognise
 from perceptron_lab.datasets.options import FileLayout, Options
 from perceptron_lab.datasets.tabular.in_memory import with_labels
-from perceptron_lab.datasets.tabular.table import Table, listed
+from perceptron_lab.datasets.tabular.table import Table
 from perceptron_lab.errors import InputError, suggest
-from perceptron_lab.keys import FORMATS
 from perceptron_lab.text import pasteable
 
-UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-FORMAT_BY_SUFFIX = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "xlsx"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
-    **dict.fromkeys([".npz", ".npy"], "npz"),
-    ".arff": "arff",
-    ".mat": "mat",
-}
-PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
-IDX_START = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")
-LIBSVM_ROW = re.compile(rb"^[ \t]*[-+.,\deE]+[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deE]+(\s|$)", re.MULTILINE)
-UNLABELLED_LIBSVM = re.compile(rb"(\s|#.*+)*+([ \t]*+\d++:[-+.\deE]++)++[ \t]*(\r|\n|$)")
-ARFF_START = re.compile(rb"^\s*@relation\s", re.MULTILINE | re.IGNORECASE)
-WABBIT_ROW = re.compile(rb"[-+.\d ]*('\w+ ?)?\|\w* [^\s|]+(:[-+.\de]+| [^\s|]+)[^|\n]*\n")
+CACHED_READINGS = 4
+LABELS_KEYS = {"train": "labels_path", "test": "test_labels_path"}  # of the parts that may have a file of labels
 
-type Stamp = tuple[Path, int, int]  # with its size and time, so that a changed file is read again
+
+class DataFile(NamedTuple):
+    """A file and how to read it. It is a key to the cache, so a file of another size or time is read again."""
+
+    path: Path
+    size: int
+    modified: int
+    layout: FileLayout
+    part_names: tuple[str, ...]  # which say what arrays to take, if it has those of several parts
 
 
 def read_files(options: Options, conventions: Conventions) -> tuple[dict[str, Table], Mapping[str, str]]:
     """A table for each of `options.paths`; and the SHA-256 of each file, by absolute path."""
     try:
-        paths, label_paths = options.paths, {"train": options.labels_path, "test": options.test_labels_path}
-        parts = tuple(
-            "val" if part == "validation" and conventions.knows_short_validation_names else part for part in paths
-        )
-        found, hashes = _read(parts, tuple(map(_stamp, paths.values())), options.layouts)
-        tables = dict(zip(paths, found, strict=True))
-        for (part, table), layout in zip(tables.items(), options.layouts, strict=False):
-            if path := label_paths.get(part):
-                labels, its_hash = _read_labels(_stamp(path), len(table), layout.encoding)
-                features = table.without_separate_label() if conventions.labels_file_replaces_label else table
-                tables[part] = with_labels(features, labels)
-                hashes = {**hashes, **its_hash}
-            elif table.layout["format"] == "idx" and part in label_paths:
-                usual = paths[part].replace("images", "labels").replace("idx3", "idx1")
-                file = usual if usual != paths[part] and Path(usual).exists() else "FILE"
-                answer = f"dataset.{'test_' * (part == 'test')}labels_path={file}"
-                raise InputError(f"{table.source} holds no labels. Name their file: {pasteable([answer])}")
-        return tables, hashes
+        return _read_parts(options, conventions)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or options.path}: {error.strerror or error}.") from None
     except MemoryError:
@@ -75,121 +44,131 @@ def read_files(options: Options, conventions: Conventions) -> tuple[dict[str, Ta
 
 
 def read_new_rows(path: str, layout: FileLayout) -> Table:
-    """A file to predict for, which need have no labels."""
+    """The table in a file to predict for, which need have no labels."""
     try:
-        return _read(("test",), (_stamp(path),), (layout,))[0][0]
+        table, _ = _read_one(_find_file(path, layout, ("test",)))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    return table
 
 
-def _read_labels(stamp: Stamp, rows: int, encoding: str) -> tuple[Table, Mapping[str, str]]:
-    """The number of rows tells whether the first is a header."""
+def _read_parts(options: Options, conventions: Conventions) -> tuple[dict[str, Table], Mapping[str, str]]:
+    files = {}
+    for (part, path), layout in zip(options.paths.items(), options.layouts, strict=False):
+        files[part] = _find_file(path, layout, _part_names(part, conventions))
+    parsed, hashes = _read(tuple(files.values()))
+    tables = dict(zip(files, parsed, strict=True))
+
+    for part, key in LABELS_KEYS.items():
+        if part not in tables:
+            continue
+        table = tables[part]
+        labels_path = getattr(options, key)
+        if labels_path:
+            labels, labels_hash = _read_labels(labels_path, len(table), files[part].layout.encoding)
+            if conventions.labels_file_replaces_label:
+                table = table.without_separate_label()
+            tables[part] = with_labels(table, labels)
+            hashes = {**hashes, **labels_hash}
+        elif table.layout["format"] == "idx":
+            _ask_for_idx_labels(table, options.paths[part], key)
+    return tables, hashes
+
+
+def _part_names(part: str, conventions: Conventions) -> tuple[str, ...]:
+    """The words by which a file may name a part's arrays, as in `X_test`."""
+    if part == "validation" and conventions.knows_short_validation_names:
+        return "validation", "valid", "val"
+    return (part,)
+
+
+def _read_labels(path: str, rows: int, encoding: str) -> tuple[Table, Mapping[str, str]]:
+    """A file of labels for so many rows, and its hash. If it has one more, the first is a header."""
     layout = FileLayout(encoding=encoding, header=False, separator=",", skip_rows=0)
-    (table,), hashes = _read(("train",), (stamp,), (layout,))
+    file = _find_file(path, layout, ("train",))
+    table, hashes = _read_one(file)
     if len(table) == rows + 1 and table.column(0).words:
-        (table,), _ = _read(("train",), (stamp,), (replace(layout, header=True),))
+        table, _ = _read_one(file._replace(layout=replace(layout, header=True)))
     return table, hashes
 
 
-def _stamp(given: str) -> Stamp:
-    path = Path(os.path.expanduser(given)).absolute()
+def _ask_for_idx_labels(images: Table, images_path: str, key: str) -> NoReturn:
+    usual_path = images_path.replace("images", "labels").replace("idx3", "idx1")
+    is_there = usual_path != images_path and Path(usual_path).exists()
+    answer = f"dataset.{key}={usual_path if is_there else 'FILE'}"
+    raise InputError(f"{images.source} holds no labels. Name their file: {pasteable([answer])}")
+
+
+def _find_file(given_path: str, layout: FileLayout, part_names: tuple[str, ...]) -> DataFile:
+    path = Path(os.path.expanduser(given_path)).absolute()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the path of one file.")
     if not path.exists():
         neighbours = sorted(file.name for file in path.parent.glob("*") if file.is_file())
-        raise InputError(f"There is no file {path}. {suggest(path.name, neighbours) if neighbours else ''}".strip())
+        advice = suggest(path.name, neighbours) if neighbours else ""
+        raise InputError(f"There is no file {path}. {advice}".strip())
     status = path.stat()
-    return path, status.st_size, status.st_mtime_ns
+    return DataFile(path, status.st_size, status.st_mtime_ns, layout, part_names)
 
 
-@functools.lru_cache(maxsize=4)
-def _read(
-    parts: tuple[str, ...], stamps: tuple[Stamp, ...], layouts: tuple[FileLayout, ...]
-) -> tuple[list[Table], Mapping[str, str]]:
-    paths = [path for path, _, _ in stamps]
-    contents = [path.read_bytes() for path in paths]
-    with ThreadPoolExecutor(1) as pool:
-        digests = pool.map(lambda content: hashlib.sha256(content).hexdigest(), contents)
-        return _parse(parts, paths, contents, layouts), dict(zip(map(str, paths), digests, strict=True))
+def _read_one(file: DataFile) -> tuple[Table, Mapping[str, str]]:
+    (table,), hashes = _read((file,))
+    return table, hashes
 
 
-def _parse(
-    parts: Sequence[str], paths: Sequence[Path], contents: Sequence[bytes], layouts: Sequence[FileLayout]
-) -> list[Table]:
-    sources = [path.name for path in paths]
-    if len(set(sources)) < len(set(paths)):
-        sources = [str(path) for path in paths]
-    kinds, unpacked = zip(*map(_recognise, paths, contents, layouts), strict=True)
-    if "libsvm" in kinds:
-        return [replace(table, layout={"format": "libsvm"}) for table in formats.read_libsvm(sources, unpacked)]
+@functools.lru_cache(maxsize=CACHED_READINGS)
+def _read(files: tuple[DataFile, ...]) -> tuple[list[Table], Mapping[str, str]]:
+    """The table in each file, and the SHA-256 of each by its path."""
+    contents = [file.path.read_bytes() for file in files]
+    with ThreadPoolExecutor(1) as pool:  # which hashes while this thread parses
+        digests = pool.map(_sha256, contents)
+        tables = _parse_all(files, contents)
+        return tables, {str(file.path): digest for file, digest in zip(files, digests, strict=True)}
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _parse_all(files: Sequence[DataFile], contents: Sequence[bytes]) -> list[Table]:
+    sources = _source_names([file.path for file in files])
+    recognised = [recognise(file.path, content, file.layout) for file, content in zip(files, contents, strict=True)]
+    if any(file_format == "libsvm" for file_format, _ in recognised):
+        tables = formats.read_libsvm(sources, [content for _, content in recognised])
+        return [_with_format(table, "libsvm") for table in tables]
     tables = []
-    for part, source, kind, content, layout in zip(parts, sources, kinds, unpacked, layouts, strict=False):
-        match kind:
-            case "text" | "xlsx":
-                table = (read_delimited if kind == "text" else formats.read_workbook)(source, content, layout)
-            case "npz" | "mat":
-                table = (formats.read_npz if kind == "npz" else formats.read_mat)(source, content, part)
-            case _:
-                table = {"arff": formats.read_arff, "parquet": formats.read_parquet, "idx": formats.read_idx}[kind](
-                    source, content
-                )
-        tables.append(replace(table, layout={**table.layout, "format": kind}))
+    for source, file, unpacked in zip(sources, files, recognised, strict=True):
+        table = _parse(source, file, unpacked)
+        tables.append(_with_format(table, unpacked.format))
     return tables
 
 
-def _recognise(path: Path, content: bytes, layout: FileLayout) -> tuple[str, bytes]:
-    """The file's format, and its bytes: unpacked, and in UTF-8 if they are text."""
-    suffix, content = _unpack(path, content)
-    if layout.format is None and suffix in PICKLES:
-        raise InputError(f"{path.name} is a pickle, which can run code when opened. Save it as CSV, Parquet or npz.")
-    if not content:
-        raise InputError(f"{path.name} is empty.")
-    kind = layout.format or FORMAT_BY_SUFFIX.get(suffix) or ("idx" if IDX_START.match(content) else None)
-    if kind not in (None, "text", "libsvm", "arff"):
-        return str(kind), content
-    says_utf_16 = content.startswith((codecs.BOM_LE, codecs.BOM_BE))
-    if layout.encoding == "utf-8" and b"\0" in content and not says_utf_16:
-        raise InputError(f"{path.name} is a binary file of no kind that can be read here: {', '.join(FORMATS)}.")
-    try:
-        if not (layout.encoding == "utf-8" and content.isascii()):  # which would only be copied twice
-            content = content.decode(layout.encoding).removeprefix("\ufeff").encode()
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"{path.name} is not text in {layout.encoding} (line {line}). Name its encoding, which for a file from "
-            f"Windows is likely to be: dataset.encoding={'utf-16' if says_utf_16 else 'cp1252'}"
-        ) from None
-    start = content[:65536]
-    if not kind and WABBIT_ROW.match(start):
-        raise InputError(
-            f"{path.name} is in Vowpal Wabbit's format, which cannot be read here. Save it as LIBSVM or CSV."
-        )
-    if kind in (None, "libsvm") and UNLABELLED_LIBSVM.match(start):
-        return "libsvm", re.sub(rb"(?m)^(?=[ \t]*\d)", b"nan ", b"\n".join(content.splitlines()))
-    return kind or ("arff" if ARFF_START.search(start) else "libsvm" if LIBSVM_ROW.search(start) else "text"), content
+def _source_names(paths: Sequence[Path]) -> list[str]:
+    """What messages call the files: their names or, if those do not tell them apart, their paths."""
+    names = [path.name for path in paths]
+    if len(set(names)) == len(set(paths)):
+        return names
+    return [str(path) for path in paths]
 
 
-def _unpack(path: Path, content: bytes) -> tuple[str, bytes]:
-    """With the suffix of what was inside."""
-    suffix = path.suffix.lower()
-    try:
-        if suffix in UNPACKERS:
-            return Path(path.stem).suffix.lower(), _within_memory(UNPACKERS[suffix](io.BytesIO(content)))
-        if suffix == ".zip":
-            archive = zipfile.ZipFile(io.BytesIO(content))
-            names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX/)", name)]
-            if len(names) != 1:
-                raise InputError(f"{path.name} holds {len(names)} files ({listed(names)}). Unpack it, and name one.")
-            return Path(names[0]).suffix.lower(), _within_memory(archive.open(names[0]))
-    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path.name} is not a whole {suffix} file ({error}). Fetch it again.") from None
-    return suffix, content
+def _parse(source: str, file: DataFile, unpacked: Recognised) -> Table:
+    content = unpacked.content
+    match unpacked.format:
+        case "xlsx":
+            return formats.read_workbook(source, content, file.layout)
+        case "npz":
+            return formats.read_npz(source, content, file.part_names)
+        case "mat":
+            return formats.read_mat(source, content, file.part_names)
+        case "arff":
+            return formats.read_arff(source, content)
+        case "parquet":
+            return formats.read_parquet(source, content)
+        case "idx":
+            return formats.read_idx(source, content)
+        case _:
+            return read_delimited(source, content, file.layout)
 
 
-def _within_memory(file: IO[bytes]) -> bytes:
-    pieces, room = [], psutil.virtual_memory().available // 4
-    while piece := file.read(2**24):
-        pieces.append(piece)
-        if (room := room - len(piece)) < 0:
-            raise MemoryError
-    return b"".join(pieces)
+def _with_format(table: Table, file_format: str) -> Table:
+    return replace(table, layout={**table.layout, "format": file_format})

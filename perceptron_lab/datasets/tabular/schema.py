@@ -13,7 +13,9 @@ from scipy.sparse import csr_array, hstack
 from perceptron_lab.datasets.options import Options
 from perceptron_lab.datasets.sparse import is_sparse_matrix, require_memory
 from perceptron_lab.datasets.tabular import cells
-from perceptron_lab.datasets.tabular.roles import Roles, is_named_as_id
+from perceptron_lab.datasets.tabular.column import Column
+from perceptron_lab.datasets.tabular.ids import is_named_as_id
+from perceptron_lab.datasets.tabular.roles import Roles
 from perceptron_lab.datasets.tabular.table import Table
 from perceptron_lab.datasets.tabular.words import count_words, vocabulary_of
 from perceptron_lab.errors import InputError
@@ -21,62 +23,93 @@ from perceptron_lab.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Schema:
+    """The training table's columns, and how each becomes features. A saved model keeps these fields by name.
+
+    Below, an `index` is a column of the training table, and a `place` a column of another table.
+    """
+
     source: str
     width: int
     names: list[str]  # of all the columns, or none
     labels: list[int]
     features: list[int]
-    levels: dict[int, list[Any]]  # of each nominal feature, which gives an indicator for each
-    vocabulary: dict[int, list[str]] = field(default_factory=dict)  # of the feature that is text, if one is
+    levels: dict[int, list[Any]]  # of each nominal column, which gives an indicator for each
+    vocabulary: dict[int, list[str]] = field(default_factory=dict)  # of the column that is text, if one is
     ngrams: int = 1
     binary: bool = False
     tokens: str = "words"
 
     @classmethod
     def of(cls, table: Table, roles: Roles, width: int, options: Options) -> Self:
-        levels = {
-            i: table.column(i).levels for i in roles.plain_features if i in table.apart and table.column(i).nominal
-        }
-        words = {index: vocabulary_of(table.column(index), options.ngrams, options.tokens) for index in roles.text}
-        names = list(table.names[:width])
-        counting = options.ngrams, options.binary, options.tokens
-        return cls(table.source, width, names, roles.labels, roles.features, levels, words, *counting)
+        """The schema of the training rows. `width` is the table's as it was read."""
+        levels = {}
+        for index in roles.plain_features:
+            if index in table.separate_columns and table.column(index).nominal:
+                levels[index] = table.column(index).levels
+        vocabulary = {index: vocabulary_of(table.column(index), options.ngrams, options.tokens) for index in roles.text}
+        return cls(
+            source=table.source,
+            width=width,
+            names=list(table.names[:width]),
+            labels=roles.labels,
+            features=roles.features,
+            levels=levels,
+            vocabulary=vocabulary,
+            ngrams=options.ngrams,
+            binary=options.binary,
+            tokens=options.tokens,
+        )
 
     @classmethod
     def of_numbers(cls, features: int) -> Self:
-        """For data that was never a table."""
-        return cls("the training data", features + 1, [], [features], list(range(features)), {})
+        """The schema of data that was never a table: so many numbers, and then the label."""
+        indices = list(range(features))
+        return cls("the training data", features + 1, names=[], labels=[features], features=indices, levels={})
 
     def name(self, index: int) -> str:
-        return (self.names[index] if self.names else "") or f"column {index}"
+        """A column's name, or a stand-in if it has none."""
+        if self.names and self.names[index]:
+            return self.names[index]
+        return f"column {index}"
 
     def feature_names(self) -> tuple[str, ...]:
+        """A name for each number, level and word, in the order of the weights."""
         names: list[str] = []
         for index in self.features:
             if index in self.levels:
                 names += [f"{self.name(index)}={cells.tidy(level)}" for level in self.levels[index]]
+            elif index in self.vocabulary:
+                names += self.vocabulary[index]
             else:
-                names += self.vocabulary.get(index) or [self.name(index)]
+                names.append(self.name(index))
         return tuple(names)
 
     def is_indicator(self) -> np.ndarray:
-        """[feature]: whether it stands for a level or a word."""
-        spelt_out, widths = self.levels | self.vocabulary, np.ones(self.width, int)
-        widths[list(spelt_out)] = [*map(len, spelt_out.values())]
-        return np.repeat(np.isin(self.features, list(spelt_out)), widths[self.features])
+        """Whether each feature stands for a level or a word."""
+        indicated = self.levels | self.vocabulary
+        features_of_column = np.ones(self.width, int)
+        for index, values in indicated.items():
+            features_of_column[index] = len(values)
+        gives_indicators = np.isin(self.features, list(indicated))
+        return np.repeat(gives_indicators, features_of_column[self.features])
 
     def locate(self, table: Table, labelled: bool) -> tuple[Table, Roles]:
-        """Its columns among those of test or new data, typed as they were in training."""
-        if table.layout.get("format") == "libsvm" and list(table.names) != self.names:
+        """Test or new data with its columns typed as they were in training, and their roles."""
+        if table.is_libsvm and list(table.names) != self.names:
             table = self._with_libsvm_columns(table)
-        own_label = [table.label] if table.label is not None else []
-        wanted = self.features + self.labels * (labelled and not own_label)
-        found = self._by_name(table, wanted) if self.names and table.names else self._by_place(table, wanted, labelled)
-        features = found[: len(self.features)]
-        theirs = dict(zip(self.features, features, strict=True))
-        nominal, text = ([theirs[ours] for ours in kind] for kind in (self.levels, self.vocabulary))
-        table = table.with_columns({*table.apart} & {*features}, nominal=False).with_columns(nominal, nominal=True)
-        return table, Roles(own_label or found[len(features) :], features, [], text=text)
+        seeks_labels = labelled and table.label is None
+        wanted = self.features + self.labels if seeks_labels else self.features
+        if self.names and table.names:
+            places = self._find_by_name(table, wanted)
+        else:
+            places = self._find_by_order(table, wanted, must_have_labels=seeks_labels)
+        features = places[: len(self.features)]
+        labels = places[len(self.features) :] if table.label is None else [table.label]
+
+        place_of = dict(zip(self.features, features, strict=True))
+        table = table.with_columns(table.separate_columns.keys() & features, nominal=False)
+        table = table.with_columns([place_of[index] for index in self.levels], nominal=True)
+        return table, Roles(labels, features, text=[place_of[index] for index in self.vocabulary])
 
     def place_of(self, table: Table, index: int) -> int | None:
         """Where another labelled table has a column that is no feature, if it has it."""
@@ -87,73 +120,100 @@ class Schema:
         return names.index(name) if name in names else None
 
     def _with_libsvm_columns(self, table: Table) -> Table:
-        """Such a file does not name a feature that is zero in all its rows, and may name some that are new."""
-        ours = {name: index for index, name in enumerate(self.names[:-1])}
-        places = np.array([ours.get(name, -1) for name in table.names[:-1]])
-        known = np.flatnonzero(places >= 0)
-        if not len(known):
+        """A LIBSVM table with the training columns. Its file lacks those that are all 0, and may have new ones."""
+        feature_names = self.names[:-1]
+        index_of = {name: index for index, name in enumerate(feature_names)}
+        indices = np.array([index_of.get(name, -1) for name in table.names[:-1]])
+        places = np.flatnonzero(indices >= 0)
+        if not len(places):
             return table
-        moving = csr_array((np.ones(len(known)), (known, places[known])), shape=(len(places), len(ours)))
-        moved = replace(table, numbers=table.numbers @ moving, names=self.names[:-1], apart={})
-        return moved.with_label(table.column(table.width - 1), self.names[-1])
+        ones = np.ones(len(places))
+        selection = csr_array((ones, (places, indices[places])), shape=(len(indices), len(index_of)))
+        features = replace(table, numbers=table.numbers @ selection, names=feature_names, separate_columns={})
+        return features.with_label(table.column(table.width - 1), self.names[-1])
 
-    def _by_place(self, table: Table, wanted: list[int], labelled: bool) -> list[int]:
-        everything = list(range(self.width))
-        layouts, width = [everything], table.width - (table.label is not None)
-        if not labelled or table.label is not None:
-            layouts += [[index for index in everything if index not in self.labels], self.features]
+    def _find_by_order(self, table: Table, wanted: list[int], must_have_labels: bool) -> list[int]:
+        """The places of the wanted columns, in a table that has all training columns in order, or the needed ones."""
+        layouts = [list(range(self.width))]
+        if not must_have_labels:
+            layouts.append([index for index in range(self.width) if index not in self.labels])
+            layouts.append(self.features)
+
+        width = table.width if table.label is None else table.width - 1
         ids = [place for place in range(width) if table.may_hold_ids and is_named_as_id(table, place)]
-        choices = [
-            dict(zip(layout, columns, strict=True))
-            for columns in (range(width), [place for place in range(width) if place not in ids])
-            for layout in layouts
-            if len(layout) == len(columns)
-        ]
-        if not choices:
-            widths = " or ".join(map(str, sorted({len(layout) for layout in layouts})))
+        without_ids = [place for place in range(width) if place not in ids]
+        matchings = []
+        for places in (range(width), without_ids):
+            for layout in layouts:
+                if len(layout) == len(places):
+                    matchings.append(dict(zip(layout, places, strict=True)))
+        if not matchings:
+            widths = sorted({len(layout) for layout in layouts})
             raise InputError(
-                f"{table.source} has {width} columns, where {widths} would match {self.source}. "
+                f"{table.source} has {width} columns, where {' or '.join(map(str, widths))} would match {self.source}. "
                 "Give the same columns in the same order."
             )
-        places = min(choices, key=lambda places: any(places[index] in ids for index in self.features))
-        return [places[index] for index in wanted]
 
-    def _by_name(self, table: Table, wanted: list[int]) -> list[int]:
+        def takes_an_id_as_feature(matching: dict[int, int]) -> bool:
+            return any(matching[index] in ids for index in self.features)
+
+        place_of = min(matchings, key=takes_an_id_as_feature)
+        return [place_of[index] for index in wanted]
+
+    def _find_by_name(self, table: Table, wanted: list[int]) -> list[int]:
+        """The places of the wanted columns, in a table that has their names in any order."""
         if list(table.names) == self.names:
             return wanted
-        ours, theirs = ([cells.likeness(name) for name in names] for names in (self.names, table.names))
-        our_counts, their_counts, places = Counter(ours), Counter(theirs), {name: i for i, name in enumerate(theirs)}
+        trained_names = [cells.likeness(name) for name in self.names]
+        new_names = [cells.likeness(name) for name in table.names]
+        trained_counts = Counter(trained_names)
+        new_counts = Counter(new_names)
         for index in wanted:
-            if not our_counts[ours[index]] == their_counts[ours[index]] == 1:
-                problem = "is not the only one of its name" if ours[index] in theirs else "is missing"
+            name = trained_names[index]
+            if trained_counts[name] != 1 or new_counts[name] != 1:
+                problem = "is not the only one of its name" if name in new_counts else "is missing"
                 remedy = "Test rows need labels" if index in self.labels else "Add it, or train with dataset.drop"
                 raise InputError(
                     f"{table.source} must have the columns of {self.source}, but column '{self.name(index)}' "
                     f"{problem}. {remedy}."
                 )
-        return [places[ours[index]] for index in wanted]
+        place_of = {name: place for place, name in enumerate(new_names)}
+        return [place_of[trained_names[index]] for index in wanted]
 
-    def matrix(self, table: Table, indices: Sequence[int]) -> Any:
-        """[row, feature], not finite where a value is missing. It may be sparse, and may be the table's own."""
-        if not table.apart.keys() & set(indices):
-            is_whole = list(indices) == list(range(table.numbers.shape[1]))
-            numbers = table.numbers if is_whole else table.numbers[:, _as_slice(indices)]
-            return numbers if is_sparse_matrix(numbers) else np.ascontiguousarray(numbers)
-        require_memory(table.source, len(table), len(self.features) + sum(map(len, self.levels.values())))
-        parts = []
-        for ours, column in zip(self.features, map(table.column, indices), strict=True):
-            if ours in self.vocabulary:
-                parts.append(count_words(column, self.vocabulary[ours], self.ngrams, self.binary, self.tokens).T)
-            elif (levels := self.levels.get(ours)) is None:
-                parts.append(column.numbers[None])
-            else:
-                parts.append(np.where(column.absent(), np.nan, column.positions_in(levels) == np.c_[: len(levels)]))
-        if not self.vocabulary:
-            return np.ascontiguousarray(np.concatenate(parts).T)
-        return hstack([csr_array(part.T) for part in parts], "csr")
+    def matrix(self, table: Table, places: Sequence[int]) -> Any:
+        """The features [row, feature] of a table's columns, not finite where a value is missing.
+
+        The matrix may be sparse, and may be the table's own.
+        """
+        if table.separate_columns.keys().isdisjoint(places):
+            return _plain_numbers(table, places)
+        indicators = sum(map(len, self.levels.values()))
+        require_memory(table.source, len(table), len(self.features) + indicators)
+        blocks = []
+        for index, place in zip(self.features, places, strict=True):
+            blocks.append(self._features_of(index, table.column(place)))
+        if self.vocabulary:
+            return hstack([csr_array(block.T) for block in blocks], "csr")
+        return np.ascontiguousarray(np.concatenate(blocks).T)
+
+    def _features_of(self, index: int, column: Column) -> Any:
+        """The features [feature, row] that one column gives."""
+        if index in self.vocabulary:
+            return count_words(column, self.vocabulary[index], self.ngrams, self.binary, self.tokens).T
+        if index in self.levels:
+            levels = self.levels[index]
+            one_hot = column.positions_in(levels) == np.arange(len(levels))[:, None]
+            return np.where(column.absent(), np.nan, one_hot)
+        return column.numbers[None]
 
 
-def _as_slice(indices: Sequence[int]) -> Any:
-    """Neighbouring columns are copied several times faster as a slice."""
-    whole = range(indices[0], indices[-1] + 1)
-    return slice(whole.start, whole.stop) if list(whole) == list(indices) else indices
+def _plain_numbers(table: Table, places: Sequence[int]) -> Any:
+    """Some columns of a table's matrix, copied only if they must be."""
+    neighbours = range(places[0], places[-1] + 1)
+    if list(places) != list(neighbours):
+        numbers = table.numbers[:, places]
+    elif len(places) < table.numbers.shape[1]:
+        numbers = table.numbers[:, neighbours.start : neighbours.stop]  # several times faster than a list
+    else:
+        numbers = table.numbers
+    return numbers if is_sparse_matrix(numbers) else np.ascontiguousarray(numbers)

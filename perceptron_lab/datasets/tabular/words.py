@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
-from perceptron_lab.datasets.tabular.table import Column
+from perceptron_lab.datasets.tabular.column import MISSING, Column
 from perceptron_lab.errors import InputError
 
 # The scripts that put no space between words: Thai and Lao, Myanmar, Khmer, the kana, and the Chinese characters.
@@ -20,31 +20,37 @@ JOINERS = "\u200c\u200d"  # which stand inside Persian and Indic words
 
 
 def vocabulary_of(column: Column, ngrams: int, tokens: str) -> list[str]:
-    texts, _ = _texts(column)
+    """The words in a column's texts, and their runs of up to `ngrams`, sorted."""
+    texts, _ = _distinct_texts(column)
+    vectorizer = _vectorizer(texts, ngrams, tokens)
     try:
-        return _vectorizer(texts, ngrams, tokens).fit(texts).get_feature_names_out().tolist()
+        vectorizer.fit(texts)
     except ValueError:
         raise InputError("The column that dataset.text names has no words.") from None
+    return vectorizer.get_feature_names_out().tolist()
 
 
 def count_words(column: Column, vocabulary: list[str], ngrams: int, binary: bool, tokens: str) -> Any:
-    """[row, word], sparse."""
-    texts, codes = _texts(column)
-    return _vectorizer(texts, ngrams, tokens, vocabulary=vocabulary, binary=binary).transform(texts)[codes]
+    """How often each row has each word, or if `binary` whether it has it, as a sparse matrix [row, word]."""
+    texts, text_of_row = _distinct_texts(column)
+    vectorizer = _vectorizer(texts, ngrams, tokens, vocabulary=vocabulary, binary=binary)
+    return vectorizer.transform(texts)[text_of_row]
 
 
-def _texts(column: Column) -> tuple[list[str], Any]:
-    """Those that some row has, and each row's place among them. An empty cell is an empty text."""
+def _distinct_texts(column: Column) -> tuple[list[str], Any]:
+    """The texts that some row has, and each row's index into them. An empty cell is an empty text."""
     if column.codes is None:
         return [""], np.zeros(len(column.numbers), int)
-    used, places = np.unique(column.codes, return_inverse=True)
-    return [str(column.words[code]) if code >= 0 else "" for code in used], places
+    codes, text_of_row = np.unique(column.codes, return_inverse=True)
+    texts = ["" if code == MISSING else str(column.words[code]) for code in codes]
+    return texts, text_of_row
 
 
 def _vectorizer(texts: list[str], ngrams: int, tokens: str, **options: Any) -> Any:
-    """`tokens` is `words` or, for what format version 2 stored, scikit-learn's runs of `two_letters` or more."""
+    """A vectorizer whose `tokens` are whole `words` in any script, or scikit-learn's runs of `two_letters` or more."""
     if tokens == "words":
-        options |= {"preprocessor": _plain_spelling, "token_pattern": _word_pattern(texts)}
+        options["preprocessor"] = _plain_spelling
+        options["token_pattern"] = _word_pattern(texts)
     return CountVectorizer(ngram_range=(1, ngrams), dtype=float, **options)
 
 
@@ -53,9 +59,18 @@ def _plain_spelling(text: str) -> str:
 
 
 def _word_pattern(texts: list[str]) -> str:
-    """A run of letters and digits with their accents and vowel signs, or one character of an unspaced script."""
-    letters = "".join(set(_plain_spelling(" ".join(text for text in texts if not text.isascii()))))
-    marks = "".join(letter for letter in letters if letter in JOINERS or unicodedata.category(letter).startswith("M"))
-    if not marks and not re.search(f"[{UNSPACED}]", letters):
+    """A pattern for a run of letters and digits with their accents, or for one character of an unspaced script."""
+    beyond_ascii = " ".join(text for text in texts if not text.isascii())
+    characters = "".join(set(_plain_spelling(beyond_ascii)))
+    marks = "".join(filter(_is_mark, characters))
+    if not marks and not re.search(f"[{UNSPACED}]", characters):
         return r"\w+"  # which then finds the same, and sooner
-    return rf"(?=\w)[{UNSPACED}][{JOINERS}{marks}]*|(?:[^\W{UNSPACED}][{JOINERS}{marks}]*)+"
+    its_marks = f"[{JOINERS}{marks}]*"
+    unspaced_character = rf"(?=\w)[{UNSPACED}]{its_marks}"
+    spaced_word = rf"(?:[^\W{UNSPACED}]{its_marks})+"
+    return f"{unspaced_character}|{spaced_word}"
+
+
+def _is_mark(character: str) -> bool:
+    """Whether it belongs to the letter before it, as an accent or a vowel sign does."""
+    return character in JOINERS or unicodedata.category(character).startswith("M")
