@@ -329,3 +329,10 @@ def test_nothing_is_unpickled(tmp_path):
 def test_damaged_files(write, suffix):
     with pytest.raises(InputError, match=f"data.{suffix} cannot be read as"):
         read(write(b"PK\x03\x04 cut short", f"data.{suffix}"))
+
+
+def test_a_note_names_the_held_out_file_that_it_is_about(write):
+    test_path = write(HEADER + "1,2,yes\n3,,no\n", "test.csv")
+    validation_path = write(HEADER + "1,2,yes\n3,4,\n5,6,\n", "validation.csv")
+    outline, _, _ = read(write(CLEAN), test_path=test_path, validation_path=validation_path, missing="drop")
+    assert outline.description.endswith("test.csv: 1 incomplete row dropped; validation.csv: 2 unlabelled rows dropped")

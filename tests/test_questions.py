@@ -153,3 +153,11 @@ def test_random_tables_in_random_dialects_come_back_exactly_or_get_a_question():
             outcomes.append("read" if is_exact else text)
     assert set(outcomes) == {"read", "asked"}
     assert outcomes.count("read") > 180
+
+
+def test_a_stray_word_among_whole_labels_gets_a_question():
+    text = "size,label\n" + rows(12, lambda i: f"{i / 7},{i % 3 if i != 5 else 'many'}")
+    answers = advice(text, rule="delta")
+    assert answers == ["dataset.missing=drop", "dataset.task=classes"]
+    outline, _ = read("data.csv", *answers)
+    assert (outline.samples, outline.classes) == (11, ("0", "1", "2"))

@@ -112,7 +112,7 @@ def test_classes_or_regression():
     assert arrays((x, [10, 9, 100, 9, 10, 100])).outline.classes == ("9", "10", "100")
     assert arrays((x, [0.5, 0.25] * 3)).labels == [0.25, 0.5]
     assert arrays((x, x > 2)).labels == [False, True]
-    assert arrays((x, 2 * x), task="classes").outline.heads == 6
+    assert arrays((x, 2 * x), task="classes").outline.task.heads == 6
     data = arrays((x, 2 * x), wants_classes=False)
     assert (data.outline.classes, data.labels) == ((), [])
     assert "regression" in data.outline.description

@@ -123,7 +123,7 @@ def holds_classes(table: Table, label: int, questions: OpenQuestions, wants_clas
         if not options.classes:
             _refuse_a_stray_class(table, label)
     elif not (expects_classes and looks_like_classes):
-        _ask_about_whole_numbers(holding, column.levels, questions, expects_classes)
+        _ask_about_whole_numbers(holding, column, questions, expects_classes)
     return questions.options.task != "regression"
 
 
@@ -134,13 +134,13 @@ def _check_regression(table: Table, label: int, wants_classes: bool) -> None:
         raise InputError(f"{table.source}: the label holds text, so dataset.task=regression needs another label.")
 
 
-def _ask_about_whole_numbers(holding: str, values: list[Any], questions: OpenQuestions, expects_classes: bool) -> None:
+def _ask_about_whole_numbers(holding: str, column: Column, questions: OpenQuestions, expects_classes: bool) -> None:
     doubt = f"{holding} whole numbers, which could be classes or a quantity"
     as_classes = {"task": "classes"}
     as_quantity = {"task": "regression"}
     if expects_classes:
         as_quantity["rule"] = "delta"
-    look_like_codes = values[0] >= 0 and values[-1] <= FEW_VALUES
+    look_like_codes = column.numbers.min() >= 0 and column.numbers.max() <= FEW_VALUES
     if look_like_codes:
         questions.ask(doubt, as_classes, as_quantity)
     else:
