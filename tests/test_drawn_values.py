@@ -59,7 +59,7 @@ def test_the_share_converged_by_an_epoch_is_of_all_runs_finished_or_not(sweep):
 def test_tensorboards_histogram_counts_each_converged_run_once(sweep):
     done = sweep(SOME_UNFINISHED)
     epochs = epochs_of_converged_runs(done)
-    write_board(done, Path("board"), {})
+    write_board(done.outcome, Path("board"), {})
     (run,) = Path("board").glob("line*")
     (event,) = EventAccumulator(str(run)).Reload().Histograms("spread/epochs of converged runs")
     histogram = event.histogram_value
@@ -104,7 +104,7 @@ def test_a_map_drawn_as_a_picture_has_the_largest_value_at_the_top(sweep, monkey
 def test_a_settings_buttons_open_its_fastest_median_and_slowest_runs(sweep):
     done = sweep("dataset=line seed=range(9)")
     epochs = done.results["epochs"]
-    page = done.views().view({"setting": "0"})
+    page = done.outcome.views().view({"setting": "0"})
     buttons = re.findall(r'data-opens="row=(\d+)"[^>]*>(\w+) run', page)
     opened = {name: epochs[int(row)] for row, name in buttons}
     assert opened == {"Fastest": epochs.min(), "Median": epochs.median(), "Slowest": epochs.max()}

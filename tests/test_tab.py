@@ -14,7 +14,8 @@ from browsing import chromium, find, has_browser, open_tab, tensorboard, texts, 
 from selenium.webdriver.common.keys import Keys
 
 import perceptron_lab
-from perceptron_lab.sweeps import checksums, runner
+from perceptron_lab.sweeps import checksums
+from perceptron_lab.sweeps.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not has_browser(), reason="needs chromium and chromedriver")
 
@@ -117,14 +118,14 @@ def test_from_the_answer_to_a_run_with_the_tables_numbers(browser):
 
 
 def test_a_live_sweep_fills_in_under_the_python_loader(browser, monkeypatch):
-    start = runner.Trainer.start_all
+    start = Trainer.start_all
     may_go_on = threading.Event()
 
     def held_up(trainer, batch, *arguments, **keywords):
         assert not batch.index or may_go_on.wait(90)
         return start(trainer, batch, *arguments, **keywords)
 
-    monkeypatch.setattr(runner.Trainer, "start_all", held_up)
+    monkeypatch.setattr(Trainer, "start_all", held_up)
     training = threading.Thread(target=lambda: perceptron_lab.sweep(*STUDY, folder="logs/live"))
     training.start()
     try:

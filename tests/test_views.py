@@ -63,7 +63,7 @@ def area(polygon):
 )
 def test_the_opening_charts_follow_what_was_swept(sweep, overrides, opening):
     done = sweep(overrides, views=True)
-    assert Charts(done).opening == opening.split()
+    assert Charts(done.outcome).opening == opening.split()
     assert figures_of(done) == {*opening.split()}
 
 
@@ -78,27 +78,27 @@ def test_a_chart_can_be_restyled_and_saved(sweep):
 def test_means_have_standard_errors_and_the_intervals_of_best(sweep):
     done = sweep("dataset=wine dataset.folds=3 dataset.standardize=true lr=0.01,0.1,1 seed=range(4) max_epochs=2")
     by_rate = done.results.groupby("lr")
-    np.testing.assert_allclose(done.settings["sem_test_error"], by_rate["test_error"].sem())
-    leader = with_intervals(done, done.settings).loc[done.best().leader["setting"]]
+    np.testing.assert_allclose(done.outcome.settings["sem_test_error"], by_rate["test_error"].sem())
+    leader = with_intervals(done.outcome, done.outcome.settings).loc[done.best().leader["setting"]]
     assert [leader["mean_test_error_low"], leader["mean_test_error_high"]] == pytest.approx(done.best().interval)
 
     plain = sweep("dataset=regression rule=delta lr=0.01 seed=range(9) max_epochs=3 shards=3")
-    ends = with_intervals(plain, plain.settings).loc[0, ["mean_train_loss_low", "mean_train_loss_high"]]
+    ends = with_intervals(plain.outcome, plain.outcome.settings).loc[0, ["mean_train_loss_low", "mean_train_loss_high"]]
     assert [*ends] == pytest.approx(stats.ttest_1samp(plain.results["train_loss"], 0).confidence_interval())
 
 
 def test_a_curves_band_spans_its_runs_and_a_stopped_run_stays(sweep):
     done = sweep("dataset=line seed=range(5)")
     errors = done.history.pivot(index="epoch", columns="seed", values="train_error").ffill()
-    drawn = pd.DataFrame(rows_of(Charts(done).named("learning_curves"))).drop_duplicates("x").set_index("x")
+    drawn = pd.DataFrame(rows_of(Charts(done.outcome).named("learning_curves"))).drop_duplicates("x").set_index("x")
     expected = errors.loc[drawn.index].agg(["mean", "min", "max"], axis=1)
     np.testing.assert_allclose(drawn[["y", "low", "high"]], expected)
 
 
 def test_a_map_tells_three_outcomes_apart_as_marks_and_as_a_picture(sweep, monkeypatch):
     done = sweep("dataset=and rule=delta tol=0.05 max_epochs=30 lr=0.0001,0.1,10 init.scale=0,0.1")
-    cells = [row for row in rows_of(maps.outcome_map(done, "lr", "init.scale")) if row["opens"]]
-    medians = done.settings["epochs_median"]
+    cells = [row for row in rows_of(maps.outcome_map(done.outcome, "lr", "init.scale")) if row["opens"]]
+    medians = done.outcome.settings["epochs_median"]
     assert {(row["x"], row["y"]): row.get("state") or row["value"] for row in cells} == {
         (0, 0): "stalled",
         (1, 0): medians[1],
@@ -108,7 +108,7 @@ def test_a_map_tells_three_outcomes_apart_as_marks_and_as_a_picture(sweep, monke
         (2, 1): "diverged",
     }
     monkeypatch.setattr(maps, "MOST_MARKS", 1)
-    url = rows_of(maps.outcome_map(done, "lr", "init.scale"))[-1]["url"]
+    url = rows_of(maps.outcome_map(done.outcome, "lr", "init.scale"))[-1]["url"]
     stalled, converged, diverged = (f"#{bytes(pixel).hex()}" for pixel in pixels_of(url)[0])
     assert [stalled, diverged] == [colour.lower() for colour in maps.STATES.values()]
     assert converged not in (stalled, diverged)
@@ -116,17 +116,17 @@ def test_a_map_tells_three_outcomes_apart_as_marks_and_as_a_picture(sweep, monke
 
 def test_theory_is_drawn_over_the_capacity_curve(sweep):
     done = sweep("dataset=random_labels dataset.features=2 dataset.samples=2,4,8 fit_bias=false seed=range(20)")
-    theory = [row["y"] for row in rows_of(Charts(done).named("converged_against_numbers")) if "theory" in row]
+    theory = [row["y"] for row in rows_of(Charts(done.outcome).named("converged_against_numbers")) if "theory" in row]
     assert theory == pytest.approx([1, 0.5, 1 / 16])
 
 
 def test_every_frame_is_shaded_and_the_last_is_the_rows_own(sweep):
     done = sweep("dataset=and init=zeros order=fixed lr=0.5 history_seeds=0")
-    replayed = done.replay(0)
+    replayed = done.outcome.replay(0)
     row = done.results.iloc[0]
     assert replayed.frames[-1].weights.tolist() == [[*row["weights"], row["bias"]]]
     assert replayed.history["updates"].sum() == row["updates"]
-    plane = Plane(replayed.x, replayed.y, done.groups[0].outline, "negative")
+    plane = Plane(replayed.x, replayed.y, done.outcome.groups[0].outline, "negative")
     for weights in [np.zeros((1, 3)), *(frame.weights for frame in replayed.frames)]:
         negative, positive = plane.regions(weights)
         assert area(negative) + area(positive) == pytest.approx(2.5**2)
@@ -152,9 +152,9 @@ def test_the_built_in_tabs_have_epochs_for_steps_and_a_row_for_each_setting(swee
 
 
 def test_a_running_tensorboard_reads_logs_that_were_replaced(sweep):
-    write_board(sweep("dataset=and"), Path("board"), {})
+    write_board(sweep("dataset=and").outcome, Path("board"), {})
     loader = plugin_event_accumulator.EventAccumulator("board/findings").Reload()
-    write_board(sweep("dataset=xor"), Path("board"), {})
+    write_board(sweep("dataset=xor").outcome, Path("board"), {})
     (findings,) = loader.Reload().Tensors("findings")
     assert findings.tensor_proto.string_val[0].startswith(b"perceptron on xor")
     assert not [*Path("board").rglob("and*")]
@@ -188,3 +188,10 @@ def test_the_answer_is_printed_before_any_view_is_written(lab, monkeypatch):
     monkeypatch.setattr("perceptron_lab.report.views.write_views", full_disk)
     printed = lab("sweep experiment=null dataset=and", status=1).out
     assert printed.index("#perceptrons") < printed.index(", tables") < printed.index("median epochs")
+
+
+def test_the_plan_lists_a_users_keys_though_they_are_named_like_idle_ones_of_ours(lab):
+    Path("mine.py").write_text("def ramp(xp, epoch, stop=0.5, degree=2.0):\n    return stop + 0 * degree * epoch\n")
+    printed = lab("sweep experiment=null dataset=and schedule=mine.py:ramp max_epochs=2").out
+    (line,) = re.findall(r"schedule +ramp \((.*)\)", printed)
+    assert set(line.split(", ")) == {"stop=0.5", "degree=2"}

@@ -122,7 +122,7 @@ def _hparams(outcome: Outcome, run: _Run) -> dict[str, object]:
     """The value of every key, swept or not, since other sweeps in the table may differ in it."""
     group = run.group
     values = {key: group.number_of(key) for key in group.subgrid.axes}
-    values |= group.subgrid.config
+    values |= group.subgrid.config.by_key
     values["lr"] = run.setting["lr"]
     hparams: dict[str, object] = {}
     for key in pairing.values_of(outcome.plan.spec):

@@ -1,7 +1,6 @@
 """What a sweep found, in the table and the sentences that the terminal, the page and TensorBoard share."""
 
 from collections import defaultdict
-from pathlib import Path
 
 from perceptron_lab.analysis import findings
 from perceptron_lab.analysis.best import Best, Verdict
@@ -72,7 +71,7 @@ def _figures(best: Best) -> dict[Measure, str]:
     measures = []
     if has_stop_test(group):
         measures.append(EPOCHS)
-    if not group.subgrid.config.get("dataset.fresh"):
+    if not group.subgrid.config.dataset.fresh:
         measures.append(MEASURES["train_loss" if group.outline.task.is_regression else "train_error"])
     figures = {measure: group.measure_text(measure, best.leader[measure.column]) for measure in measures}
     figures[group.criterion.metric] = best.value_text()
@@ -179,9 +178,4 @@ def caveats(outcome: Outcome) -> list[str]:
 
 
 def _is_judged_on_its_first_epoch(group: Group) -> bool:
-    return bool(group.subgrid.config.get("dataset.fresh")) and group.criterion.metric.samples == "train"
-
-
-def command_for(action: str, folder: Path) -> str:
-    """The command line that applies an action, such as `resume`, to a sweep's folder."""
-    return f"python -m perceptron_lab {action} {pasteable([str(folder)])}"
+    return bool(group.subgrid.config.dataset.fresh) and group.criterion.metric.samples == "train"

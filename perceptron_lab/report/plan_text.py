@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from perceptron_lab import keys
 from perceptron_lab.analysis.wording import shown
+from perceptron_lab.configuration import GROUPS, MACHINE_KEYS
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import SpecBlock, length
 
 MOST_LISTED_VALUES = 6
 MOST_BRIEFLY_LISTED_VALUES = 3
-GOES_WITHOUT_SAYING = ("sgd", "none")  # the plain optimizer, and no penalty
+GROUPS_LISTED_IF_CHANGED = ("optimizer", "penalty")  # their defaults go without saying
 
 
 def title(plan: Plan) -> str:
@@ -44,12 +44,12 @@ def brief_text(values: Sequence[Any]) -> str:
 def plan_lines(plan: Plan) -> list[tuple[str, str]]:
     """Headings and texts for every key that shapes the result: the options with their keys, the axes, and the rest."""
     lines = []
-    for group in keys.GROUPS:
+    for group, registry in GROUPS.items():
         options = _options_text(plan, group)
-        if options not in GOES_WITHOUT_SAYING:
+        if group not in GROUPS_LISTED_IF_CHANGED or options != registry.default:
             lines.append((group, options))
     for key, values in plan.spec.axes.items():
-        if key not in keys.GROUPS:
+        if key not in GROUPS:
             lines.append((key, values_text(values)))
     folds = max(outline.folds for outline in plan.outlines.values())
     if folds > 1:
@@ -73,18 +73,17 @@ def _options_text(plan: Plan, group: str) -> str:
 
 def _fixed_keys_text(plan: Plan, block: SpecBlock, group: str) -> str:
     """The keys of a group that have an effect and are not swept. Those outside any group are of the group ""."""
-    unlisted = {"name", "loss", "stop"} if group else {*keys.GROUPS, *keys.MACHINE_KEYS}
-    unlisted |= _idle_keys(block)
+    unlisted = {*GROUPS, *MACHINE_KEYS, f"{group}.name", "rule.loss", "rule.stop", *_idle_keys(block)}
     texts = []
     for key, values in block.items():
         key_group, _, name = key.rpartition(".")
-        if key_group == group and key not in plan.spec.axes and name not in unlisted and values[0] is not None:
+        if key_group == group and key not in plan.spec.axes and key not in unlisted and values[0] is not None:
             texts.append(f"{name}={shown(values[0])}")
     return ", ".join(texts)
 
 
 def _idle_keys(block: SpecBlock) -> set[str]:
-    """The keys, without their group, that do nothing in this block or only what the others imply."""
+    """The keys that do nothing in this block or only what the others imply."""
 
     def values(key: str) -> Sequence[Any]:
         return block.get(key, [None])
@@ -97,14 +96,14 @@ def _idle_keys(block: SpecBlock) -> set[str]:
         "patience": "patience" in values("stop"),
         "pocket_every": "pocket" in values("keep"),
         "history_every": "epoch" not in values("history_every"),
-        "degree": "polynomial" in values("dataset.expand"),
-        "samples": not any(values("dataset.load")),
-        "ngrams": has_text,
-        "binary": has_text,
-        "fresh": any(values("dataset.fresh")),
-        "validation_samples": any(values("dataset.validation_samples")),
+        "dataset.degree": "polynomial" in values("dataset.expand"),
+        "dataset.samples": not any(values("dataset.load")),
+        "dataset.ngrams": has_text,
+        "dataset.binary": has_text,
+        "dataset.fresh": any(values("dataset.fresh")),
+        "dataset.validation_samples": any(values("dataset.validation_samples")),
     }
-    return {name for name in has_effect if not has_effect[name]}
+    return {key for key in has_effect if not has_effect[key]}
 
 
 def _cases_that_never_stop(plan: Plan) -> list[str]:
@@ -112,13 +111,13 @@ def _cases_that_never_stop(plan: Plan) -> list[str]:
     cases = []
     for subgrid in plan.subgrids:
         config = subgrid.config
-        if config["stop"] != "auto" or config.get("rule.stop") == "never":
+        if config.stop != "auto" or config.rule.stop == "never":
             continue
         _, stop = subgrid.loss_and_stop(plan.outline(subgrid))
         if stop != "never":
             continue
-        if config.get("dataset.fresh"):
+        if config.dataset.fresh:
             cases.append("fresh samples")
         else:
-            cases.append(f"rule={config['rule']} with penalty={config['penalty']}")
+            cases.append(f"rule={config.rule.label} with penalty={config.penalty.label}")
     return list(dict.fromkeys(cases))

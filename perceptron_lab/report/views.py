@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from perceptron_lab.errors import first_line
-from perceptron_lab.report import overview
 from perceptron_lab.report.page.standalone import standalone
 from perceptron_lab.report.page.sweep import SweepViews
 from perceptron_lab.report.renderer import render
 from perceptron_lab.sweeps.files import refuse_links
 from perceptron_lab.sweeps.store import VIEWS
+from perceptron_lab.text import command_line
 from perceptron_lab.writing import write_whole
 lazy from perceptron_lab.report.board import write_board
 
@@ -68,7 +68,7 @@ def write_views(sweep: SweepViews, figures: Iterable[str] = (), with_text: bool 
         with failures.noted(LOGS):
             write_logs(pictures)
     if failures:
-        command = overview.command_for("report", folder)
+        command = command_line("report", str(folder))
         logging.getLogger(__name__).warning(f"{failures.notice()} No row is lost. To try again: {command}")
     return failures
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from perceptron_lab.api.results import Sweep
+from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.errors import InputError, first_line
 from perceptron_lab.report.page import markup
 from perceptron_lab.report.page.listing import ListedSweep, Status, listing
@@ -25,7 +25,7 @@ MOST_OPEN = 8  # sweeps that are kept in memory
 DIGEST_LENGTH = 16
 
 
-class _OpenSweep(NamedTuple):
+class _CachedViews(NamedTuple):
     version: str  # of its files, when they were read
     views: SweepViews
 
@@ -36,7 +36,7 @@ class Library:
     def __init__(self, root: Path):
         self._root = root
         self._listed: dict[str, ListedSweep] = {}
-        self._opened: dict[str, _OpenSweep] = {}  # the one that was opened last comes last
+        self._opened: dict[str, _CachedViews] = {}  # the one that was opened last comes last
         self._lock = threading.Lock()
 
     def prepare(self) -> None:
@@ -120,8 +120,8 @@ class Library:
         version = _version(folder)
         opened = self._opened.pop(name, None)
         if opened is None or opened.version != version:
-            sweep = Sweep(self._store(folder), Sources())
-            opened = _OpenSweep(version, sweep.views(name))
+            sweep = OpenedSweep(self._store(folder), Sources())
+            opened = _CachedViews(version, sweep.views(name))
         self._opened[name] = opened
         if len(self._opened) > MOST_OPEN:
             oldest = next(iter(self._opened))

@@ -11,12 +11,7 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.ranking import mostly_diverged
 from perceptron_lab.analysis.regimes import Regime
 from perceptron_lab.analysis.wording import shown
-from perceptron_lab.engine.measures import (
-    BEST_RATE,
-    CONVERGED,
-    EPOCHS,
-    Measure,
-)
+from perceptron_lab.engine.measures import BEST_RATE, CONVERGED, EPOCHS, Measure
 from perceptron_lab.report import notes, overview
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import Arrangement, Panel

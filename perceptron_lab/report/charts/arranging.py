@@ -13,9 +13,7 @@ from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.ranking import mostly_diverged
 from perceptron_lab.report import notes
 from perceptron_lab.report.charts import vega
-from perceptron_lab.report.charts.measures import (
-    Setting,
-)
+from perceptron_lab.report.charts.measures import Setting
 
 
 @dataclass(frozen=True)
@@ -179,7 +177,7 @@ def groups_left_out(outcome: Outcome, shown: Collection[Group]) -> str:
 
 def scaling_note(groups: Iterable[Group]) -> str:
     """A sentence for a chart whose axes are features, if they are not the raw ones."""
-    is_scaled = [bool(group.subgrid.config.get("dataset.standardize")) for group in groups]
+    is_scaled = [bool(group.subgrid.config.dataset.standardize) for group in groups]
     if not any(is_scaled):
         return ""
     if all(is_scaled):

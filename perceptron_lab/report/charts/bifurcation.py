@@ -2,16 +2,11 @@
 
 from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.engine.measures import (
-    MEASURES,
-)
+from perceptron_lab.engine.measures import MEASURES
 from perceptron_lab.report import notes
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
-from perceptron_lab.report.charts.measures import (
-    has_stop_test,
-    measure_axis,
-)
+from perceptron_lab.report.charts.measures import has_stop_test, measure_axis
 from perceptron_lab.report.charts.vega import Chart, Json
 
 NORM = "weight_norm"
@@ -27,7 +22,7 @@ DECIMALS = 4  # points that agree in so many are one
 def may_cycle(outcome: Outcome) -> bool:
     """Whether every epoch is the same map, and it is applied long enough at enough rates to show its cycles."""
     configs = [group.subgrid.config for group in outcome.groups]
-    repeats = all(config["order"] == "fixed" and not config.get("dataset.fresh") for config in configs)
+    repeats = all(config.order == "fixed" and not config.dataset.fresh for config in configs)
     is_long = not has_stop_test(*outcome.groups) and all(group.cap >= FEWEST_EPOCHS for group in outcome.groups)
     has_norms = MEASURES[NORM] in outcome.mean_measures
     return repeats and is_long and outcome.rate_count >= FEWEST_RATES and has_norms

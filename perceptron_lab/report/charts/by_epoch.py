@@ -11,21 +11,11 @@ from perceptron_lab.analysis.best import Verdict
 from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.ranking import mostly_diverged
-from perceptron_lab.engine.measures import (
-    CONVERGED,
-    DIVERGED,
-    Measure,
-    measure_named,
-)
+from perceptron_lab.engine.measures import CONVERGED, DIVERGED, Measure, measure_named
 from perceptron_lab.report import notes
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import groups_left_out, pictured_groups
-from perceptron_lab.report.charts.measures import (
-    Setting,
-    measure_axis,
-    training_twin,
-    value_text,
-)
+from perceptron_lab.report.charts.measures import Setting, measure_axis, training_twin, value_text
 from perceptron_lab.report.charts.vega import Chart, Json, Overlay
 
 RATES_A_PANEL = 5
@@ -84,7 +74,7 @@ class ByEpoch:
         sentences.append("A stopped run counts as it ended.")
         if any(training_twin(measure, self.outcome) for measure in measures.values()):
             sentences.append("Dashed lines are on the training data.")
-        keeps = {group.subgrid.config["keep"] for group in measures} - {"last"}
+        keeps = {group.subgrid.config.keep for group in measures} - {"last"}
         if keeps:
             sentences.append(f"Under keep={' or '.join(sorted(keeps))}, they are of the weights kept so far.")
         return notes.joined(*sentences, groups_left_out(self.outcome, measures))

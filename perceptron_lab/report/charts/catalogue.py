@@ -6,21 +6,13 @@ from typing import NamedTuple
 
 from perceptron_lab.analysis.best import Verdict
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.engine.measures import (
-    BEST_RATE,
-    CONVERGED,
-    EPOCHS,
-    UPDATES,
-    Measure,
-)
+from perceptron_lab.engine.measures import BEST_RATE, CONVERGED, EPOCHS, UPDATES, Measure
 from perceptron_lab.errors import InputError, suggest
 from perceptron_lab.report.charts import bifurcation, classifiers, classroom, maps, planes, vega
 from perceptron_lab.report.charts.against import AgainstKey
 from perceptron_lab.report.charts.arranging import arrange
 from perceptron_lab.report.charts.by_epoch import ByEpoch
-from perceptron_lab.report.charts.measures import (
-    has_stop_test,
-)
+from perceptron_lab.report.charts.measures import has_stop_test
 from perceptron_lab.report.charts.vega import Chart
 
 OPENING_CHARTS = 2
@@ -50,7 +42,7 @@ class Charts:
         """The charts that would best answer what the sweep asks."""
         outcome = self.outcome
         names = []
-        if any(group.subgrid.config.get("dataset.expand") for group in outcome.groups):
+        if any(group.subgrid.config.dataset.expand for group in outcome.groups):
             names.append("decision_boundaries")
         if outcome.records_steps or (outcome.is_on_line and not self.has_number_key):
             names.append("learning_curves")

@@ -72,7 +72,7 @@ def _classifiers(outcome: Outcome) -> list[_Classifier]:
 def _chart_of_predictions(outcome: Outcome, title: str, draw: Callable[[_Classifier], Json], note: str = "") -> Chart:
     """A chart whose note also tells where its predictions differ from those that the errors count."""
     groups = [classifier.group for classifier in _classifiers(outcome)]
-    ties = [group.subgrid.config.get("rule.tie") for group in groups if group.outline.task.is_binary]
+    ties = [group.subgrid.config.rule.tie for group in groups if group.outline.task.is_binary]
     if "mistake" in ties:
         note = notes.joined(note, ON_TIES)
     return _chart(outcome, title, draw, note)

@@ -6,14 +6,9 @@ from typing import NamedTuple
 from perceptron_lab.analysis import findings
 from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.ranking import mostly_diverged
-from perceptron_lab.engine.measures import (
-    EPOCHS,
-    Measure,
-)
+from perceptron_lab.engine.measures import EPOCHS, Measure
 from perceptron_lab.report.charts import vega
-from perceptron_lab.report.charts.measures import (
-    Setting,
-)
+from perceptron_lab.report.charts.measures import Setting
 from perceptron_lab.report.charts.vega import Json
 
 LABEL_OFFSET = 18  # pixels from the best point to its label

@@ -14,17 +14,11 @@ from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.ranking import mostly_diverged
 from perceptron_lab.analysis.wording import shown
-from perceptron_lab.engine.measures import (
-    EPOCHS,
-    Measure,
-)
+from perceptron_lab.engine.measures import EPOCHS, Measure
 from perceptron_lab.report import notes
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import label, numbered
-from perceptron_lab.report.charts.measures import (
-    has_stop_test,
-    value_text,
-)
+from perceptron_lab.report.charts.measures import has_stop_test, value_text
 from perceptron_lab.report.charts.vega import Chart, Json
 
 SHADES = ["#fde725", "#5ec962", "#21918c", "#3b528b", "#440154"]  # viridis, from the least to the most

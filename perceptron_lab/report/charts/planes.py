@@ -10,7 +10,7 @@ import numpy as np
 
 from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.portraits import plane_edges
+from perceptron_lab.analysis.pictures import plane_edges
 from perceptron_lab.analysis.retraining import Frame
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.report import notes, overview
@@ -209,7 +209,7 @@ def decision_boundaries(outcome: Outcome) -> Chart:
 
 def _boundary_panel(group: Group, evidence: Mapping[str, Any]) -> Json:
     outline = replace(group.outline, feature_names=evidence.get("names", group.outline.feature_names))
-    plane = Plane(np.array(evidence["x"]), np.array(evidence["y"]), outline, group.subgrid.config.get("rule.tie"))
+    plane = Plane(np.array(evidence["x"]), np.array(evidence["y"]), outline, group.subgrid.config.rule.tie)
     leading_rate = group.leader["lr"]
     if "pixels" in evidence:
         return plane.curved_panel(overview.setting_name(group, leading_rate), np.array(evidence["pixels"]))

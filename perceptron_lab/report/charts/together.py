@@ -9,21 +9,11 @@ from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.intervals import with_intervals
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.pairing import matched_groups
-from perceptron_lab.engine.measures import (
-    EPOCHS,
-    Measure,
-)
+from perceptron_lab.engine.measures import EPOCHS, Measure
 from perceptron_lab.report import notes
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import drawn_rates
-from perceptron_lab.report.charts.measures import (
-    Setting,
-    estimate,
-    estimate_text,
-    is_loss,
-    is_spoilt,
-    measure_axis,
-)
+from perceptron_lab.report.charts.measures import Setting, estimate, estimate_text, is_loss, is_spoilt, measure_axis
 from perceptron_lab.report.charts.vega import Chart, Json
 
 

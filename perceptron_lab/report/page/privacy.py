@@ -13,10 +13,9 @@ from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.retraining import Replayed
 from perceptron_lab.errors import InputError
-from perceptron_lab.report import overview
 from perceptron_lab.report.page.sweep import SweepViews
 from perceptron_lab.sweeps.subgrids import Subgrid
-from perceptron_lab.text import pasteable, printable, shortest_endings
+from perceptron_lab.text import command_line, pasteable, printable, shortest_endings
 
 ABSOLUTE_PATH = re.compile(r"""[=\s'",\[:](/|~|\\|[A-Za-z]:\\)""")  # in a command, for a shell or for Python
 
@@ -25,7 +24,7 @@ def for_sending(sweep: SweepViews) -> SweepViews:
     """The same views, with a row's number in place of its text, and a feature's in place of a word or a level."""
     outcome = copy.copy(sweep.outcome)
     if ABSOLUTE_PATH.search(outcome.manifest.command):
-        same_sweep = overview.command_for("sweep --from", sweep.folder)
+        same_sweep = command_line("sweep", "--from", str(sweep.folder))
         outcome.manifest = replace(outcome.manifest, command=same_sweep)
     outcome.evidence = _evidence_without_text(sweep.outcome)
 
@@ -34,7 +33,7 @@ def for_sending(sweep: SweepViews) -> SweepViews:
             replayed = sweep.runs.replay(row, early_steps)
         except InputError:  # whose message may quote a cell or a path
             raise InputError("Its data or its own function was not at hand when this page was made.") from None
-        subgrid = outcome.locate(row).section.subgrid
+        subgrid = outcome.rows.locate(row).section.subgrid
         return replace(replayed, feature_names=_anonymous_names(replayed.feature_names, subgrid))
 
     return SweepViews(sweep.name, outcome, sweep.folder, replay)
@@ -42,7 +41,7 @@ def for_sending(sweep: SweepViews) -> SweepViews:
 
 def _anonymous_names(names: Sequence[str], subgrid: Subgrid) -> tuple[str, ...]:
     """The features' names without the words of a text and the levels of a nominal column."""
-    has_words = subgrid.config.get("dataset.text") is not None
+    has_words = subgrid.config.dataset.text is not None
     anonymous = []
     for number, name in enumerate(names, 1):
         if has_words:  # then any name may be a word

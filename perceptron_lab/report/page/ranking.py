@@ -17,7 +17,7 @@ MOST_ROWS = 600  # over all tables
 
 def ranking(outcome: Outcome) -> str:
     """The HTML of a table for each set of settings that can be compared."""
-    all_sets = outcome.contests.unique().tolist()
+    all_sets = outcome.comparable_sets.unique().tolist()
     shown_sets = spread_over(all_sets, MOST_TABLES)
     tables = [_table(outcome, number, most_rows=MOST_ROWS // len(shown_sets)) for number in shown_sets]
     note = notes.joined(
@@ -30,10 +30,10 @@ def ranking(outcome: Outcome) -> str:
 
 def _table(outcome: Outcome, set_number: int, most_rows: int) -> tuple[str, list[TableRow]]:
     """The caption and the rows for one set."""
-    best = outcome.contest(set_number)
-    groups = outcome.contests.index[outcome.contests == set_number]
+    best = outcome.best_in_set(set_number)
+    groups = outcome.comparable_sets.index[outcome.comparable_sets == set_number]
     settings = outcome.settings_of(groups)
-    top = outcome.by_merit(settings).head(most_rows)
+    top = outcome.ranked(settings).head(most_rows)
     caption = notes.joined(_caption(outcome, best, settings), notes.left_out(len(top), len(settings), "settings"))
     return caption, _rows(outcome, best, top)
 

@@ -24,6 +24,7 @@ from perceptron_lab.report.page.cells import Cell, TableRow, cell_texts, numeric
 from perceptron_lab.report.page.markup import html
 from perceptron_lab.sweeps.merge import FOLD
 from perceptron_lab.sweeps.plan import Section
+from perceptron_lab.text import command_line
 
 LISTED_RUNS = 60
 COUNTS = (EPOCHS, UPDATES)
@@ -86,7 +87,7 @@ class RunViews:
     def run_view(self, row: int, replays: bool = True, early_steps: int = EARLY_STEPS) -> str:
         """The HTML of a row of the results. If it `replays`, the run is trained again for its charts."""
         outcome = self.outcome
-        section = outcome.locate(row).section
+        section = outcome.rows.locate(row).section
         (result,) = outcome.result_rows(np.array([row])).to_dict("records")
         charts = []
         notices = []
@@ -106,7 +107,7 @@ class RunViews:
             "run",
             title=f"Row {row}: {outcome.label(result, outcome.varying_keys)}, lr={result['lr']:.6g}",
             facts=cell_texts(self._cells(result)),
-            command=f"{overview.command_for('trace', self.folder)} --row {row}",
+            command=command_line("trace", str(self.folder), "--row", str(row)),
             notices=notices,
             charts=charts,
         )
@@ -146,7 +147,7 @@ def _replay_charts(replayed: Replayed, section: Section) -> list[vega.Chart]:
     if not replayed.frames:
         return [curves]
     outline = replace(section.outline, feature_names=replayed.feature_names)
-    plane = Plane(replayed.x, replayed.y, outline, section.subgrid.config.get("rule.tie"))
+    plane = Plane(replayed.x, replayed.y, outline, section.subgrid.config.rule.tie)
     return [plane.moving(replayed.frames), curves]
 
 
