@@ -12,6 +12,10 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from perceptron_lab.engine.checks import checked_weights
+from perceptron_lab.learning.learner import Learner
+from perceptron_lab.learning.optimizers import OPTIMIZERS
+from perceptron_lab.learning.penalties import ALPHA, PENALTIES
+from perceptron_lab.learning.schedules import SCHEDULES
 from perceptron_lab.model import PerceptronBatch
 from perceptron_lab.task import Task
 
@@ -23,7 +27,8 @@ HIGHEST_AUTO_RATE = 1.0
 class _Estimator(BaseEstimator):
     """What both estimators share: a `PerceptronBatch` of one model, in `model_`.
 
-    The parameters are that class's. `options` holds any others, such as `{"margin": 0.5}`.
+    The parameters are that class's. A default that is written out here differs from the key's own, and
+    `options` holds any other keys, such as `{"margin": 0.5}`.
     """
 
     model_: PerceptronBatch
@@ -34,18 +39,18 @@ class _Estimator(BaseEstimator):
         rule: Any = None,
         lr: float | str = "auto",
         *,
-        optimizer: Any = "sgd",
-        penalty: str = "none",
-        alpha: float = 1e-4,
-        schedule: str = "constant",
+        optimizer: Any = OPTIMIZERS.default,
+        penalty: Any = PENALTIES.default,
+        alpha: float = ALPHA.default,
+        schedule: Any = SCHEDULES.default,
         max_epochs: int = 20,
         stop: str = "never",
         keep: str = "average",
-        order: str = "shuffled",
-        batch_size: int | str = 1,
-        fit_bias: bool = True,
+        order: str = Learner.order,
+        batch_size: int | str = Learner.batch_size,
+        fit_bias: bool = Learner.fit_bias,
         options: dict[str, Any] | None = None,
-        random_state: Any = 0,
+        random_state: Any = Learner.seed,
     ):
         self.rule = rule
         self.lr = lr

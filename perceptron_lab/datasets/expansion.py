@@ -4,7 +4,7 @@ __lazy_modules__ = ["scipy.spatial.distance"]
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -111,8 +111,7 @@ class Expanded:
     kernel: str
     degree: int
     gamma: float | None  # None for one over the number of features
-    conventions: Conventions = field(default_factory=Conventions)
-    is_legacy: bool = False  # TEMPORARY
+    conventions: Conventions
 
     @functools.cached_property
     def outline(self) -> Outline:
@@ -152,8 +151,7 @@ class Expanded:
         """Whether each draw's kernel is computed from sparse rows."""
         if train.seen:
             return are_mostly_zeros(train)
-        conventions = getattr(self.plain, "conventions", self.conventions)  # TEMPORARY
-        return np.full(len(train.y), train.is_sparse and conventions.keeps_kernel_rows_sparse)
+        return np.full(len(train.y), train.is_sparse and self.conventions.keeps_kernel_rows_sparse)
 
     def _expand(self, sets: dict[str, Samples]) -> Draw:
         expanded = {}

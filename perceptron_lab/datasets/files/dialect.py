@@ -97,7 +97,7 @@ def find_dialect(source: str, content: bytes, layout: FileLayout) -> Dialect:
     if layout.decimal:
         decimal = DECIMAL_MARKS.get(layout.decimal, layout.decimal)
     else:
-        fields = _stripped_fields(data_rows[: _rows_to_compare(first)])
+        fields = list(_stripped_fields(data_rows[: _rows_to_compare(first)]))
         decimal = _find_decimal_mark(fields)
         if separator == ";":
             questions += _questions_about_points(fields)
@@ -131,8 +131,8 @@ def _later_half(rows: Sequence[Row]) -> Sequence[Row]:
     return rows[len(rows) // 2 :]
 
 
-def _stripped_fields(rows: Sequence[Row]) -> list[str]:
-    return [field.strip() for row in rows for field in row]
+def _stripped_fields(rows: Sequence[Row]) -> Iterator[str]:
+    return map(str.strip, itertools.chain.from_iterable(rows))
 
 
 def _leaves_numbers_joined(rows: Sequence[Row], separator: str) -> bool:
