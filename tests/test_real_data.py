@@ -2,16 +2,16 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn.datasets
 import torch
-import yaml
 from sklearn.preprocessing import StandardScaler
 
+from perceptron_lab import configuration
+from perceptron_lab.datasets.kinds import KERNEL_KEYS
 from perceptron_lab.datasets.options import FileLayout, Options
 from perceptron_lab.datasets.real import open_real
 from perceptron_lab.datasets.record import Streams
@@ -19,7 +19,10 @@ from perceptron_lab.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-CONFIGS = Path(__file__).parents[1] / "configs" / "dataset"
+
+def reading_defaults(name):
+    defaults = configuration.defaults("dataset", name)
+    return {key: value for key, value in defaults.items() if key not in KERNEL_KEYS}
 
 
 def bundled(name, **options):
@@ -36,7 +39,7 @@ def draw(data, seeds=(0,), fold=0):
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
 def test_bundled_sets_are_scikit_learns(name):
-    options = yaml.safe_load((CONFIGS / f"{name}.yaml").read_text())
+    options = reading_defaults(name)
     data = bundled(options.pop("name"), **options | {"classes": "all"})
     expected = getattr(sklearn.datasets, f"load_{name}")()
     train, test = draw(data)
@@ -47,11 +50,11 @@ def test_bundled_sets_are_scikit_learns(name):
 
 
 def test_the_file_config_lists_every_option():
-    assert set(yaml.safe_load((CONFIGS / "file.yaml").read_text())) == {
+    assert set(reading_defaults("file")) == {
         "name",
         *FileLayout.__annotations__,
         *Options.__annotations__,
-    } - {"layouts", "is_settled", "is_legacy", "sparse", "tokens"}
+    } - {"layouts", "is_settled", "sparse", "tokens"}
 
 
 def test_iris_needs_no_heavy_import():
