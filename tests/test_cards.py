@@ -36,7 +36,8 @@ def place(line):
 def on_cards(script, visible="0,1", **hardware):
     """What a script prints, in a process that has the stand-ins."""
     settings = {"STAND_IN_CARDS": json.dumps(hardware), "CUDA_VISIBLE_DEVICES": visible}
-    settings["PYTHONPATH"] = str(Path(__file__).with_name("stand_in"))
+    tests = Path(__file__).parent
+    settings["PYTHONPATH"] = os.pathsep.join([str(tests / "stand_in"), str(tests.parent)])
     done = subprocess.run(
         [sys.executable, "-c", LAB + script], env=os.environ | settings, capture_output=True, text=True
     )
@@ -51,7 +52,7 @@ def launches():
 
 def assert_like_the_cpu(folder, sweep):
     ours, theirs = perceptron_lab.load(folder), sweep(" ".join(shlex.split(GRID)[1:]))
-    assert ours.manifest.device == "cuda"
+    assert ours.outcome.manifest.device == "cuda"
     for table in ("results", "history"):
         pd.testing.assert_frame_equal(getattr(ours, table), getattr(theirs, table), rtol=1e-9)
 
@@ -134,7 +135,9 @@ def test_auto_takes_a_card_only_where_it_is_likely_to_pay():
     Path("hydra/launcher/our_cluster.yaml").write_text("defaults: [submitit_slurm]\npartition: gpu\n")
     cluster = f"{WORTH_A_CARD} shards=2 hydra/launcher=our_cluster"
     lines = [WORTH_A_CARD, "experiment=null max_epochs=1e9 stop=never lr=0.1,1", cluster]
-    printed = on_cards(PLACE + f"print(*map(place, {lines}), place('{cluster} device=cuda:7'))")
+    within_a_budget = f"{WORTH_A_CARD} max_steps=10"
+    script = f"print(*map(place, {lines}), place('{cluster} device=cuda:7'))"
+    printed = on_cards(PLACE + f"{script}; assert place('{within_a_budget}') == 'cpu'")
     assert printed.startswith("cuda cpu cpu cuda\n")
     assert "the CPU is likely to finish this sweep sooner" in printed
     assert "the nodes' cards cannot be tried from here" in printed

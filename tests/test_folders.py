@@ -12,6 +12,7 @@ import perceptron_lab
 from perceptron_lab import InputError, seeding
 from perceptron_lab.sweeps import checksums
 from perceptron_lab.sweeps.plan import Plan
+from perceptron_lab.sweeps.store import Store
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -46,6 +47,29 @@ def test_folders_of_every_version_load_report_trace_and_resume(lab, project):
     assert np.mean(whole.model(13).predict(leaves)[0] != leaves["sick"]) == whole.results["train_error"][13]
     lab(f"resume {project}/unfinished")
     assert_finished_alike(project)
+
+
+def test_opening_an_older_folder_changes_nothing_in_it(project):
+    def contents():
+        return {path: path.read_bytes() for path in project.rglob("*") if path.is_file()}
+
+    before = contents()
+    assert perceptron_lab.load(project / "finished").model(0).features == 4
+    with pytest.warns(UserWarning, match="partial"):
+        assert len(perceptron_lab.load(project / "unfinished").results) == 12
+    assert contents() == before
+
+
+def test_a_checkpoint_of_version_1_is_not_taken_for_damage():
+    store = Store(FIXTURES / "project_1/sweeps/unfinished")
+    (batch,) = store.parts.missing(range(store.manifest.plan.shards))
+    assert store.parts.read_checkpoint(batch)["epoch"] > 0
+
+
+def test_resume_and_trace_refuse_another_option(lab, present):
+    assert "cannot change rule" in lab(f"resume {present}/unfinished rule=hinge", status=2).err
+    assert "cannot change dataset" in lab(f"resume {present}/unfinished dataset=iris", status=2).err
+    assert "Give either" in lab(f"trace {present}/finished --row 0 init=zeros", status=2).err
 
 
 def test_resume_does_not_depend_on_how_batches_are_sized(lab, present, monkeypatch):
@@ -129,8 +153,8 @@ def test_a_finished_folder_of_generated_data_keeps_its_meanings(lab):
 def test_one_model_and_the_curves_need_only_a_little_of_a_large_table(sweep, monkeypatch):
     monkeypatch.setattr("perceptron_lab.sweeps.plan.BATCH_HISTORY", 500)
     done = sweep("dataset=xor max_epochs=10 seed=range(200) history_seeds=200")
-    assert len(list(done.plan.pieces(next(done.plan.batches())))) == 4
-    assert len(done.histories([0], ["seed"])) == 32 * 10
+    assert len(list(done.outcome.plan.pieces(next(done.outcome.plan.batches())))) == 4
+    assert len(done.outcome.histories([0], ["seed"])) == 32 * 10
     assert done.model(150).seed.item() == 150
-    assert "results" not in vars(done)
+    assert "results" not in vars(done.outcome)
     assert len(done.history) == 2000

@@ -45,7 +45,7 @@ def test_an_earlier_folders_data_is_found_and_read_as_it_was(lab, version):
     earlier = perceptron_lab.load("moved/sweeps/finished")
     lab("sweep --from moved/sweeps/finished hydra.run.dir=again")
     again = perceptron_lab.load("again")
-    assert list(again.manifest.file_hashes) == [str(Path("moved/data/leaves.csv").absolute())]
+    assert list(again.outcome.manifest.file_hashes) == [str(Path("moved/data/leaves.csv").absolute())]
     assert again.results["epochs"].tolist() == earlier.results["epochs"].tolist()
     np.testing.assert_allclose(np.stack(again.results["weights"]), np.stack(earlier.results["weights"]), rtol=1e-12)
 

@@ -201,7 +201,9 @@ def test_running_out_of_memory_halves_the_batch(sweep, whole, monkeypatch):
 def test_shards_are_even(sweep, whole):
     sharded = sweep(f"{GRID} shards=7")
     assert_same(sharded.path, whole)
-    assert [sum(len(b.rows) for b in sharded.plan.batches() if b.index % 7 == shard) for shard in range(7)] == [54] * 7
+    assert [sum(len(b.rows) for b in sharded.outcome.plan.batches() if b.index % 7 == shard) for shard in range(7)] == [
+        54
+    ] * 7
 
 
 @pytest.mark.parametrize(("launcher", "shards"), [("joblib", 7), ("submitit_local", 2)])
@@ -215,7 +217,7 @@ def test_a_wide_grid_keeps_a_bounded_history_and_few_groups(sweep):
     wide = sweep("dataset=and lr=logspace(-2,0,200) init.scale=logspace(-2,0,200)")
     assert len(wide.summary) == len(wide.results) == 40_000
     assert wide.history["setting"].nunique() == 2000
-    assert len(wide.groups) <= 13
+    assert len(wide.outcome.groups) <= 13
 
 
 def test_a_billion_rows_are_planned_without_listing_them():

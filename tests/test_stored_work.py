@@ -98,7 +98,7 @@ def test_a_flipped_bit_in_a_folder_is_found_on_opening(sweep, name):
             found += "damaged" in str(error) or "format version" in str(error)
         else:  # the bit was in the checksum's own name, or in white space
             found += read_evidence(done.path) is None
-            assert opened.plan.spec == done.plan.spec
+            assert opened.outcome.plan.spec == done.outcome.plan.spec
             assert opened.results.equals(done.results)
     assert found >= 55
 
@@ -217,7 +217,7 @@ def test_what_version_2_stored_keeps_its_words_and_its_held_out_rows(lab):
     pd.testing.assert_frame_equal(perceptron_lab.load(folder / "unfinished").results, finished.results)
 
     lab(f"sweep --from {folder}/finished hydra.run.dir=again")
-    assert {"of", "5"} & set(perceptron_lab.load("again").groups[0].outline.feature_names) == {"of"}
+    assert {"of", "5"} & set(perceptron_lab.load("again").outcome.groups[0].outline.feature_names) == {"of"}
 
 
 def as_version_2(folder, change=lambda manifest: None):

@@ -10,7 +10,7 @@ from perceptron_lab.analysis import evidence
 from perceptron_lab.analysis.summary import write_summary, write_summary_csv
 from perceptron_lab.analysis.tables import Tables
 from perceptron_lab.api.placement import Machine
-from perceptron_lab.api.results import Sweep
+from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import renderer, views
 from perceptron_lab.sweeps.merge import merge_history, merge_results
@@ -41,8 +41,8 @@ def complete(
     show_progress: ShowProgress = lambda rows: None,
     launch: Launch | None = None,
     figures: Collection[str] | None = (),
-    announce: Callable[[Sweep], None] = lambda sweep: None,
-) -> Sweep:
+    announce: Callable[[OpenedSweep], None] = lambda sweep: None,
+) -> OpenedSweep:
     """Does whatever the folder still lacks, and returns the finished sweep.
 
     With `figures=None`, no views are written. `announce` gets the tables before any view is made.
@@ -61,7 +61,7 @@ def complete(
             trained = time.monotonic()
             _write_tables(store)
         write_derived_files(store, sources)
-        sweep = Sweep(store, sources)
+        sweep = OpenedSweep(store, sources)
         sweep.seconds = {"training": trained - began, "tables": time.monotonic() - trained}
         announce(sweep)
         if figures is not None:

@@ -89,13 +89,16 @@ def _check_that_a_card_pays(plan: Plan) -> None:
 
 
 def _most_work(plan: Plan) -> int:
-    """Steps times weights, were every run to last until `max_epochs`. Each sample counts as a step."""
+    """Steps times weights, were no run to stop early. A step counts once for each sample in its batch."""
     work = 0
     for subgrid in plan.subgrids:
+        config = subgrid.config
         outline = plan.outline(subgrid)
-        steps = subgrid.runs * outline.folds * outline.samples * subgrid.config["max_epochs"]
+        samples_seen = config.max_epochs * outline.samples
+        if config.max_steps:
+            samples_seen = min(samples_seen, config.max_steps * subgrid.batch_of(outline))
         weights = outline.task.heads * (outline.features + 1)
-        work += steps * weights
+        work += subgrid.runs * outline.folds * samples_seen * weights
     return work
 
 

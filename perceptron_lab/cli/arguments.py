@@ -9,10 +9,10 @@ from typing import NoReturn
 from perceptron_lab.config.composer import DEFAULT_CONFIG
 from perceptron_lab.config.grammar import axis
 from perceptron_lab.config.request import Request
+from perceptron_lab.configuration import GROUPS, PATH_KEYS
 from perceptron_lab.errors import InputError
-from perceptron_lab.keys import GROUPS, PATH_KEYS
+from perceptron_lab.registry import IN_A_FILE
 from perceptron_lab.text import command_line
-lazy from perceptron_lab.learning.parts import IN_A_FILE
 
 CONFIG_DIR_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from perceptron_lab.api.completion import Launch, complete
 from perceptron_lab.api.placement import Machine
-from perceptron_lab.api.results import Sweep
+from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.backends import open_backend
 from perceptron_lab.cli.shards import ShardJob, launch_shards
 from perceptron_lab.config.composer import Composer
@@ -46,18 +46,18 @@ def _describe_backends(store: Store, sources: Sources, machine: Machine) -> str:
     return " and ".join({backend.description for backend in backends})
 
 
-def _complete_with_progress(store: Store, sources: Sources, machine: Machine, launch: Launch | None) -> Sweep:
+def _complete_with_progress(store: Store, sources: Sources, machine: Machine, launch: Launch | None) -> OpenedSweep:
     with ExitStack() as progress_bar:
         show_progress = progress_bar.enter_context(terminal.progress_bar(store.manifest.plan.runs))
 
-        def announce(sweep: Sweep) -> None:
+        def announce(sweep: OpenedSweep) -> None:
             progress_bar.close()
             _print_outcome(sweep)
 
         return complete(store, sources, machine, show_progress, launch, announce=announce)
 
 
-def _print_outcome(sweep: Sweep) -> None:
+def _print_outcome(sweep: OpenedSweep) -> None:
     timings = ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in sweep.seconds.items())
     terminal.say(f"{timings.capitalize()}.")
     failures = views.Failures()

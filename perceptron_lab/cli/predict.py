@@ -13,9 +13,10 @@ from perceptron_lab.analysis.outcome import NotComparable, choosable_keys
 from perceptron_lab.analysis.summary import spreadsheet_text
 from perceptron_lab.api.choosing import Choice, for_raw_data
 from perceptron_lab.api.own_parts import own_parts
-from perceptron_lab.api.results import Sweep
+from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.cli.arguments import Parser, moved_files, names_users_function
 from perceptron_lab.config.grammar import axis
+from perceptron_lab.configuration import PATH_KEYS
 from perceptron_lab.datasets.files.new_rows import read_to_predict
 from perceptron_lab.datasets.options import FileLayout
 from perceptron_lab.datasets.tabular import cells
@@ -23,7 +24,7 @@ from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling
 from perceptron_lab.datasets.tabular.schema import Schema
 from perceptron_lab.datasets.tabular.table import Table
 from perceptron_lab.errors import InputError
-from perceptron_lab.keys import PATH_KEYS, as_text
+from perceptron_lab.keys import as_text
 from perceptron_lab.report import terminal
 from perceptron_lab.sweeps.files import numbered_names
 from perceptron_lab.sweeps.plan import Batch
@@ -36,6 +37,7 @@ from perceptron_lab.writing import text_written_whole
 lazy from perceptron_lab.model import PerceptronBatch
 
 LAYOUT_KEYS = tuple(f"dataset.{layout_field.name}" for layout_field in fields(FileLayout))
+INHERITED_LAYOUT = ("encoding", "quotes")  # as the sweep was told, unless the command says otherwise
 
 
 def predict(arguments: Sequence[str]) -> None:
@@ -49,9 +51,9 @@ def predict(arguments: Sequence[str]) -> None:
     layout = _single_values(keys.layout)
 
     sources = Sources(parts=own_parts(keys.functions), moved_files=moved_files(keys.files))
-    sweep = Sweep(store, sources)
+    sweep = OpenedSweep(store, sources)
     best = _best(sweep, choice, arguments) if options.row is None else None
-    run = best.first_run if best else sweep.locate(options.row)
+    run = best.first_run if best else sweep.rows.locate(options.row)
     output = _checked_output(options.output) if options.output else _new_output(sweep.path, Path(options.file))
     encoder = _encoder_of(run, Trainer(sweep.plan, sources))
     table = _read_rows(options.file, layout, run, encoder)
@@ -135,7 +137,7 @@ def _single_values(texts: dict[str, str]) -> dict[str, Any]:
     return single_values
 
 
-def _best(sweep: Sweep, choice: dict[str, Any], arguments: Sequence[str]) -> Choice:
+def _best(sweep: OpenedSweep, choice: dict[str, Any], arguments: Sequence[str]) -> Choice:
     try:
         return sweep.best(choice)
     except NotComparable as error:
@@ -158,8 +160,8 @@ def _encoder_of_numbers(features: int) -> Encoder:
 
 def _read_rows(path: str, typed_layout: dict[str, Any], run: Batch, encoder: Encoder) -> Table:
     """Reads the file to predict for, and checks its columns. In doubt, it is laid out as the training file was."""
-    config = run.section.subgrid.config
-    layout = {"encoding": config.get("dataset.encoding", "utf-8"), "quotes": config.get("dataset.quotes")}
+    dataset = run.section.subgrid.config.dataset
+    layout = {name: dataset.values[name] for name in INHERITED_LAYOUT if name in dataset.values}
     layout |= {key.removeprefix("dataset."): value for key, value in typed_layout.items()}
     training_layouts = run.section.outline.reading.get("layouts", [{}])
     table = read_to_predict(path, FileLayout(**layout), encoder.schema, training_layouts[0])
@@ -170,7 +172,7 @@ def _read_rows(path: str, typed_layout: dict[str, Any], run: Batch, encoder: Enc
 def _refit_text(best: Choice, test_measures: dict[str, float]) -> str:
     """Says how the model was trained again, and gives its own figure on the test rows if there are any."""
     group = best.group
-    train_size = group.subgrid.config.get("dataset.train_size")
+    train_size = group.subgrid.config.dataset.train_size
     if train_size:
         rows = f"its {counted(train_size, 'training row')}"
     elif test_measures:

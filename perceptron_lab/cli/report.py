@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perceptron_lab.api.completion import write_derived_files
-from perceptron_lab.api.results import Sweep
+from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.cli.arguments import Parser
 from perceptron_lab.report import renderer, terminal, views
 from perceptron_lab.report.charts.catalogue import CHARTS
@@ -36,7 +36,7 @@ def report(arguments: Sequence[str]) -> int:
 def _rebuild_views(folder: Path, with_text: bool) -> views.Failures:
     store = Store(folder)
     sources = Sources()
-    sweep = Sweep(store, sources)
+    sweep = OpenedSweep(store, sources)
     if not store.missing_tables():
         write_derived_files(store, sources)
     terminal.print_outcome(sweep)
@@ -50,7 +50,7 @@ def _rebuild_views(folder: Path, with_text: bool) -> views.Failures:
 def _compare(folders: Sequence[Path], with_text: bool) -> None:
     sweeps = []
     for number, folder in enumerate(folders):
-        sweep = Sweep(Store(folder), Sources())
+        sweep = OpenedSweep(Store(folder), Sources())
         sweeps.append(sweep.views(str(number)))
 
     for row in side_by_side.differences(sweeps):

@@ -11,8 +11,8 @@ from perceptron_lab.cli.running import run_sweep
 from perceptron_lab.config.composer import DEFAULT_CONFIG, clear_errors, is_several_experiments
 from perceptron_lab.config.repeating import Repeat
 from perceptron_lab.config.request import Request
+from perceptron_lab.configuration import PATH_KEYS
 from perceptron_lab.errors import InputError
-from perceptron_lab.keys import PATH_KEYS
 lazy from perceptron_lab.cli.multirun import multirun
 lazy from perceptron_lab.sweeps.sources import Sources
 lazy from perceptron_lab.sweeps.store import Store

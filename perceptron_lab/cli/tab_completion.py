@@ -5,16 +5,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from perceptron_lab import catalog, keys
+from perceptron_lab import configuration
 from perceptron_lab.cli import hydra_app
 from perceptron_lab.cli.arguments import CONFIG_DIR_FLAGS
 from perceptron_lab.config.composer import Composer
-from perceptron_lab.config.request import FOLDER_KEY, NOT_SETTINGS
+from perceptron_lab.config.request import FOLDER_KEY
 from perceptron_lab.errors import InputError
 
 SHELLS = ("bash", "zsh", "fish")
 COMMANDS_WITH_KEYS = ("sweep", "trace", "reproduce")
-CONFIG_GROUPS = (*keys.GROUPS, "experiment")
+CONFIG_GROUPS = (*configuration.GROUPS, "experiment")
 CONFIG_DIR = re.compile(rf"(?:{'|'.join(CONFIG_DIR_FLAGS)})[ =](\S+)")
 HARMLESS = re.compile(r"[\w=.,/+@-]+")  # bash expands each candidate as if it were typed
 
@@ -46,7 +46,7 @@ def _completions(line: str, commands: Sequence[str]) -> list[str]:
     elif "=" in begun:
         candidates = _overrides(earlier, begun)
     elif _may_take_a_key(earlier):
-        candidates = [f"{key}=" for key in _all_keys()]
+        candidates = [f"{key}=" for key in (*configuration.KEYS, *CONFIG_GROUPS, FOLDER_KEY)]
     else:
         candidates = []
     return sorted({word for word in candidates if word.startswith(begun) and HARMLESS.fullmatch(word)})
@@ -57,14 +57,6 @@ def _may_take_a_key(earlier: Sequence[str]) -> bool:
     return any(word in COMMANDS_WITH_KEYS for word in earlier) and not follows_a_flag
 
 
-def _all_keys() -> list[str]:
-    names = [key for key in catalog.defaults("", "config") if key not in NOT_SETTINGS]
-    for group in keys.GROUPS:
-        for option in catalog.options_of(group):
-            names += [f"{group}.{name}" for name in catalog.defaults(group, option) if name != "name"]
-    return [*names, *CONFIG_GROUPS, FOLDER_KEY]
-
-
 def _overrides(earlier: Sequence[str], begun: str) -> list[str]:
     """A word such as `rule=delta,hi`, with each of its key's values in place of the last."""
     key, _, text = begun.partition("=")
@@ -72,10 +64,10 @@ def _overrides(earlier: Sequence[str], begun: str) -> list[str]:
     settled = begun.removesuffix(last_value)
     if key in CONFIG_GROUPS:
         values = Composer(user_dir=_config_dir(earlier)).options_of(key)
-    elif key in (*keys.PATH_KEYS, FOLDER_KEY):
+    elif key in (*configuration.PATH_KEYS, FOLDER_KEY):
         values = _paths_beside(last_value)
     else:
-        values = keys.words_of(key)
+        values = configuration.words_of(key)
     return [settled + value for value in values]
 
 

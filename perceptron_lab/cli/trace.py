@@ -15,7 +15,7 @@ from perceptron_lab.analysis import retraining
 from perceptron_lab.api.own_parts import with_own_parts
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.planning import plan_for
-from perceptron_lab.api.results import Sweep
+from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.cli.arguments import Parser, changed_keys, moved_files, request_from
 from perceptron_lab.config.request import Request
@@ -127,8 +127,8 @@ def _perceptron_from_keys(request: Request) -> Perceptron:
 def _perceptron_from_row(store: Store, row: int, request: Request) -> Perceptron:
     request_with_names, parts = with_own_parts(request)
     sources = Sources(parts=parts, moved_files=moved_files(request.values))
-    sweep = Sweep(store, sources)
-    batch = sweep.locate(row)
+    sweep = OpenedSweep(store, sources)
+    batch = sweep.rows.locate(row)
     recorded = sweep.result_rows(np.array([row]), COMPARED_COLUMNS).iloc[0]
     trainer = _trainer_like_the_sweeps(store, sources)
     return Perceptron(trainer, batch, request_with_names.named_folder(sweep.plan.spec), recorded.dropna().to_dict())
@@ -180,7 +180,7 @@ def _print_ending(finished: Run, recorded: Row, features: int) -> None:
 
 def _animate(steps: Sequence[Step], untrained: Run, outline: Outline, path: Path) -> None:
     x, y = retraining.shown_samples(untrained)
-    plane = Plane(x, y, outline, untrained.learner.rule.options["tie"])
+    plane = Plane(x, y, outline, untrained.learner.rule.tie)
     failures = Failures()
     with failures.noted("the animation"):
         step_views.write_animation(steps, plane, path)

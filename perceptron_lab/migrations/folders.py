@@ -12,8 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perceptron_lab import catalog
-from perceptron_lab.learning.learner import Learner
 from perceptron_lab.migrations import MEANINGS_IN_FORMAT_1, TOKENS_BEFORE_FORMAT_3
 
 type Json = dict[str, Any]
@@ -57,11 +55,8 @@ def upgrade_manifest(manifest: Json) -> None:
 
 def _manifest_from_1_to_2(manifest: Json) -> None:
     config = manifest["config"]
-    meanings = {key: catalog.defaults("", "config")[key] for key in Learner.plain_keys()}  # TEMPORARY
-    meanings |= {"optimizer": "sgd", "optimizer.name": "sgd", "penalty": "none", "penalty.name": "none"}  # TEMPORARY
-    meanings |= MEANINGS_IN_FORMAT_1
     for block in config["blocks"]:
-        for key, value in meanings.items():
+        for key, value in MEANINGS_IN_FORMAT_1.items():
             block.setdefault(key, [value])
 
     rules = {block["rule.name"][0] for block in config["blocks"]}
@@ -74,7 +69,7 @@ def _manifest_from_1_to_2(manifest: Json) -> None:
 def _manifest_from_2_to_3(manifest: Json) -> None:
     for options, outline in _real_datasets(manifest):
         reading = outline["reading"]
-        reading["is_legacy"] = True  # TEMPORARY
+        reading["conventions"] = dict(CONVENTIONS_BEFORE_FORMAT_3)
         reading["tokens"] = TOKENS_BEFORE_FORMAT_3
         if "nominal" in reading:  # the list lacked a label that the user had declared nominal
             reading["nominal"] += options["nominal"] or []

@@ -127,7 +127,7 @@ class Plan:
     def _history_per_run(self, subgrid: Subgrid) -> int:
         config = subgrid.config
         steps_per_epoch = subgrid.steps_per_epoch(self.outline(subgrid))
-        steps = recorded_steps(config["history_every"], steps_per_epoch, config["max_epochs"], config["max_steps"])
+        steps = recorded_steps(config.history_every, steps_per_epoch, config.max_epochs, config.max_steps)
         return max(1, len(steps))
 
     @cached_property
@@ -161,17 +161,6 @@ class Plan:
                 settings = range(start, min(start + size, subgrid.settings))
                 yield Section(subgrid, self.outline(subgrid), settings, settings_before + start)
             settings_before += subgrid.settings
-
-    def rows_of(self, settings: np.ndarray, seeds: int) -> np.ndarray:  # TEMPORARY
-        """[setting, run]: the rows of the results that hold their first seeds. They must have as many folds."""
-        sections = np.array(
-            [(s.first_setting, len(s.settings), s.runs_per_fold, s.outline.folds) for s in self.sections()]
-        )
-        own = np.searchsorted(sections[:, 0], settings, side="right") - 1
-        first_setting, width, per_fold, folds = sections[own].T[..., None]
-        first_row = np.cumsum([0, *(sections[:, 2] * sections[:, 3])])[own, None] + settings[:, None] - first_setting
-        fold, seed = np.divmod(np.arange(folds[0, 0] * seeds), seeds)
-        return first_row + fold * per_fold + seed * width
 
     def batches(self) -> Iterator[Batch]:
         """Yields every batch, in the order of the results."""
@@ -261,4 +250,4 @@ def make_plan(spec: Spec, sources: Sources, batch_bytes: int, free_memory: int) 
 
 
 def _dataset_identity(subgrid: Subgrid) -> str:
-    return repr(subgrid.group("dataset"))
+    return repr(subgrid.stored_dataset)

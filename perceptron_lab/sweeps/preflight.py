@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine import checks, inits
 from perceptron_lab.engine.keywords import from_keywords
@@ -30,12 +28,12 @@ def check_budgets_are_reached(subgrids: Sequence[Subgrid], outlines: Mapping[str
     """Checks that no run would meet `max_epochs` before `max_steps`."""
 
     def epochs_needed(subgrid: Subgrid) -> int:
-        steps = subgrid.config["max_steps"] or 0
+        steps = subgrid.config.max_steps or 0
         return -(-steps // subgrid.steps_per_epoch(outlines[subgrid.data_key]))
 
     longest = max(subgrids, key=epochs_needed)
     needed = epochs_needed(longest)
-    allowed = longest.config["max_epochs"]
+    allowed = longest.config.max_epochs
     if needed > allowed:
         raise InputError(f"max_epochs={allowed} would end some runs before their max_steps. Set max_epochs={needed}.")
 
@@ -43,7 +41,7 @@ def check_budgets_are_reached(subgrids: Sequence[Subgrid], outlines: Mapping[str
 def check_subgrid(subgrid: Subgrid, outline: Outline, sources: Sources, free_memory: int) -> None:
     """Checks that the subgrid's keys suit each other, its data and this machine's memory."""
     classes = outline.task.classes
-    is_fresh = bool(subgrid.config.get("dataset.fresh"))
+    is_fresh = bool(subgrid.config.dataset.fresh)
     extremes = {key: [values.min(), values.max()] for key, values in subgrid.axes.items()}
     learner = from_keywords(sources.keywords(subgrid) | extremes)[0]
     learner = learner.suited_to(classes, is_fresh)
@@ -55,28 +53,23 @@ def check_subgrid(subgrid: Subgrid, outline: Outline, sources: Sources, free_mem
 
 def _check_range(subgrid: Subgrid, outline: Outline, learner: Learner) -> None:
     """Checks that the data and the start fit the dtype. Weights are held in units of the rate."""
-    config = subgrid.config
-    start = subgrid.axes.get("init.scale", [0.0])
-    if config["init.name"] == "given":
-        inits.check_given(config["init.weights"], config["init.bias"], outline.features, learner.fit_bias)
-        start = [*config["init.weights"], config["init.bias"]]
-    largest_start = np.abs(start).max()
+    largest_start = inits.largest_start(learner, outline.features, outline.task.heads, subgrid.axes)
     largest_feature, largest_target = outline.largest_values
     start_in_rates = float(largest_start / subgrid.axes["lr"].min())
     checks.check_in_range(learner.dtype, largest_feature, largest_target, start_in_rates)
 
 
 def _check_memory(subgrid: Subgrid, outline: Outline, learner: Learner, free_memory: int) -> None:
-    config = subgrid.config
-    needs_a_copy = outline.per_seed or outline.is_sparse or config.get("dataset.expand")
-    if "dataset.task" in config and not needs_a_copy:  # it has been read, so it fits
+    dataset = subgrid.config.dataset
+    needs_a_copy = outline.per_seed or outline.is_sparse or dataset.expand
+    if dataset.traits.is_real and not needs_a_copy:  # it has been read, so it fits
         return
     why_dense = _why_dense(subgrid, learner) if outline.is_sparse else None
     needed = draw_bytes(outline, dense=why_dense is not None)
     if needed > free_memory:
         cause = f", as {why_dense} needs it dense" if why_dense else ""
         raise InputError(
-            f"One draw of dataset={config['dataset']} ({outline.rows:,} x {outline.features:,}) needs "
+            f"One draw of dataset={dataset.label} ({outline.rows:,} x {outline.features:,}) needs "
             f"{needed / 1e9:,.1f} GB of memory{cause}, and {free_memory / 1e9:,.1f} GB is free."
         )
 
@@ -86,12 +79,16 @@ def _why_dense(subgrid: Subgrid, learner: Learner) -> str | None:
     if subgrid.moves_every_weight:
         return key_that_moves_every_weight(subgrid)
     needs_least_loss = learner.stop == "loss_gap" and learner.loss.least
-    if needs_least_loss or subgrid.config["init.name"] == "least_squares":
+    if learner.init.is_own and learner.init.traits.needs_data:
+        return f"init={learner.init.label}"
+    if needs_least_loss or learner.init.traits.needs_data:
         return "stop=loss_gap or init=least_squares"
     return None
 
 
 def key_that_moves_every_weight(subgrid: Subgrid) -> str:
     """Such as `penalty=l2` or `optimizer=adam`, for a subgrid that `moves_every_weight`."""
-    group = "optimizer" if subgrid.config["penalty.name"] == "none" else "penalty"
-    return f"{group}={subgrid.config[group]}"
+    config = subgrid.config
+    if config.penalty.traits.is_none:
+        return f"optimizer={config.optimizer.label}"
+    return f"penalty={config.penalty.label}"

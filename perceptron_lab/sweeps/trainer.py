@@ -88,7 +88,7 @@ class Trainer:
         subgrid = batch.section.subgrid
         outline = batch.section.outline
         drawn_seeds = seeds.tobytes() if outline.per_seed else None
-        key = (subgrid.data_key, subgrid.config["dtype"], subgrid.config["class_weight"], batch.fold, drawn_seeds)
+        key = (subgrid.data_key, subgrid.config.dtype, subgrid.config.class_weight, batch.fold, drawn_seeds)
         if self._cached_problems is None or key != self._problems_key:
             self._cached_problems = None  # frees their memory first
             dataset = self.sources.dataset(subgrid, outline)
@@ -102,14 +102,14 @@ def problems_of(subgrid: Subgrid, dataset: Dataset, backend: Backend, streams: S
     """Returns the seeds' data on the device. It is one problem, unless their training rows differ in their features."""
     config = subgrid.config
     later_epochs = None
-    if config.get("dataset.fresh"):
+    if config.dataset.fresh:
         later_epochs = functools.partial(dataset.epochs, streams)  # type: ignore[attr-defined]
     classes = dataset.outline.task.classes
-    balances = bool(config["class_weight"])
+    balances = bool(config.class_weight)
     problems = []
     for draws, sets, narrowing in group_alike(dataset.draw(streams, fold)):
         held_out = sets.named()
         train = held_out.pop("train")
-        problem = Problem(backend, train, classes, config["dtype"], held_out, balances, later_epochs, narrowing)
+        problem = Problem(backend, train, classes, config.dtype, held_out, balances, later_epochs, narrowing)
         problems.append((draws, problem))
     return problems
