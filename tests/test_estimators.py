@@ -58,7 +58,8 @@ def test_the_default_classifier_learns_the_gates(outputs):
 
 def test_a_regressor_that_is_worse_than_the_mean_says_to_scale():
     wine = load_wine().data
-    x, y = wine[:, 1:], wine[:, 0]
+    x = wine[:, 1:]
+    y = wine[:, 0]
     with pytest.warns(ConvergenceWarning, match="Scale the features"):
         PerceptronRegressor().fit(x, y)
     with warnings.catch_warnings(action="error"):

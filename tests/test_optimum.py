@@ -45,7 +45,8 @@ def test_separable_data_has_no_loss_left():
 @pytest.mark.parametrize("loss", [LOSSES["squared"], LOSSES["absolute"], LOSSES["hinge"], LOSSES["log"]])
 def test_a_draws_least_loss_does_not_depend_on_the_other_draws(loss):
     x = RNG.normal(size=(30, 12, 3))  # so few samples that some draws are separable
-    design, targets = optimum.design_matrix(x, True), np.sign(x[..., 0] + RNG.normal(size=(30, 12)))
+    design = optimum.design_matrix(x, True)
+    targets = np.sign(x[..., 0] + RNG.normal(size=(30, 12)))
     alone = [loss.least_of(design[[draw]], targets[None, [draw]])[0, 0] for draw in range(30)]
     assert loss.least_of(design, targets[None])[0].tolist() == alone
 
@@ -60,6 +61,7 @@ def test_condensed_samples_give_every_weight_the_same_loss():
 
 @pytest.mark.parametrize("name", ["squared", "absolute", "hinge", "log"])
 def test_a_weight_of_two_is_a_sample_given_twice(name):
-    counts, design = np.arange(60) % 3, optimum.design_matrix(X[None], True)
+    counts = np.arange(60) % 3
+    design = optimum.design_matrix(X[None], True)
     weighted = LOSSES[name].least_of(design, T[None, None], counts[None].astype(float))[0, 0]
     assert weighted == pytest.approx(least(LOSSES[name], X.repeat(counts, axis=0), T.repeat(counts)))

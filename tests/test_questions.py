@@ -17,14 +17,13 @@ from perceptron_lab.sweeps.sources import Sources
 
 
 def read(path, *overrides):
-    spec, sources = (
-        Request.parse(["experiment=null", "dataset=file", f"dataset.path={path}", *overrides]).resolve()[0],
-        Sources(),
-    )
-    (subgrid,) = (plan := plan_for(spec, sources)).subgrids
-    return plan.outline(subgrid), sources.dataset(subgrid, plan.outline(subgrid)).draw(Streams(None, np.zeros(1, int)))[
-        0
-    ]
+    request = Request.parse(["experiment=null", "dataset=file", f"dataset.path={path}", *overrides])
+    sources = Sources()
+    plan = plan_for(request.resolve()[0], sources)
+    (subgrid,) = plan.subgrids
+    outline = plan.outline(subgrid)
+    sets = sources.dataset(subgrid, outline).draw(Streams(None, np.zeros(1, int)))
+    return outline, sets.train
 
 
 def advice(text, rule="perceptron"):
@@ -111,9 +110,11 @@ def test_the_question_shows_the_columns_and_covers_every_rule(lab):
 
 
 def test_random_tables_in_random_dialects_come_back_exactly_or_get_a_question():
-    rng, outcomes = random.Random(0), []
+    rng = random.Random(0)
+    outcomes = []
     for trial in range(300):
-        count, width = rng.randint(4, 40), rng.randint(1, 5)
+        count = rng.randint(4, 40)
+        width = rng.randint(1, 5)
         x = [
             [round(rng.gauss(0, 10 ** rng.randint(0, 3)), rng.randint(1, 4)) for _ in range(width)]
             for _ in range(count)

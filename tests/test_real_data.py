@@ -127,7 +127,8 @@ def test_classes_or_regression():
 
 def test_an_array_is_neither_copied_nor_changed():
     x = np.random.default_rng(0).normal(size=(8, 3))
-    original, y = x.copy(), np.arange(8) % 2
+    original = x.copy()
+    y = np.arange(8) % 2
     assert np.shares_memory(draw(arrays((x, y)))[0].x, x)
     data = arrays((x, y), (x[1:], y[1:]), standardize=True)
     np.testing.assert_array_equal(data.encoder(0, 0).transform(x[1:]), draw(data)[1].x[0])
