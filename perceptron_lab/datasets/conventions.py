@@ -1,7 +1,7 @@
 """The choices in reading real data that no key sets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 CONVENTIONS_KEY = "conventions"
@@ -32,6 +32,4 @@ class Conventions:
     @classmethod
     def of(cls, dataset_keys: Mapping[str, Any]) -> Self:
         """The conventions that a dataset's keys carry, or else the defaults."""
-        if dataset_keys.get("is_legacy"):  # TEMPORARY
-            return cls(*[False] * len(fields(cls)))  # TEMPORARY
         return cls(**dataset_keys.get(CONVENTIONS_KEY, {}))

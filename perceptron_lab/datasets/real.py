@@ -167,7 +167,6 @@ def open_real(
 ) -> RealData:
     """Read and check a dataset. `dataset_keys` are those of its YAML file; `data` is for the name `arrays`."""
     conventions = Conventions.of(dataset_keys)
-    dataset_keys = {key: value for key, value in dataset_keys.items() if key != "is_legacy"}  # TEMPORARY
     options = Options.of({key: value for key, value in dataset_keys.items() if key != CONVENTIONS_KEY})
     if name == "iris" and options.classes is None and options.positive is None and options.label is None:
         options = replace(options, classes=list(USUAL_IRIS_CLASSES))
