@@ -147,7 +147,9 @@ def test_no_change_to_the_test_rows_changes_the_choice(sweep, kind, split):
     refitted = before.best().refit()
 
     if "test_fraction" in split:
-        tested, _ = before.outcome.sources.dataset(before.outcome.groups[0].subgrid, before.outcome.groups[0].outline).examples.origins["test"]
+        tested, _ = before.outcome.sources.dataset(
+            before.outcome.groups[0].subgrid, before.outcome.groups[0].outline
+        ).examples.origins["test"]
         rows = tested.row_numbers - (1 if kind == "libsvm" else 2)
         frame.iloc[rows] = table(kind, 2, is_strange=True).iloc[rows]
     save(frame, "train", kind)

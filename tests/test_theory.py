@@ -39,7 +39,9 @@ def test_a_sweep_says_its_law(lab):
     ],
 )
 def test_the_theory_of_on_line_learning_and_where_it_ends(sweep, keys, errors):
-    (group,) = sweep(f"{ON_LINE} dataset=teacher dataset.features=200 dataset.margin=0 max_epochs=1 {keys}").outcome.groups
+    (group,) = sweep(
+        f"{ON_LINE} dataset=teacher dataset.features=200 dataset.margin=0 max_epochs=1 {keys}"
+    ).outcome.groups
     steps = 200 * np.array([1, 5, 20, 100])
     found = predictions.by_step(group.subgrid, group.outline, group.leader, "teacher_error", steps)
     assert (found and found.values.tolist()) == (errors and pytest.approx(errors, abs=2e-4))

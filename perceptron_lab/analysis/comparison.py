@@ -32,7 +32,7 @@ class Sampling:
         if not (held_out and measure.is_held_out and measure.is_error):
             return cls(overlap)
 
-        is_redrawn = is_split or bool(subgrid.config.get("dataset.resample"))
+        is_redrawn = is_split or bool(subgrid.config.dataset.resample)
         tested_rows: float = held_out * runs if is_redrawn else held_out
         if is_split:
             tested_rows = min(tested_rows, others + held_out)
@@ -49,12 +49,14 @@ class Sampling:
 
 def _splits_one_table(subgrid: Subgrid, outline: Outline, on_validation: bool) -> bool:
     """Return whether the runs hold out different rows of one table, as validation rows or else as test rows."""
-    config = subgrid.config
+    dataset = subgrid.config.dataset
+    if not dataset.traits.is_real:
+        return False
     if on_validation:
-        return bool(config.get("dataset.folds") or config.get("dataset.validation_fraction"))
+        return bool(dataset.folds or dataset.validation_fraction)
     if outline.validation_samples:
         return False
-    return bool(config.get("dataset.folds") or config.get("dataset.test_fraction"))
+    return bool(dataset.folds or dataset.test_fraction)
 
 
 def standard_error(values: np.ndarray) -> np.ndarray:

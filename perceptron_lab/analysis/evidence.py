@@ -28,7 +28,8 @@ from perceptron_lab.engine.measures import MEASURES
 from perceptron_lab.errors import first_line
 from perceptron_lab.learning import optimum
 from perceptron_lab.learning.losses import LOSSES, Loss
-from perceptron_lab.sweeps.plan import HOST_BATCH_BYTES, Plan, draw_bytes
+from perceptron_lab.sweeps.memory import HOST_BATCH_BYTES, draw_bytes
+from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.spec import length
 from perceptron_lab.sweeps.subgrids import Subgrid
@@ -81,7 +82,7 @@ def _constants(tables: Tables, sources: Sources) -> Iterator[tuple[int, float]]:
             continue
         if fit.metric is MEASURES["train_loss"] and subgrid.weighs_samples:
             continue
-        question = (subgrid.data_key, fit, subgrid.config["fit_bias"])
+        question = (subgrid.data_key, fit, subgrid.config.fit_bias)
         if question not in known and time.monotonic() < deadline:
             known[question] = _mean_constant_fit(plan, sources, subgrid, fit)
         if question in known:
@@ -98,7 +99,7 @@ def _mean_constant_fit(plan: Plan, sources: Sources, subgrid: Subgrid, fit: Crit
     for fold in spread_over(range(outline.folds), MOST_FOLDS):
         draw = dataset.draw(streams_of(subgrid, range(seeds)), fold)
         if fit.loss:
-            fits.append(_constant_loss(draw, outline.task, LOSSES[fit.loss], subgrid.config["fit_bias"]))
+            fits.append(_constant_loss(draw, outline.task, LOSSES[fit.loss], subgrid.config.fit_bias))
         else:
             fits.append(_constant_error(draw))
     return float(np.mean(fits))
@@ -142,12 +143,12 @@ def _theory(tables: Tables, sources: Sources) -> Iterator[tuple[int, dict[str, A
 
 
 def _has_fixed_dense_data(group: Group) -> bool:
-    return not (group.subgrid.config.get("dataset.fresh") or group.outline.is_sparse)
+    return not (group.subgrid.config.dataset.fresh or group.outline.is_sparse)
 
 
 def _design_key(group: Group) -> tuple[str, bool]:
     """Return what groups with the same design matrices share."""
-    return group.subgrid.data_key, group.subgrid.config["fit_bias"]
+    return group.subgrid.data_key, group.subgrid.config.fit_bias
 
 
 def _training_draws(sources: Sources, group: Group, work: float) -> Iterator[Samples]:
@@ -173,7 +174,7 @@ def _theory_of(draws: Iterator[Samples], group: Group, deadline: float) -> dict[
     solved = []
     try:
         for samples in draws:
-            solved.append(_facts_of(samples, task, group.subgrid.config["fit_bias"], deadline))
+            solved.append(_facts_of(samples, task, group.subgrid.config.fit_bias, deadline))
             if time.monotonic() > deadline:
                 break
     except TimeoutError, RuntimeError:  # the second is the solver's limit of iterations

@@ -42,13 +42,13 @@ class StabilityLimit(NamedTuple):
 def stability_limit(group: Group) -> StabilityLimit | None:
     """Return the limit, if theory gives one for this group."""
     config = group.subgrid.config
-    if group.subgrid.built_in_rule != "delta" or config["schedule.name"] != "constant":
+    if group.subgrid.built_in_rule != "delta" or not config.schedule.traits.is_constant:
         return None
     samples = group.outline.samples
     batch = group.subgrid.batch_of(group.outline)
     eigenvalues = _range_of(group, "largest_eigenvalue")
-    if batch == samples and config["order"] != "random" and eigenvalues and all(eigenvalues):
-        divisor = samples if config["reduction"] == "mean" else 1
+    if batch == samples and config.order != "random" and eigenvalues and all(eigenvalues):
+        divisor = samples if config.reduction == "mean" else 1
         least, greatest = eigenvalues
         return StabilityLimit(2 * divisor / greatest, 2 * divisor / least, is_sharp=True)
     radii = _range_of(group, "radius")
@@ -122,7 +122,7 @@ def _separability(group: Group) -> str:
         text = "separable"
     else:
         text = f"{separable} separable"
-    if not group.subgrid.config["fit_bias"]:
+    if not group.subgrid.config.fit_bias:
         text += " through the origin"
     if group.outline.task.is_multiclass:
         which = "each" if separable else "at least one"
@@ -133,7 +133,7 @@ def _separability(group: Group) -> str:
 def _is_novikoffs_perceptron(group: Group) -> bool:
     config = group.subgrid.config
     is_perceptron = group.subgrid.built_in_rule == "perceptron"
-    return is_perceptron and config["batch_size"] == 1 and config["schedule.name"] == "constant"
+    return is_perceptron and config.batch_size == 1 and config.schedule.traits.is_constant
 
 
 def explain(outcome: Outcome, group: Group) -> str:
@@ -190,7 +190,7 @@ def _on_the_rate(best: Best) -> Iterator[str]:
 
 
 def _starts_from_zero(group: Group) -> bool:
-    if group.subgrid.config["init.name"] == "zeros":
+    if group.subgrid.config.init.is_built_in("zeros"):
         return True
     return "init.scale" in group.subgrid.axes and group.number_of("init.scale") == 0
 
@@ -228,7 +228,7 @@ def _on_divergence(best: Best, regimes: np.ndarray) -> Iterator[str]:
             yield f"Up to {percent(share)} of a rate's runs diverge."
         return
     if not diverging.all():
-        has_islands = len(true_stretches(diverging)) > 1 and group.subgrid.config["order"] == "fixed"
+        has_islands = len(true_stretches(diverging)) > 1 and group.subgrid.config.order == "fixed"
         islands = ", with islands of stability between" if has_islands else ""
         yield f"Most runs diverge at lr {stretches(group, diverging)}{islands}."
     if limit := stability_limit(group):
@@ -274,7 +274,7 @@ def _needs_separation(group: Group) -> bool:
 def _inseparable_sentence(group: Group) -> str:
     if draws := _solved_draws(group):
         return f"Of {draws}, {group.theory['draws'] - group.theory['separable']} cannot be separated."
-    if group.subgrid.config["fit_bias"]:  # without one, a score of exactly 0 may still count as right
+    if group.subgrid.config.fit_bias:  # without one, a score of exactly 0 may still count as right
         return "The data is not separable, so no rate can converge."
     return "No plane through the origin separates the data with a margin."
 
@@ -282,7 +282,7 @@ def _inseparable_sentence(group: Group) -> str:
 def _advice(group: Group, regimes: np.ndarray) -> str:
     scaling = group.scaling_advice
     hovers = Regime.HOVERING in regimes
-    if hovers and group.stop == "loss_gap" and group.subgrid.config["schedule.name"] == "constant":
+    if hovers and group.stop == "loss_gap" and group.subgrid.config.schedule.traits.is_constant:
         return f"Against hovering, try a rate that decays (schedule=inverse_epoch), or a larger tol{scaling}."
     if hovers or Regime.LEVELLED in regimes:
         return f"Try another schedule or a larger tol{scaling}."

@@ -30,7 +30,7 @@ def spread_over[Item](items: Sequence[Item], count: int) -> list[Item]:
 def epochs_to_hold(subgrid: Subgrid, outline: Outline) -> int:
     """Return how many epochs in a row must pass the subgrid's stop test."""
     _, stop = subgrid.loss_and_stop(outline)
-    return stopping.epochs_to_hold(stop, subgrid.config["hold"], subgrid.config["patience"])
+    return stopping.epochs_to_hold(stop, subgrid.config.hold, subgrid.config.patience)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Group:
     @property
     def cap(self) -> int:
         """The most epochs that a run may take."""
-        return self.subgrid.config["max_epochs"]
+        return self.subgrid.config.max_epochs
 
     @property
     def loss(self) -> str:
@@ -76,7 +76,8 @@ class Group:
     @property
     def limits(self) -> dict[str, int]:
         """The keys that may end a run that has not converged, with their values."""
-        return {key: self.subgrid.config[key] for key in LIMIT_UNITS if self.subgrid.config[key]}
+        values = {key: self.subgrid.config.by_key[key] for key in LIMIT_UNITS}
+        return {key: limit for key, limit in values.items() if limit}
 
     @property
     def limits_text(self) -> str:
@@ -86,13 +87,12 @@ class Group:
     @property
     def scaling_advice(self) -> str:
         """A clause to end some advice with, if the features could be standardized and are not."""
-        if self.subgrid.config.get("dataset.standardize") is False and not self.outline.is_sparse:
+        if self.subgrid.config.dataset.standardize is False and not self.outline.is_sparse:
             return ", or dataset.standardize=true"
         return ""
 
-    def measure_text(self, measure: Measure | str, value: float) -> str:
+    def measure_text(self, measure: Measure, value: float) -> str:
         """Return a measure's value as text. Under a budget, unfinished runs may have ended before the cap."""
-        measure = EPOCHS if measure == "epochs" else measure  # TEMPORARY
         if measure is EPOCHS and np.isinf(value) and len(self.limits) > 1:
             return "over budget"
         return measure_text(measure, value, self.cap)

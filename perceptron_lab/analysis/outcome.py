@@ -71,8 +71,6 @@ class Outcome(Tables):
             self._best_by_set[number] = self._best_among(self.leaders[self.comparable_sets == number])
         return self._best_by_set[number]
 
-    contest = best_in_set  # TEMPORARY
-
     @cached_property
     def _best_by_set(self) -> dict[int, Best]:
         return {}

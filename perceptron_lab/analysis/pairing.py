@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from perceptron_lab import keys
 from perceptron_lab.analysis import comparison
 from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.wording import span
+from perceptron_lab.configuration import MACHINE_KEYS
 from perceptron_lab.engine.measures import EPOCHS, Measure
 from perceptron_lab.sweeps.spec import Spec
 
@@ -33,7 +33,7 @@ def values_of(spec: Spec) -> dict[str, Sequence[Any]]:
     fixed: dict[str, list[Any]] = {}
     for block in spec.blocks:
         for key, values in block.items():
-            if key in spec.axes or key in keys.MACHINE_KEYS or key.endswith(".name"):
+            if key in spec.axes or key in MACHINE_KEYS or key.endswith(".name"):
                 continue
             known = fixed.setdefault(key, [])
             known += [value for value in values if value not in known]
@@ -63,7 +63,7 @@ def matched_groups(outcomes: Sequence[Outcome]) -> list[dict[int, Group]]:
 def _value_of(group: Group, key: str) -> Any:
     if key in group.subgrid.axes:
         return float(group.number_of(key))
-    return group.subgrid.config.get(key)
+    return group.subgrid.config.by_key.get(key)
 
 
 def pairs(first: Outcome, second: Outcome) -> list[Pair]:

@@ -187,7 +187,7 @@ def _first_weights(tables: Tables, group: Group, settings: ArrayLike) -> np.ndar
     """Return each setting's first run as [setting, head, feature + 1]. The bias is last, and 0 if there is none."""
     rows = np.array([tables.rows.first_of(setting) for setting in np.asarray(settings)])
     weights = tables.weights_of(rows, group.subgrid)
-    if not group.subgrid.config["fit_bias"]:
+    if not group.subgrid.config.fit_bias:
         weights = np.pad(weights, [(0, 0), (0, 0), (0, 1)])
     return np.nan_to_num(weights)
 
@@ -206,6 +206,6 @@ def _scores(samples: Samples, weights: np.ndarray) -> np.ndarray:
 def _predicted_classes(scores: np.ndarray, group: Group) -> np.ndarray:
     if group.outline.task.is_multiclass:
         return scores.argmax(axis=1)
-    if group.subgrid.config.get("rule.tie") == "positive":
+    if group.subgrid.config.rule.tie == "positive":
         return (scores[:, 0] >= 0).astype(int)
     return (scores[:, 0] > 0).astype(int)

@@ -1,126 +1,232 @@
 """What theory expects of a setting's mean, where its assumptions are the sweep's. docs/studies.md lists them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 lazy from scipy.integrate import solve_ivp
 
 from perceptron_lab.analysis import theory
+from perceptron_lab.configuration import Config
 from perceptron_lab.datasets.record import Outline
+from perceptron_lab.engine.measures import BEST_RATE, CONVERGED
 from perceptron_lab.formulas import apply
-from perceptron_lab.learning import schedules
 from perceptron_lab.sweeps.subgrids import Subgrid
 
 FEWEST_FEATURES = 20  # for the theory of many features
 WHOLE_EPOCHS = 30  # later, a schedule's jumps are smoothed, or the solver would crawl over each
 ROOT_2_PI = math.sqrt(2 * math.pi)
-ON_LINE = frozendict(
-    {"dataset.fresh": True, "fit_bias": False, "keep": "last", "penalty.name": "none", "max_updates": None}
-)
 
 
 class Prediction(NamedTuple):
+    """Some values that theory expects, and what a chart calls them."""
+
     source: str
     values: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """One setting of a subgrid, as theory needs to know it."""
+
+    subgrid: Subgrid
+    outline: Outline
+    row: Mapping[str, Any]  # of the summary
+
+    @property
+    def config(self) -> Config:
+        return self.subgrid.config
+
+    @property
+    def batch(self) -> int:
+        return self.subgrid.batch_of(self.outline)
+
+    @property
+    def lr(self) -> float:
+        return self.row.get("lr", self.config.lr)
+
+    @property
+    def start_variance(self) -> float | None:
+        """The variance of each weight at the start, if it is known."""
+        init = self.config.init
+        if init.is_built_in("zeros"):
+            return 0.0
+        if init.is_built_in("normal"):
+            return self.row.get("init.scale", init.scale) ** 2
+        return None
 
 
 def by_step(
     subgrid: Subgrid, outline: Outline, row: Mapping[str, Any], measure: str, steps: np.ndarray
 ) -> Prediction | None:
-    """`row` is the setting's, in the summary."""
-    config = _config(subgrid, outline, row)
-    if subgrid.own_parts or not _has(config, ON_LINE) or config["order"] == "random":
+    """Return the named measure after so many steps, if a theory covers the setting in this row of the summary."""
+    setting = _Setting(subgrid, outline, row)
+    if not _is_on_line(setting):
         return None
-    if subgrid.loss_and_stop(outline)[1] != "never":
-        return None
-    if measure == "test_loss" and _is_lms(config, outline):
-        return Prediction("theory", _lms_loss(config, outline, steps))
-    if measure in ("teacher_error", "test_error") and _has_a_teacher(config, outline):
-        return Prediction("theory for many features", _teacher_error(config, outline, steps))
+    if measure == "test_loss" and _is_lms(setting):
+        return Prediction("theory", _lms_loss(setting, steps))
+    if measure in ("teacher_error", "test_error") and (dynamics := _dynamics_of(setting)):
+        return Prediction("theory for many features", _teacher_error(setting, dynamics, steps))
     return None
 
 
 def at_the_end(subgrid: Subgrid, outline: Outline, row: Mapping[str, Any], measure: str) -> Prediction | None:
-    config = _config(subgrid, outline, row)
-    is_one_plain_set = not (config.get("dataset.expand") or config.get("dataset.fresh"))
-    if measure == "share_converged" and config["dataset.name"] == "random_labels" and is_one_plain_set:
-        share = theory.cover_share(outline.samples, outline.features + config["fit_bias"])
-        return Prediction("separable (Cover's theorem)", np.array([share]))
-    batch = config["batch_size"]
-    steps = np.array([min(config["max_epochs"] * subgrid.steps_per_epoch(outline), config["max_steps"] or math.inf)])
-    if measure == "best_lr" and by_step(subgrid, outline, row, "test_loss", steps) and not config["dataset.noise"]:
-        return Prediction(
-            "theory", np.array([batch ** (config["reduction"] == "mean") / (batch + outline.features + 1)])
-        )
-    return by_step(subgrid, outline, row, measure, steps)
+    """Return the named measure at the end of training, if a theory covers the setting in this row of the summary."""
+    config = subgrid.config
+    if measure == CONVERGED.name:
+        return _cover_share(config, outline)
+    if measure == BEST_RATE.name:
+        return _best_lms_rate(_Setting(subgrid, outline, row))
+    steps = min(config.max_epochs * subgrid.steps_per_epoch(outline), config.max_steps or math.inf)
+    return by_step(subgrid, outline, row, measure, np.array([steps]))
 
 
-def _config(subgrid: Subgrid, outline: Outline, row: Mapping[str, Any]) -> dict[str, Any]:
-    numbers = {key: row.get(key, values[0]) for key, values in subgrid.axes.items()}
-    return {**subgrid.config, **numbers, "batch_size": subgrid.batch_of(outline)}
+def _cover_share(config: Config, outline: Outline) -> Prediction | None:
+    dataset = config.dataset
+    if not dataset.is_built_in("random_labels") or dataset.expand or dataset.fresh:
+        return None
+    share = theory.cover_share(outline.samples, outline.features + config.fit_bias)
+    return Prediction("separable (Cover's theorem)", np.array([share]))
 
 
-def _has(config: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
-    return all(config.get(key) == value for key, value in wanted.items())
+def _is_on_line(setting: _Setting) -> bool:
+    """Return whether each step is on new samples, from a known start, with nothing else at work."""
+    config = setting.config
+    _, stop = setting.subgrid.loss_and_stop(setting.outline)
+    sees_each_sample_once = bool(config.dataset.fresh) and config.order != "random"
+    runs_to_the_end = stop == "never" and config.max_updates is None
+    is_plain = not config.fit_bias and config.keep == "last" and config.penalty.traits.is_none
+    is_known = not setting.subgrid.own_parts and setting.start_variance is not None
+    return sees_each_sample_once and runs_to_the_end and is_plain and is_known
 
 
-def _start_variance(config: Mapping[str, Any]) -> float | None:
-    """Of each weight."""
-    return {"zeros": 0.0, "normal": config.get("init.scale", 0) ** 2}.get(config["init.name"])
+def _is_lms(setting: _Setting) -> bool:
+    """Return whether it is the least-mean-squares algorithm on Gaussian regression."""
+    config = setting.config
+    is_delta_rule = config.rule.is_built_in("delta") and config.rule.loss == "squared"
+    has_equal_steps = config.optimizer.traits.is_plain and config.schedule.traits.is_constant
+    has_equal_batches = setting.outline.samples % setting.batch == 0
+    return config.dataset.is_built_in("regression") and is_delta_rule and has_equal_steps and has_equal_batches
 
 
-def _is_lms(config: Mapping[str, Any], outline: Outline) -> bool:
-    plain = {"dataset.name": "regression", "rule.name": "delta", "optimizer.name": "sgd", "schedule.name": "constant"}
-    is_even = outline.samples % config["batch_size"] == 0
-    return _has(config, plain | {"rule.loss": "squared"}) and is_even and _start_variance(config) is not None
-
-
-def _lms_loss(config: Mapping[str, Any], outline: Outline, steps: np.ndarray) -> np.ndarray:
-    """Each step multiplies the mean of |w - w*|^2 by one number and adds another."""
-    batch, features, noise = config["batch_size"], outline.features, config["dataset.noise"] ** 2
-    rate = config["lr"] * (batch if config["reduction"] == "sum" else 1)
-    factor, addend = 1 - 2 * rate + rate**2 * (batch + features + 1) / batch, rate**2 * features * noise / batch
+def _lms_loss(setting: _Setting, steps: np.ndarray) -> np.ndarray:
+    """Return the expected test loss. Each step multiplies the mean of |w - w*|^2 by one number and adds another."""
+    batch = setting.batch
+    features = setting.outline.features
+    noise_variance = setting.config.dataset.noise**2
+    rate = setting.lr * batch if setting.config.reduction == "sum" else setting.lr
+    factor = 1 - 2 * rate + rate**2 * (batch + features + 1) / batch
+    addend = rate**2 * features * noise_variance / batch
+    at_the_start = 1 + features * (setting.start_variance or 0)
     with np.errstate(all="ignore"):
         decay = factor ** steps.astype(float)
-        added = addend * (steps if factor == 1 else (1 - decay) / (1 - factor))
-        loss = noise + decay * (1 + features * (_start_variance(config) or 0)) + added
+        sum_of_decays = steps if factor == 1 else (1 - decay) / (1 - factor)
+        loss = noise_variance + decay * at_the_start + addend * sum_of_decays
     return np.maximum(loss, np.finfo(float).tiny)  # a log axis has no place for 0
 
 
-def _has_a_teacher(config: Mapping[str, Any], outline: Outline) -> bool:
-    plain = {"dataset.name": "teacher", "dataset.margin": 0, "dataset.noise": 0, "batch_size": 1}
-    method, start = (config["rule.name"], config["optimizer.name"]), _start_variance(config)
-    is_known = method in (("hebb", "sgd"), ("perceptron", "sgd")) and start is not None
-    is_known |= method in (("adatron", "sgd"), ("perceptron", "spherical")) and bool(start)
-    return is_known and _has(config, plain) and outline.features >= FEWEST_FEATURES
+def _best_lms_rate(setting: _Setting) -> Prediction | None:
+    """Return the rate at which the loss falls fastest, which is the best if there is no noise."""
+    if not (_is_on_line(setting) and _is_lms(setting)) or setting.config.dataset.noise:
+        return None
+    divisor = setting.batch if setting.config.reduction == "mean" else 1
+    return Prediction("theory", np.array([divisor / (setting.batch + setting.outline.features + 1)]))
 
 
-def _teacher_error(config: Mapping[str, Any], outline: Outline, steps: np.ndarray) -> np.ndarray:
-    """The angle over pi, from the equations for w's overlap with the teacher and its squared length, by steps / N."""
-    size, rule, is_spherical = outline.features, config["rule.name"], config["optimizer.name"] == "spherical"
-    options = {key.removeprefix("schedule."): value for key, value in config.items() if key.startswith("schedule.")}
-    usual_rate = config["lr"] * size * (2 if rule == "perceptron" else 1)
+class _Student(NamedTuple):
+    """Where w stands against the teacher."""
 
-    def change(alpha: float, state: np.ndarray) -> tuple[float, float]:
-        epochs = alpha * size / outline.samples
-        now = {"step": alpha * size, "epoch": epochs // 1 if epochs < WHOLE_EPOCHS else epochs - 0.5}
-        rate = usual_rate * apply(getattr(schedules, config["schedule.name"]), np, options | now)
-        overlap, length = state[0], math.sqrt(abs(state[1]))
+    overlap: float
+    length: float
+    cosine: float
+    sine: float
+    angle: float
+
+    @classmethod
+    def of(cls, overlap: float, squared_length: float) -> _Student:
+        length = math.sqrt(abs(squared_length))
         cosine = min(1.0, max(-1.0, overlap / length))
-        angle, sine = math.acos(cosine), math.sqrt(1 - cosine**2)
-        if rule == "hebb":
-            return 2 * rate / ROOT_2_PI, 4 * rate * overlap / ROOT_2_PI + rate**2
-        if rule == "adatron":  # whose direction does not depend on its length, so that is held at 1
-            return rate * sine**3 / math.pi - rate**2 * cosine * (angle - sine * cosine) / (2 * math.pi), 0.0
-        if is_spherical:
-            return rate * sine**2 / ROOT_2_PI - cosine * rate**2 * angle / (2 * math.pi), 0.0
-        return rate * (1 - cosine) / ROOT_2_PI, 2 * rate * length * (cosine - 1) / ROOT_2_PI + rate**2 * angle / math.pi
+        return cls(overlap, length, cosine, math.sqrt(1 - cosine**2), math.acos(cosine))
 
-    squared = 1.0 if is_spherical or rule == "adatron" else size * (_start_variance(config) or 0) + 1e-9 * usual_rate**2
-    tolerance = 1e-9 * np.array([math.sqrt(squared), squared])
-    solved = solve_ivp(change, (0, steps[-1] / size), (0, squared), "LSODA", steps / size, rtol=1e-7, atol=tolerance)
+
+# Each gives the derivatives of w's overlap with the teacher and of its squared length, by steps per feature.
+
+
+def _hebb(rate: float, w: _Student) -> tuple[float, float]:
+    overlap = 2 * rate / ROOT_2_PI
+    squared_length = 4 * rate * w.overlap / ROOT_2_PI + rate**2
+    return overlap, squared_length
+
+
+def _perceptron(rate: float, w: _Student) -> tuple[float, float]:
+    overlap = rate * (1 - w.cosine) / ROOT_2_PI
+    squared_length = 2 * rate * w.length * (w.cosine - 1) / ROOT_2_PI + rate**2 * w.angle / math.pi
+    return overlap, squared_length
+
+
+def _spherical_perceptron(rate: float, w: _Student) -> tuple[float, float]:
+    overlap = rate * w.sine**2 / ROOT_2_PI - w.cosine * rate**2 * w.angle / (2 * math.pi)
+    return overlap, 0.0
+
+
+def _adatron(rate: float, w: _Student) -> tuple[float, float]:
+    overlap = rate * w.sine**3 / math.pi - rate**2 * w.cosine * (w.angle - w.sine * w.cosine) / (2 * math.pi)
+    return overlap, 0.0
+
+
+class _Dynamics(NamedTuple):
+    """How a rule learns from a teacher, in the limit of many features."""
+
+    derivatives: Callable[[float, _Student], tuple[float, float]]
+    size_of_g: int = 1  # the perceptron's t - o is 2 at a mistake
+    has_unit_length: bool = False  # whether w's length has no effect and is held at 1, so that w cannot start at 0
+
+
+DYNAMICS = frozendict(  # by rule and optimizer
+    {
+        ("hebb", "sgd"): _Dynamics(_hebb),
+        ("perceptron", "sgd"): _Dynamics(_perceptron, size_of_g=2),
+        ("perceptron", "spherical"): _Dynamics(_spherical_perceptron, size_of_g=2, has_unit_length=True),
+        ("adatron", "sgd"): _Dynamics(_adatron, has_unit_length=True),
+    }
+)
+
+
+def _dynamics_of(setting: _Setting) -> _Dynamics | None:
+    config = setting.config
+    dataset = config.dataset
+    has_plain_teacher = dataset.is_built_in("teacher") and dataset.margin == 0 and dataset.noise == 0
+    if not has_plain_teacher or setting.batch != 1 or setting.outline.features < FEWEST_FEATURES:
+        return None
+    dynamics = DYNAMICS.get((config.rule.name, config.optimizer.name))
+    if dynamics and dynamics.has_unit_length and not setting.start_variance:
+        return None
+    return dynamics
+
+
+def _teacher_error(setting: _Setting, dynamics: _Dynamics, steps: np.ndarray) -> np.ndarray:
+    """Return the expected angle to the teacher, over pi. It is NaN if the equations cannot be solved."""
+    features = setting.outline.features
+    schedule = setting.config.schedule
+    unscheduled_rate = setting.lr * features * dynamics.size_of_g
+
+    def derivatives(steps_per_feature: float, state: np.ndarray) -> tuple[float, float]:
+        step = steps_per_feature * features
+        epochs = step / setting.outline.samples
+        epoch = epochs // 1 if epochs < WHOLE_EPOCHS else epochs - 0.5
+        factor = apply(schedule.function, np, {**schedule.values, "step": step, "epoch": epoch})
+        return dynamics.derivatives(unscheduled_rate * factor, _Student.of(*state))
+
+    squared_length = 1.0
+    if not dynamics.has_unit_length:  # a little is added, since a length of 0 has no angle
+        squared_length = features * (setting.start_variance or 0) + 1e-9 * unscheduled_rate**2
+    times = steps / features
+    tolerances = 1e-9 * np.array([math.sqrt(squared_length), squared_length])
+    solved = solve_ivp(derivatives, (0, times[-1]), (0, squared_length), "LSODA", times, rtol=1e-7, atol=tolerances)
     if not solved.success:
         return np.full(len(steps), np.nan)
-    return np.arccos(np.clip(solved.y[0] / np.sqrt(solved.y[1]), -1, 1)) / np.pi
+    overlaps, squared_lengths = solved.y
+    cosines = np.clip(overlaps / np.sqrt(squared_lengths), -1, 1)
+    return np.arccos(cosines) / np.pi

@@ -34,7 +34,7 @@ class Criterion:
         loss, _ = subgrid.loss_and_stop(outline)
         samples = _choosing_samples(outline)
         on_training_set = samples == "train"
-        if on_training_set and subgrid.has_teacher and subgrid.config.get("dataset.fresh"):
+        if on_training_set and subgrid.has_teacher and subgrid.config.dataset.fresh:
             return cls(MEASURES["teacher_error"])
         # Under a loss that is descended, the training error drops at once, and so tells little.
         if outline.task.is_regression or (on_training_set and LOSSES[loss].is_descended):
@@ -42,10 +42,6 @@ class Criterion:
         if outline.is_lopsided and not on_training_set:
             return cls(MEASURES[f"{samples}_balanced_error"])
         return cls(MEASURES[f"{samples}_error"])
-
-    @property
-    def measure(self) -> str:  # TEMPORARY
-        return self.metric.name
 
     @property
     def quantity(self) -> str:

@@ -56,7 +56,7 @@ def _regimes_from_the_summary(rates: pd.DataFrame) -> pd.Series:
 
 
 def _history_can_tell(group: Group) -> bool:
-    return group.stop == "loss_gap" and group.subgrid.config["keep"] == "last" and group.cap >= FEWEST_EPOCHS
+    return group.stop == "loss_gap" and group.subgrid.config.keep == "last" and group.cap >= FEWEST_EPOCHS
 
 
 def _regime(epochs: np.ndarray, losses: np.ndarray, cap: int) -> Regime:

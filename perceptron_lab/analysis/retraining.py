@@ -10,10 +10,10 @@ import pandas as pd
 from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.pictures import MOST_POINTS
 from perceptron_lab.engine.measures import Columns
-from perceptron_lab.engine.replay import Step, replay, step_losses  # noqa: F401  # TEMPORARY
+from perceptron_lab.engine.replay import Step, replay
 from perceptron_lab.engine.run import Run
 from perceptron_lab.sweeps.plan import Batch
-from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.trainer import Trainer
 from perceptron_lab.text import counted
 
 EARLY_STEPS = 200  # are replayed one by one, which is slow
@@ -54,7 +54,7 @@ def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
     run = trainer.start(batch, watch_all=True).finish()
     results = run.results()
     history = _history_of(run)
-    is_in_the_plane = outline.features == 2 and not batch.section.subgrid.config.get("dataset.expand")
+    is_in_the_plane = outline.features == 2 and not batch.section.subgrid.config.dataset.expand
     if not (is_in_the_plane and outline.task.is_classification):
         return Replayed(results, history, NO_POINTS, np.empty(0), [])
     x, y = shown_samples(run)

@@ -74,7 +74,7 @@ class StoredTables:
     @cached_property
     def records_steps(self) -> bool:
         """Whether the history has points between the ends of epochs."""
-        return any(subgrid.config["history_every"] != "epoch" for subgrid in self.plan.subgrids)
+        return any(subgrid.config.history_every != "epoch" for subgrid in self.plan.subgrids)
 
     def subgrid_numbers(self, settings: ArrayLike) -> np.ndarray:
         """Return the place of each setting's subgrid in the plan."""
@@ -91,7 +91,7 @@ class StoredTables:
         """Return the weights of some results of one subgrid, as [row, head, weight] with any bias last."""
         task = self.plan.outline(subgrid).task
         columns = ["weights"]
-        if subgrid.config["fit_bias"]:
+        if subgrid.config.fit_bias:
             columns.append("biases" if task.is_multiclass else "bias")
         stored = self.result_rows(rows, columns)
         parts = [np.stack(stored[column].tolist()).reshape(len(rows), task.heads, -1) for column in columns]

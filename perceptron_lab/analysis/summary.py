@@ -22,7 +22,7 @@ from perceptron_lab.sweeps.merge import (
     table_of,
 )
 from perceptron_lab.sweeps.plan import Batch, Plan, Section
-from perceptron_lab.sweeps.store import Store, open_table
+from perceptron_lab.sweeps.store import SUMMARY_CSV, Store, open_table
 from perceptron_lab.writing import written_whole
 
 QUANTILES = frozendict(epochs_q10=10, epochs_q25=25, epochs_median=50, epochs_q75=75, epochs_q90=90)
@@ -99,7 +99,7 @@ class _SectionSums:
         converged = self.tally.converged(self._size)
         columns = {
             "setting": self._section.first_setting + np.arange(self._size),
-            "max_epochs": np.full(self._size, self._section.subgrid.config["max_epochs"]),
+            "max_epochs": np.full(self._size, self._section.subgrid.config.max_epochs),
             "runs": self.runs,
             "share_converged": converged / runs,
             "share_diverged": self._diverged / runs,
@@ -117,7 +117,7 @@ class _SectionSums:
 
 def write_summary_csv(folder: Path) -> None:
     """Write summary.csv from summary.parquet."""
-    with open_table(folder / "summary.parquet") as summary, written_whole(folder / "summary.csv") as file:
+    with open_table(folder / "summary.parquet") as summary, written_whole(folder / SUMMARY_CSV) as file:
         schema = _for_spreadsheets(summary.schema_arrow.empty_table()).schema
         with pyarrow.csv.CSVWriter(file, schema) as writer:
             for index in range(summary.num_row_groups):

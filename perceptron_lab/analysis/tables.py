@@ -12,9 +12,9 @@ from perceptron_lab.analysis.groups import Group, epochs_to_hold, spread_over
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.stored import StoredTables
 from perceptron_lab.analysis.wording import shown
+from perceptron_lab.configuration import PATH_KEYS
 from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine.measures import MEASURES, UPDATES, Measure
-from perceptron_lab.keys import PATH_KEYS
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.merge import as_stored
 from perceptron_lab.sweeps.subgrids import Subgrid
@@ -68,13 +68,9 @@ class Tables(StoredTables):
         return known
 
     @cached_property
-    def measures(self) -> list[str]:  # TEMPORARY
-        return [measure.name for measure in self.mean_measures]
-
-    @cached_property
     def is_on_line(self) -> bool:
         """Whether any run draws fresh samples for each epoch."""
-        return any(subgrid.config.get("dataset.fresh") for subgrid in self.plan.subgrids)
+        return any(subgrid.config.dataset.fresh for subgrid in self.plan.subgrids)
 
     @cached_property
     def leaders(self) -> pd.DataFrame:
@@ -86,8 +82,6 @@ class Tables(StoredTables):
     def ranked(self, settings: pd.DataFrame) -> pd.DataFrame:
         """Return some rows of the summary, from the first in rank to the last."""
         return settings.iloc[ranking.order(settings, self._criterion_values(settings), self._on_edge(settings))]
-
-    by_merit = ranked  # TEMPORARY
 
     def _first_places(self, settings: pd.DataFrame, field: np.ndarray) -> np.ndarray:
         return ranking.leaders(settings, self._criterion_values(settings), self._on_edge(settings), field)
@@ -117,10 +111,6 @@ class Tables(StoredTables):
         by_group = by_subgrid.iloc[self.subgrid_numbers(self.leaders["setting"])].set_index(self.leaders.index)
         tolerances = np.where(by_group["tol_matters"], self.leaders.get("tol", 0), 0)
         return by_group.groupby(["task", tolerances], sort=False).ngroup()
-
-    @property
-    def contests(self) -> pd.Series:  # TEMPORARY
-        return self.comparable_sets
 
     def winning_groups(self, among: pd.DataFrame) -> list[int]:
         """Return the numbers of the groups that rank first in their comparable sets, among some of the `leaders`."""
@@ -187,12 +177,12 @@ class Tables(StoredTables):
 def _terms_of_comparison(subgrid: Subgrid, outline: Outline) -> tuple[str, bool]:
     """Return what subgrids must share to be ranked together, and whether they must share `tol` as well."""
     criterion = Criterion.of(subgrid, outline)
-    data = subgrid.group("dataset") | dict.fromkeys(ENCODING_KEYS)
+    data = subgrid.config.dataset.to_config() | dict.fromkeys(ENCODING_KEYS)
     terms = [data, outline.task, criterion.name]
     if not criterion.is_race:
         return repr(terms), False
     loss, stop = subgrid.loss_and_stop(outline)
     terms += [stop, epochs_to_hold(subgrid, outline)]
     if stop == "loss_gap":  # whose goal depends on both
-        terms += [loss, subgrid.config["fit_bias"]]
+        terms += [loss, subgrid.config.fit_bias]
     return repr(terms), stop in stopping.WITH_TOLERANCE

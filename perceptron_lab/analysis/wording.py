@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from perceptron_lab.engine.measures import Kind, Measure, measure_named
+from perceptron_lab.engine.measures import Kind, Measure
 from perceptron_lab.keys import as_text
 from perceptron_lab.text import printable
 
@@ -38,9 +38,8 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def measure_text(measure: Measure | str, value: float, cap: int) -> str:
+def measure_text(measure: Measure, value: float, cap: int) -> str:
     """Return a measure's value as its kind is written. `cap` is the most epochs that a run may take."""
-    measure = measure_named(measure) if isinstance(measure, str) else measure  # TEMPORARY
     match measure.kind:
         case Kind.EPOCHS:
             return epochs_text(value, cap)
@@ -50,10 +49,6 @@ def measure_text(measure: Measure | str, value: float, cap: int) -> str:
             return "<0.01%" if 0 < value < LEAST_SHOWN_ERROR else f"{value:.2%}"
         case _:
             return f"{value:.4g}"
-
-
-def measure_name(measure: str) -> str:  # TEMPORARY
-    return measure_named(measure).label
 
 
 def span(low: str, high: str) -> str:

@@ -16,7 +16,7 @@ from perceptron_lab.datasets.tabular.schema import Schema
 from perceptron_lab.engine.measures import MEASURES
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.plan import Batch
-from perceptron_lab.sweeps.runner import Trainer, problems_of
+from perceptron_lab.sweeps.trainer import Trainer, problems_of
 lazy from perceptron_lab.model import PerceptronBatch
 
 
@@ -52,7 +52,7 @@ class Choice(Best):
 
     def _keys_without_validation(self) -> dict[str, Any]:
         """Return the keys that must change, now that there are no validation rows to end training."""
-        is_fresh = bool(self.group.subgrid.config.get("dataset.fresh"))
+        is_fresh = bool(self.group.subgrid.config.dataset.fresh)
         learner = self.trainer.module(self.first_run).learner.suited_to(self.group.outline.task.classes, is_fresh)
         if not learner.validates:
             return {}

@@ -16,7 +16,8 @@ from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.api.sweep_result import Sweep
 from perceptron_lab.config.request import Request
 from perceptron_lab.errors import InputError
-from perceptron_lab.learning.parts import Part, Rule
+from perceptron_lab.learning.parts import Rule
+from perceptron_lab.registry import name_of
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.text import printable
@@ -39,7 +40,7 @@ def sweep(
 
     Keys are given as keywords (`lr=[0.1, 1]`, `seed=range(100)`), as command-line text (`"init.scale=0.1,1"`)
     or in a dict (`{"init.scale": [0.1, 1]}`). `data` and `test_data` are DataFrames or `(X, y)` pairs. `rule`
-    may be, or include, functions and `Rule`s. With `views=False` only the tables are written.
+    and the other groups may be, or include, functions of your own. With `views=False` only the tables are written.
     """
     command = _call_text(overrides, values, data=data, test_data=test_data, config_dir=config_dir)
     request = _request_for([*overrides, values], config_name, config_dir)
@@ -130,7 +131,7 @@ def _value_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_value_text, value))}]"
     if isinstance(value, Rule) or callable(value):
-        return Part.of("rule", value).name
+        return name_of(value)
     if isinstance(value, Path):
         return repr(os.fspath(value))
     if hasattr(value, "tolist"):

@@ -23,9 +23,9 @@ from perceptron_lab.report.charts.catalogue import Charts
 from perceptron_lab.report.page.sweep import SweepViews
 from perceptron_lab.sweeps.merge import KeyColumns, merge_history, merge_results
 from perceptron_lab.sweeps.plan import Batch
-from perceptron_lab.sweeps.runner import Trainer
 from perceptron_lab.sweeps.sources import Sources
-from perceptron_lab.sweeps.store import Store
+from perceptron_lab.sweeps.store import Store, damage_error
+from perceptron_lab.sweeps.trainer import Trainer
 lazy from perceptron_lab.model import PerceptronBatch
 
 type AltairChart = altair.TopLevelMixin
@@ -47,9 +47,7 @@ class OpenedSweep(Outcome):
         is_under_way = store.work.exists()  # asked first, since the sweep may finish at any moment
         missing = store.missing_tables()
         if missing and not is_under_way:
-            raise InputError(
-                f"{store.path / missing[0]} is missing or damaged. Put it back, or use `resume` to train it again."
-            )
+            raise damage_error(store.path / missing[0])
         if missing:
             self._tabulate_what_is_done()
 

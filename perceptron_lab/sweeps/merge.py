@@ -20,7 +20,6 @@ from perceptron_lab.writing import drafted
 
 type Fields = list[tuple[str, pa.DataType]]
 
-ALL_MEASURES = tuple(MEASURES)  # TEMPORARY
 FOLD = "dataset.fold"
 FIXED_MEASURES = 4  # the first of `MEASURES` have a column in every table, even where they do not apply
 SEED_PLACE = 4  # among the key columns: after dataset, rule, init and lr
@@ -78,7 +77,7 @@ class KeyColumns:
         numbers = section.subgrid.numbers(np.arange(section.settings.start, section.settings.stop))
         columns = {key: values[settings] for key, values in numbers.items() if key in self.types}
         for key, kind in self.types.items():
-            value = section.subgrid.config.get(key)
+            value = section.subgrid.config.by_key.get(key)
             if value is None:
                 continue
             if kind == TEXT:
@@ -168,7 +167,7 @@ def _result_columns(batch: Batch, part: Columns) -> dict[str, Any]:
     outline = batch.section.outline
     weights = part["weights"].reshape(len(batch.rows), outline.task.heads, -1).astype(float, copy=False)
     columns["weights"] = _list_column(weights[..., : outline.features])
-    if batch.section.subgrid.config["fit_bias"]:
+    if batch.section.subgrid.config.fit_bias:
         if outline.task.is_multiclass:
             columns["biases"] = _list_column(weights[..., -1])
         else:
