@@ -1,59 +1,23 @@
 """Any measure against any key, with its intervals."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from perceptron_lab.analysis import predictions
-from perceptron_lab.analysis.best import Best, Verdict
 from perceptron_lab.analysis.outcome import Outcome
-from perceptron_lab.analysis.ranking import mostly_diverged
-from perceptron_lab.analysis.regimes import Regime
 from perceptron_lab.analysis.wording import shown
-from perceptron_lab.engine.measures import BEST_RATE, CONVERGED, EPOCHS, Measure
-from perceptron_lab.report import notes, overview
+from perceptron_lab.engine.measures import BEST_RATE, EPOCHS, Measure
+from perceptron_lab.report import notes
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import Arrangement, Panel
 from perceptron_lab.report.charts.landmarks import RateLine, landmark_layers
-from perceptron_lab.report.charts.measures import (
-    Setting,
-    estimate,
-    estimate_text,
-    is_loss,
-    is_spoilt,
-    measure_axis,
-    training_twin,
-)
+from perceptron_lab.report.charts.measures import Setting, is_loss, measure_axis, training_twin
+from perceptron_lab.report.charts.readings import MARK_SHAPES, Reader
 from perceptron_lab.report.charts.vega import Chart, Json, Overlay
 
-SOME_DIVERGED = "some runs diverged"
-NO_BEST = "no best rate"
-# A setting with no value to draw has a mark at the top of its panel, whose shape gives the reason.
-MARK_SHAPES = frozendict(
-    {
-        Regime.TOO_SLOW: "triangle-up",
-        Regime.HOVERING: "diamond",
-        Regime.LEVELLED: "square",
-        Regime.GROWING: "cross",
-        Regime.UNKNOWN: "circle",
-        Regime.DIVERGED: vega.CROSS,
-        SOME_DIVERGED: vega.CROSS,
-        NO_BEST: "circle",
-    }
-)
 MOST_LARGE_POINTS = 80  # a panel with more draws them small
 HALO = frozendict(stroke="transparent", strokeWidth=8)  # makes a point easier to hit
-
-
-class _Reading(NamedTuple):
-    """What one setting shows of a measure."""
-
-    value: float
-    low: float
-    high: float
-    text: str  # for the tooltip
-    mark: str | None  # the reason why the value is not drawn
 
 
 class _Plot(NamedTuple):
@@ -81,6 +45,10 @@ class AgainstKey:
 
     # What is known of the sweep
 
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self.outcome)
+
     @property
     def _x_title(self) -> str:
         return "learning rate" if self.arrangement.x == "lr" else self.arrangement.x
@@ -95,17 +63,6 @@ class AgainstKey:
         return self.arrangement.x in ("lr", *self.outcome.numeric_keys)
 
     @cached_property
-    def _best_by_group(self) -> dict[int, Best]:
-        return {group.number: best for group, best in self.outcome.best_rates.items()}
-
-    @cached_property
-    def _regime_by_setting(self) -> dict[int, Regime]:
-        by_setting: dict[int, Regime] = {}
-        for group, regimes in self.outcome.regimes.items():
-            by_setting.update(zip(group.rates["setting"], regimes, strict=True))
-        return by_setting
-
-    @cached_property
     def _cap(self) -> int:
         return int(self.outcome.settings["max_epochs"].max())
 
@@ -114,19 +71,10 @@ class AgainstKey:
         """The height of the row of medians that lie beyond the cap: a little above it, on a logarithmic axis."""
         return self._cap * (2 * self._cap) ** 0.12
 
-    def _group_number(self, setting: Setting) -> int:
-        return setting["setting"] // self.outcome.rate_count
-
-    def _fit_measure(self, setting: Setting) -> Measure:
-        number = self._group_number(setting)
-        best = self._best_by_group.get(number)
-        group = best.group if best else self.outcome.group(number)
-        return group.fit.metric
-
     # From settings to points
 
     def _plot(self, panel: Panel, measure: Measure | None) -> _Plot:
-        measure = measure or self._fit_measure(panel.settings[0])
+        measure = measure or self._reader.fit_measure(panel.settings[0])
         points = []
         for line, settings in panel.lines.items():
             points += [self._point(setting, measure, line) for setting in settings]
@@ -137,7 +85,7 @@ class AgainstKey:
         return value if self._is_numeric else shown(value)
 
     def _point(self, setting: Setting, measure: Measure, line: str) -> Json:
-        reading = self._read(setting, measure)
+        reading = self._reader.read(setting, measure)
         point = {"x": self._x(setting), "line": line, "opens": f"setting={setting['setting']}"}
         point["tip"] = f"{self._setting_name(setting, line)}\n{self._title(measure)}: {reading.text}"
         if reading.mark:
@@ -167,36 +115,6 @@ class AgainstKey:
             names.append(f"lr={setting['lr']:.6g}")
         return ", ".join(names)
 
-    def _read(self, setting: Setting, measure: Measure) -> _Reading:
-        if measure is BEST_RATE:
-            return self._read_best_rate(setting)
-        if measure is EPOCHS:
-            return self._read_epochs(setting)
-        value, low, high = estimate(measure, setting)
-        mark = SOME_DIVERGED if is_spoilt(measure, setting) else None
-        return _Reading(value, low, high, estimate_text(measure, setting), mark)
-
-    def _read_best_rate(self, leader: Setting) -> _Reading:
-        """A group's leading rate, with the span of the rates that tie with it."""
-        rate = leader["lr"]
-        best = self._best_by_group.get(self._group_number(leader))
-        if best is None:
-            return _Reading(rate, rate, rate, "this", mark=None)
-        tied = [rate, *best.ties["lr"]]
-        mark = None if best.verdict is Verdict.BEST else NO_BEST
-        return _Reading(rate, min(tied), max(tied), overview.best_rate_text(best), mark)
-
-    def _read_epochs(self, setting: Setting) -> _Reading:
-        """The median epochs, with the quartiles."""
-        median = setting[EPOCHS.column]
-        high = min(setting["epochs_q75"], setting["max_epochs"])
-        text = f"{estimate_text(EPOCHS, setting)}\nconverged: {estimate_text(CONVERGED, setting)}"
-        mark = None
-        if math.isinf(median):
-            otherwise = Regime.DIVERGED if mostly_diverged(setting) else Regime.UNKNOWN
-            mark = self._regime_by_setting.get(setting["setting"], otherwise)
-        return _Reading(median, setting["epochs_q25"], high, text, mark)
-
     # From points to panels
 
     @cached_property
@@ -209,13 +127,17 @@ class AgainstKey:
     def _draw(self, plot: _Plot, all_plots: list[_Plot]) -> Json:
         layers = [*self._value_layers(plot.points), self._mark_layer(plot, all_plots)]
         if self.arrangement.x == "lr":
-            lines = [self._rate_line(settings) for settings in plot.panel.lines.values()]
-            layers += landmark_layers(lines, plot.measure)
+            layers += landmark_layers(self._rate_lines(plot.panel), plot.measure)
         layers.append(self._theory_layer(plot))
         return vega.panel(plot.panel.title, layers, self._x_axis(plot.points), self._y_axis(plot, all_plots))
 
-    def _rate_line(self, settings: list[Setting]) -> RateLine:
-        return RateLine(self._best_by_group[self._group_number(settings[0])], settings)
+    def _rate_lines(self, panel: Panel) -> list[RateLine]:
+        lines = []
+        for settings in panel.lines.values():
+            best = self._reader.best_of(settings[0])
+            assert best  # a chart by rate has only groups that are shown
+            lines.append(RateLine(best, settings))
+        return lines
 
     def _x_axis(self, points: list[Json]) -> Json:
         values = [point["x"] for point in points]
@@ -233,7 +155,7 @@ class AgainstKey:
         }
 
     def _y_axis(self, plot: _Plot, all_plots: list[_Plot]) -> Json:
-        """Panels of one measure share a range, but for losses, which differ too much in size."""
+        """A panel's y axis. Panels of one measure share a range, but for losses, which differ too much in size."""
         measure = plot.measure
         if measure is EPOCHS:
             return self._epochs_axis()

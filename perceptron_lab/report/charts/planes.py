@@ -28,7 +28,7 @@ ON_SHADING = "Shading is the class that is predicted."
 RATE_DASHES = (vega.SOLID, [8, 3], [2, 2], [8, 3, 2, 3], [1, 5])
 MOST_LARGE_SAMPLES = 20  # more are drawn small
 ROUNDING = 1e-9  # a score this small beside its terms is 0
-SIGN_OF_A_TIE = frozendict(positive=1, mistake=0, negative=-1)  # by `rule.tie`
+SIGN_OF_A_TIE = frozendict(positive=1, mistake=0)  # by `rule.tie`; under any other rule, a tie is negative
 
 
 def clipped(polygon: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -115,7 +115,7 @@ class Plane:
             return class_weights
         (positive,) = class_weights
         if not positive.any():  # every score is a tie
-            positive[2] = SIGN_OF_A_TIE[self.tie or "negative"]
+            positive[2] = SIGN_OF_A_TIE.get(self.tie or "", -1)
         return np.array([-positive, positive])
 
     def _boundary(self, weights: np.ndarray) -> np.ndarray:
