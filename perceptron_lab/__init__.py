@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from perceptron_lab.api.notebook import load, resume, sweep
-    from perceptron_lab.api.results import Sweep
+    from perceptron_lab.api.sweep_result import Sweep
     from perceptron_lab.datasets.generated import generator
     from perceptron_lab.errors import InputError
     from perceptron_lab.learning.parts import Rule
@@ -20,7 +20,7 @@ _HOMES = {
     "InputError": "errors",
     "PerceptronBatch": "model",
     "Rule": "learning.parts",
-    "Sweep": "api.results",
+    "Sweep": "api.sweep_result",
     "generator": "datasets.generated",
     "load": "api.notebook",
     "resume": "api.notebook",

@@ -51,9 +51,14 @@ class Key:
             raise InputError(f"{name}={as_text(value)} {error}") from None
 
     @property
+    def check_of_values(self) -> Check:
+        """Its check of any value but null."""
+        return self.check.check if isinstance(self.check, OrNone) else self.check
+
+    @property
     def words(self) -> list[str]:
         """The values of this key that are words."""
-        check = self.check.check if isinstance(self.check, OrNone) else self.check
+        check = self.check_of_values
         if check is flag:
             return ["true", "false"]
         return [word for word in getattr(check, "words", ()) if word and word.isidentifier()]

@@ -198,7 +198,10 @@ class Registry:
 
     def own_keys(self, function: Function) -> dict[str, Key]:
         """Return the keys that a user's function has without declaring them."""
-        defaults = formulas.defaults(function)
+        try:
+            defaults = formulas.defaults(function)
+        except ValueError:  # as for a function that is written in C
+            raise InputError(f"The {self.group} {name_of(function)} does not name its parameters.") from None
         if "name" in defaults:
             raise InputError(f"The {self.group} {name_of(function)} cannot have a parameter called `name`.")
         return {name: self.key_for(name, value) for name, value in defaults.items() if name not in self.given}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from perceptron_lab import catalog
+from perceptron_lab import configuration
 from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets import open_dataset
 from perceptron_lab.datasets.record import Streams
@@ -14,7 +14,7 @@ from perceptron_lab.datasets.record import Streams
 
 def draw(name, **options):
     """The sets of seed 0."""
-    dataset = open_dataset(catalog.defaults("dataset", name) | options, wants_classes=False)
+    dataset = open_dataset(configuration.defaults("dataset", name) | options, wants_classes=False)
     return dataset.draw(Streams(open_backend("cpu", 1), np.array([0])))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import perceptron_lab
-from perceptron_lab import InputError, catalog
+from perceptron_lab import InputError, configuration
 
 TINY = "experiment=null dataset=and max_epochs=3"
 GATE = "0,0,0\n0,1,0\n1,0,0\n1,1,1\n"
@@ -27,7 +27,10 @@ def folders(under="o"):
 def values(key, under="o"):
     """Of each job, in the order of their numbers."""
     jobs = sorted(folders(under), key=int)
-    return [[*block.get(key, ()) for block in perceptron_lab.load(Path(under, job)).plan.spec.blocks] for job in jobs]
+    return [
+        [*block.get(key, ()) for block in perceptron_lab.load(Path(under, job)).outcome.plan.spec.blocks]
+        for job in jobs
+    ]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +70,7 @@ def test_multirun_has_a_job_for_each_combination_in_hydras_order(lab, flag):
     lab(f"sweep {flag} {TINY} lr=1,2 order=fixed,random hydra.sweep.dir=o")
     assert values("lr") == [[1], [1], [2], [2]]
     assert values("order") == [["fixed"], ["random"]] * 2
-    assert "MULTIRUN" not in perceptron_lab.load("o/0").manifest.command
+    assert "MULTIRUN" not in perceptron_lab.load("o/0").outcome.manifest.command
 
 
 def test_multirun_takes_its_axes_and_its_mode_from_a_config(lab):
@@ -85,7 +88,7 @@ def test_multirun_takes_its_axes_and_its_mode_from_a_config(lab):
 
 def test_multirun_over_experiments_and_options_with_keys_of_their_own(lab):
     lab("sweep -m experiment=gates,mitchell max_epochs=2 hydra.sweep.dir=o")
-    assert [perceptron_lab.load(f"o/{job}").plan.spec.experiment for job in folders()] == ["gates", "mitchell"]
+    assert [perceptron_lab.load(f"o/{job}").outcome.plan.spec.experiment for job in folders()] == ["gates", "mitchell"]
     lab(f"sweep -m {TINY} rule=perceptron,hinge rule.margin=0.5 hydra.sweep.dir=p")
     assert values("rule.margin", "p") == [[], [0.5]]
     places = "hydra.sweep.dir=q 'hydra.sweep.subdir=${rule.name}_${lr}'"
@@ -127,7 +130,7 @@ def test_a_bad_job_is_refused_before_any_runs(lab, words, error):
 
 def test_glob_chooses_among_a_groups_options(lab):
     lab(f"sweep {TINY} stop=never rule=glob(*) hydra.run.dir=all")
-    assert perceptron_lab.load("all").plan.spec.axes["rule"] == catalog.options_of("rule")
+    assert perceptron_lab.load("all").outcome.plan.spec.axes["rule"] == configuration.options_of("rule")
     lab(f"sweep -m {TINY} rule=glob([h*,delta],exclude=hebb) hydra.sweep.dir=o")
     assert values("rule") == [["delta"], ["hinge"]]
     assert "hebb" in lab("sweep rule=glob(heb*) --cfg job").out
@@ -142,7 +145,9 @@ def test_a_file_that_exists_is_taken_as_it_is_named(lab):
     assert "d\\${lr}.csv" in lab(f"sweep {keys} 'dataset.path=d${{lr}}.csv' --cfg job").out
     Path("d${lr}.csv").unlink()
     lab(f"sweep {keys} 'dataset.path=d${{lr}}.csv' hydra.run.dir=linked")
-    files = [Path(*perceptron_lab.load(each).manifest.file_hashes).name for each in ("named", "again", "linked")]
+    files = [
+        Path(*perceptron_lab.load(each).outcome.manifest.file_hashes).name for each in ("named", "again", "linked")
+    ]
     assert files == ["d${lr}.csv", "d${lr}.csv", "d0.5.csv"]
 
 

@@ -17,6 +17,7 @@ from perceptron_lab.learning import rules
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FILE_NAME = re.compile(r"^# (\S+\.(?:yaml|py))$", re.MULTILINE)  # a block with this comment is a file of the reader's
 
 
 def blocks(page, language):
@@ -40,9 +41,9 @@ def write_the_readers_files(page):
     images, digits = load_digits(return_X_y=True)
     for name, rows in (("train", slice(200)), ("test", slice(200, 300))):
         np.savetxt(f"digits_{name}.csv", np.column_stack([digits, images])[rows], "%d", ",")
-    for text in blocks(page, "yaml"):
-        if named := re.search(r"^# (\S+\.yaml)$", text, re.MULTILINE):
-            Path(named[1]).parent.mkdir(parents=True)
+    for text in [*blocks(page, "yaml"), *blocks(page, "python")]:
+        if named := FILE_NAME.search(text):
+            Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
             Path(named[1]).write_text(text)
 
 
@@ -54,7 +55,9 @@ def test_commands(lab, page):
 
 
 @pytest.mark.parametrize(
-    "code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda code: code[:24]
+    "code",
+    [code for page in PAGES for code in blocks(page, "python") if not FILE_NAME.search(code)],
+    ids=lambda code: code[:24],
 )
 def test_python_examples(code):
     assert "\nassert " in code  # each shows what comes out
@@ -70,13 +73,18 @@ def test_the_readmes_commands_mean_the_same_in_cmd_exe():
         assert not set(line) & set("'#$\\%^")
 
 
+def test_each_file_of_python_is_used_by_a_command():
+    for page in PAGES:
+        for name in FILE_NAME.findall("".join(blocks(page, "python"))):
+            assert any(name in command for command in commands(page)), name
+
+
 def test_links_lead_somewhere_and_the_hebb_example_is_the_real_one():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
     page = ROOT / "docs/extending.md"
     assert blocks(page, "text") == [inspect.getsource(rules.hebb)]
-    assert blocks(page, "yaml") == [(ROOT / "configs/rule/hebb.yaml").read_text()]
 
 
 def test_the_wheel_carries_its_configs_and_its_page(tmp_path):

@@ -68,7 +68,7 @@ def test_winnow_l1_and_the_sphere_worked_by_hand():
 def test_under_a_penalty_the_goal_is_the_penalized_loss(sweep, lab):
     keys = "rule=delta penalty=l2 penalty.alpha=0.1,1 batch_size=full tol=1e-12 max_epochs=5000"
     done = sweep(keys, data=(X, Y))
-    assert len(done.plan.subgrids) == 1
+    assert len(done.outcome.plan.subgrids) == 1
     for row in done.results.to_dict("records"):
         assert row["status"] == "converged"
         np.testing.assert_allclose(row["weights"], Ridge(22 * row["penalty.alpha"]).fit(X, Y).coef_, atol=1e-5)

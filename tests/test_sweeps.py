@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 import perceptron_lab
-from perceptron_lab import InputError, catalog
+from perceptron_lab import InputError, configuration
 from perceptron_lab.analysis.curves import curves
 from perceptron_lab.api import planning
 from perceptron_lab.backends import open_backend
@@ -20,7 +20,7 @@ RASCHKA = "dataset.columns=[0,2] order=fixed init=zeros"
 
 
 def draw(name, seeds=(0,), **options):
-    dataset = open_dataset(catalog.defaults("dataset", name) | options, wants_classes=False)
+    dataset = open_dataset(configuration.defaults("dataset", name) | options, wants_classes=False)
     return dataset.draw(Streams(open_backend("cpu", 1), np.array(seeds)))[:2]
 
 
@@ -124,11 +124,11 @@ def test_folds_are_rows_that_the_summary_pools(sweep):
     done = sweep("dataset=breast_cancer dataset.folds=5 dataset.standardize=true seed=0,1 max_epochs=5")
     assert sorted(done.results["dataset.fold"]) == sorted([*range(5)] * 2)
     assert done.summary["mean_test_error"].item() == pytest.approx(done.results["test_error"].mean())
-    assert done.groups[0].constant == pytest.approx(212 / 569, abs=0.01)
+    assert done.outcome.groups[0].constant == pytest.approx(212 / 569, abs=0.01)
 
 
 def test_data_with_and_without_folds_has_curves(sweep):
-    assert list(curves(sweep("dataset.folds=null,3"), [0, 1])) == [0, 1]
+    assert list(curves(sweep("dataset.folds=null,3").outcome, [0, 1])) == [0, 1]
 
 
 def test_very_wide_data_is_the_same_alone():

@@ -12,20 +12,92 @@ from hydra.core.override_parser.overrides_parser import OverridesParser, create_
 from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
-from perceptron_lab import keys
 from perceptron_lab.configuration import key_named
 from perceptron_lab.errors import InputError
+from perceptron_lab.keys import Key
+from perceptron_lab.sweeps.spec import distinct, length
 
 LONGEST_AXIS = 10**6  # except for seeds, whose range is never listed
+LARGEST_EXPONENT = 150
 
 
 def logspace(first: int | float, last: int | float, count: int | float) -> ChoiceSweep:
-    """`count` powers of ten, with evenly spaced exponents from `first` to `last`."""
-    if count != int(count) or not 0 <= count <= LONGEST_AXIS or max(abs(first), abs(last)) > 150:
-        raise InputError(f"logspace takes two exponents from -150 to 150, and a count up to {LONGEST_AXIS:,}.")
+    """Return `count` powers of ten, with evenly spaced exponents from `first` to `last`."""
+    if count != int(count) or not 0 <= count <= LONGEST_AXIS or max(abs(first), abs(last)) > LARGEST_EXPONENT:
+        raise InputError(
+            f"logspace takes two exponents from -{LARGEST_EXPONENT} to {LARGEST_EXPONENT}, "
+            f"and a count up to {LONGEST_AXIS:,}."
+        )
     gaps = max(1, count - 1)
     # In this form a whole exponent comes out exactly, so that 0.01 here equals 0.01 typed.
-    return ChoiceSweep(list=[10.0 ** ((first * (gaps - i) + last * i) / gaps) for i in range(int(count))])
+    exponents = [(first * (gaps - place) + last * place) / gaps for place in range(int(count))]
+    return ChoiceSweep(list=[10.0**exponent for exponent in exponents])
+
+
+def is_link(name: str, value: Any) -> bool:
+    """Return whether a key's value follows other keys, by `${...}`. A file that exists is taken as it is named."""
+    if not (isinstance(value, str) and "${" in value):
+        return False
+    names_files = key_named(name).is_path and all(map(_exists, _paths(value)))
+    return not names_files
+
+
+def as_typed(name: str, given: Any, options: Sequence[str] | None = None, key: Key | None = None) -> Sequence[Any]:
+    """Return the values that `given` stands for, unchecked.
+
+    `options` are those of a group, among which `glob` chooses. `key` is the built-in of this name, unless it is given.
+    """
+    key = key or key_named(name)
+    return _from_text(name, key, given, options) if isinstance(given, str) else _from_python(key, given)
+
+
+def axis(name: str, given: Any, options: Sequence[str] | None = None, key: Key | None = None) -> Sequence[Any]:
+    """Return the distinct, checked values that `given` stands for, in order. The arguments are as for `as_typed`."""
+    key = key or key_named(name)
+    values = as_typed(name, given, options, key)
+    if not values:
+        raise InputError(f"{name}={given} holds no values.")
+    if isinstance(values, range):
+        key.checked(name, values[0])
+        key.checked(name, values[-1])
+        if name == "seed":
+            return values if length(values) > 1 else range(values[0], values[0] + 1)  # an unused step may be huge
+    _check_length(name, length(values))
+    if key.is_path:
+        values = [_absolute(path) for path in values]
+    values = distinct(key.checked(name, value) for value in values)
+    if len(values) > 1 and not key.is_swept:
+        raise InputError(f"{name} describes the whole sweep, so it takes one value, not {len(values)}.")
+    return values
+
+
+def _check_length(name: str, count: float) -> None:
+    if count > LONGEST_AXIS:
+        raise InputError(f"{name} has more than {LONGEST_AXIS:,} values, which is the limit for one axis.")
+
+
+def _exists(path: str) -> bool:
+    return Path(expanduser(path)).exists()
+
+
+def _absolute(path: Any) -> str | None:
+    return None if path is None else str(Path(expanduser(str(path))).absolute())
+
+
+def _paths(text: str) -> list[str]:
+    """Cut text at its commas, unless it names a file that has them in its name."""
+    return [text] if "," not in text or _exists(text) else text.split(",")
+
+
+def _from_python(key: Key, given: Any) -> Sequence[Any]:
+    if hasattr(given, "tolist"):
+        given = given.tolist()
+    if not isinstance(given, list | tuple | range):
+        return [given]
+    if key.is_list:
+        is_several_lists = bool(given) and all(isinstance(item, list | tuple) for item in given)
+        return given if is_several_lists else [list(given)]
+    return given
 
 
 @functools.cache
@@ -35,93 +107,61 @@ def _parser() -> OverridesParser:
     return OverridesParser(functions)
 
 
-def is_link(key: str, value: Any) -> bool:
-    """Whether it follows other keys, by `${...}`. A file that exists is taken as it is named."""
-    if not (isinstance(value, str) and "${" in value):
-        return False
-    return key not in keys.PATH_KEYS or not all(Path(expanduser(path)).exists() for path in _paths(value))
-
-
-def as_typed(key: str, given: Any, options: Sequence[str] | None = None) -> Sequence[Any]:
-    """The values that `given` stands for, unchecked. `options` are those of a group, among which `glob` chooses."""
-    return _parse(key, given, options) if isinstance(given, str) else _from_python(key, given)
-
-
-def axis(key: str, given: Any, options: Sequence[str] | None = None) -> Sequence[Any]:
-    """The distinct, checked values that `given` stands for, in order."""
-    values = as_typed(key, given, options)
-    if not values:
-        raise InputError(f"{key}={given} holds no values.")
-    if isinstance(values, range):
-        keys.checked(key, values[0]), keys.checked(key, values[-1])
-        if key == "seed":
-            return values if values[1:] else range(values[0], values[0] + 1)  # a step that is not taken may be huge
-    if values[LONGEST_AXIS:]:
-        raise InputError(f"{key} has more than {LONGEST_AXIS:,} values, which is the limit for one axis.")
-    if key in keys.PATH_KEYS:
-        values = [each if each is None else str(Path(expanduser(str(each))).absolute()) for each in values]
-    distinct = list({repr(value): value for value in (keys.checked(key, each) for each in values)}.values())
-    if len(distinct) > 1 and key in keys.MACHINE_KEYS:
-        raise InputError(f"{key} describes the whole sweep, so it takes one value, not {len(distinct)}.")
-    return distinct
-
-
-def _from_python(key: str, given: Any) -> Sequence[Any]:
-    given = given.tolist() if hasattr(given, "tolist") else given
-    if not isinstance(given, list | tuple | range):
-        return [given]
-    if key_named(key).is_list and not (given and all(isinstance(each, list | tuple) for each in given)):
-        return [list(given)]
-    return given
-
-
-def _paths(text: str) -> list[str]:
-    return [text] if "," not in text or Path(expanduser(text)).exists() else text.split(",")
-
-
-def _parse(key: str, text: str, options: Sequence[str] | None) -> Sequence[Any]:
-    is_free_text = key_named(key).is_text
-    if key in keys.PATH_KEYS and text != "null" and not text.startswith(("'", '"', "[")):
+def _from_text(name: str, key: Key, text: str, options: Sequence[str] | None) -> Sequence[Any]:
+    if key.is_path and text != "null" and not text.startswith(("'", '"', "[")):
         return _paths(text)
     try:
         value = _parser().parse_override(f"key={text}").value()
     except HydraException as error:
-        if is_free_text:  # names in users' files have accents and brackets, which Hydra's lexer refuses
-            names = [name.strip(" '\"") for name in text.removeprefix("[").removesuffix("]").split(",")]
-            return _from_python(key, names) if text.startswith("[") else [n.strip(" '\"") for n in text.split(",")]
-        cause = str(error).splitlines()[0].rpartition("': ")[2] if "while evaluating" in str(error) else ""
-        raise InputError(
-            f"Cannot read {key}={text}. {cause.rstrip('.') + '. ' if cause else ''}Give a value, values with commas "
-            "between, range(start,stop) or logspace(first exponent,last exponent,count)."
-        ) from None
-    if isinstance(value, Glob):
-        if options is None:
-            raise InputError(f"{key}={text}: glob chooses among the options of a group, such as rule or dataset.")
-        return value.filter(list(options))
-    if isinstance(value, IntervalSweep):
-        raise InputError(f"{key}={text} is not a grid. Use range(...) or logspace(...).")
-    if isinstance(value, RangeSweep):
-        return _range(key, text, value)
-    if isinstance(value, ChoiceSweep):
-        return [_plain(each) for each in value.list]
-    return _from_python(key, _plain(value))
+        if key.is_text:
+            return _from_free_text(key, text)
+        raise InputError(_why_unreadable(name, text, str(error))) from None
+    match value:
+        case Glob():
+            if options is None:
+                raise InputError(f"{name}={text}: glob chooses among the options of a group, such as rule or dataset.")
+            return value.filter(list(options))
+        case IntervalSweep():
+            raise InputError(f"{name}={text} is not a grid. Use range(...) or logspace(...).")
+        case RangeSweep():
+            return _from_range(name, text, value.start, value.stop, value.step)
+        case ChoiceSweep():
+            return _unquoted(value.list)
+    return _from_python(key, _unquoted(value))
 
 
-def _range(key: str, text: str, sweep: RangeSweep) -> Sequence[Any]:
-    bounds: tuple[Any, Any, Any] = sweep.start, sweep.stop, sweep.step
-    start, stop, step = bounds
-    if not step or not all(math.isfinite(each) for each in bounds):
-        raise InputError(f"{key}={text} needs finite bounds and a step that is not 0.")
-    if all(each == int(each) for each in bounds):
+def _from_free_text(key: Key, text: str) -> Sequence[Any]:
+    """Read names that Hydra's lexer refuses, as those in users' files have accents and brackets."""
+    is_list = text.startswith("[")
+    if is_list:
+        text = text.removeprefix("[").removesuffix("]")
+    names = [name.strip(" '\"") for name in text.split(",")]
+    return _from_python(key, names) if is_list else names
+
+
+def _why_unreadable(name: str, text: str, hydras_message: str) -> str:
+    message = f"Cannot read {name}={text}. "
+    cause = hydras_message.splitlines()[0].rpartition("': ")[2]
+    if cause and "while evaluating" in hydras_message:
+        message += f"{cause.rstrip('.')}. "
+    forms = "a value, values with commas between, range(start,stop) or logspace(first exponent,last exponent,count)"
+    return f"{message}Give {forms}."
+
+
+def _from_range(name: str, text: str, start: Any, stop: Any, step: Any) -> Sequence[Any]:
+    bounds = (start, stop, step)
+    if not step or not all(map(math.isfinite, bounds)):
+        raise InputError(f"{name}={text} needs finite bounds and a step that is not 0.")
+    if all(bound == int(bound) for bound in bounds):
         return range(*map(int, bounds))
-    if (stop - start) / step > LONGEST_AXIS:
-        raise InputError(f"{key} has more than {LONGEST_AXIS:,} values, which is the limit for one axis.")
+    steps = (stop - start) / step
+    _check_length(name, steps)
     # Counted here because Hydra's decimals carry binary rounding: range(0.1,0.4,0.1) would give four values.
-    count = math.ceil((stop - start) / step - 1e-9)
+    count = math.ceil(steps - 1e-9)
     return [float(f"{start + index * step:.14g}") for index in range(count)]
 
 
-def _plain(value: Any) -> Any:
+def _unquoted(value: Any) -> Any:
     if isinstance(value, list):
-        return [_plain(each) for each in value]
+        return [_unquoted(item) for item in value]
     return value.text if isinstance(value, QuotedString) else value

@@ -4,31 +4,34 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from perceptron_lab import catalog, keys
-from perceptron_lab.config.request import Request
+from perceptron_lab.config.request import Request, rivals_of
+from perceptron_lab.configuration import GROUPS, values_in_group
+from perceptron_lab.datasets import FROM_PYTHON
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.spec import Spec, SpecBlock
 
 
 @dataclass(frozen=True, kw_only=True)
 class Repeat(Request):
+    """An earlier sweep, with the user's changes."""
+
     earlier: Spec
     changes: Mapping[str, Any]
 
     @classmethod
     def of(cls, earlier: Spec, changes: Request) -> Repeat:
-        if any(each.lstrip("+").startswith("experiment=") for each in changes.composer.overrides):
+        if changes.composer.names_experiment:
             raise InputError("--from takes the place of an experiment. Give one or the other.")
-        had = {key: values for key, values in earlier.blocks[0].items() if "." not in key}
-        had |= {group: [*dict.fromkeys(block[group][0] for block in earlier.blocks)] for group in keys.GROUPS}
-        had |= {key: earlier.axes[key] for key in earlier.leading} | dict(earlier.links)
-        unstored = [each.partition("=")[0] for each in earlier.own_parts] + ["dataset"] * ("arrays" in had["dataset"])
-        unstored += [group for group in keys.GROUPS if any(":" in str(name) for name in had[group])]  # never run
-        for group in {*unstored} - changes.values.keys():
-            raise InputError(f"That sweep's {group} came from Python. Repeat it there, or name one: {group}=NAME.")
+        for group in GROUPS:
+            if group not in changes.values and not _is_stored(group, earlier):
+                raise InputError(f"That sweep's {group} came from Python. Repeat it there, or name one: {group}=NAME.")
+        values: dict[str, Any] = {key: values for key, values in earlier.blocks[0].items() if "." not in key}
+        values |= {group: earlier.values_of(group) for group in GROUPS}
+        values |= {key: earlier.axes[key] for key in earlier.leading}
+        values |= earlier.links
         return cls(
             changes.composer.with_experiment("null"),
-            had | dict(changes.values),
+            values | dict(changes.values),
             changes.folder,
             lookups=earlier.lookups,
             earlier=earlier,
@@ -44,25 +47,35 @@ class Repeat(Request):
         return replace(spec, blocks=tuple(map(self._with_earlier_keys, spec.blocks)))
 
     def _with_earlier_keys(self, block: SpecBlock) -> SpecBlock:
-        """Such as `init.scale`, unless the user gave them anew. One kind of held-out data replaces another."""
-        given = {*self.values}
-        for rivals in keys.RIVAL_KEYS:
-            if any(str(self.values.get(key)) not in ("None", "null") for key in rivals):
-                given |= {*rivals}
-        kept = {key: values for group in keys.GROUPS for key, values in self._keys_of(group, block[group][0]).items()}
-        return {key: values if key in given else kept.get(key, values) for key, values in block.items()}
+        """Return a block with the earlier values of its options' keys, but for those given anew and their rivals."""
+        given = self.values.keys() | rivals_of(self.keys_with_values)
+        changed = dict(block)
+        for group in GROUPS:
+            for name, values in self._earlier_values(group, block[group][0]).items():
+                key = f"{group}.{name}"
+                if key in block and key not in given:
+                    changed[key] = values
+        return changed
 
-    def _keys_of(self, group: str, option: str) -> Mapping[str, Sequence[Any]]:
-        """An option that is new to the sweep gets what was chosen for the others, but not their defaults."""
+    def _earlier_values(self, group: str, label: str) -> Mapping[str, Sequence[Any]]:
+        """Return an option's keys as they were. A new one gets what was chosen for the others, not their defaults."""
         chosen: dict[str, Sequence[Any]] = {}
         for block in self.earlier.blocks:
-            own = {key: values for key, values in block.items() if key.startswith(f"{group}.")}
-            if block[group][0] == option:
-                return own
-            name = own[f"{group}.name"][0]
-            defaults = catalog.defaults(group, name) if name in catalog.options_of(group) else {}
-            changed = (
-                key for key, values in own.items() if [*values] != [defaults.get(key.partition(".")[2], values[0])]
-            )
-            chosen |= {key: own[key] for key in changed}
+            earlier_values = values_in_group(group, block)
+            if block[group][0] == label:
+                return earlier_values
+            option = GROUPS[group].options.get(earlier_values["name"][0])
+            defaults = option.defaults if option else {}
+            for name, values in earlier_values.items():
+                if list(values) != [defaults.get(name, values[0])]:
+                    chosen[name] = values
         return chosen
+
+
+def _is_stored(group: str, spec: Spec) -> bool:
+    """Return whether a folder holds all that is needed for its options of this group."""
+    labels = spec.values_of(group)
+    if group == "dataset" and FROM_PYTHON in labels:
+        return False
+    names_a_file = any(":" in str(label) for label in labels)  # which a folder must never cause to be run
+    return not names_a_file and not any(part.startswith(f"{group}=") for part in spec.own_parts)

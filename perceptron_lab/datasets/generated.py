@@ -87,18 +87,18 @@ class Generated:
     """A dataset that a generator draws. `given` and `values` choose it, as for `Registry.part`."""
 
     def __init__(self, given: Any, values: dict[str, Any] | None = None):
-        self._part = part = DATASETS.part(given, values)
+        part = DATASETS.part(given, values)
         if part.traits.check:
             part.traits.check(part.name, part.values)
-        self._task = _task_of(part)
-        self._features: int | None = None
-        self._features = self._try_own() if part.is_own else part.features or PLANE
+        self._part = part
+        task = _task_of(part)
+        features = _try_own(part) if part.is_own else (part.features or PLANE)
         self.outline = Outline(
-            samples=_training_samples(part, self._features),
+            samples=_training_samples(part, features),
             test_samples=part.test_samples,
             validation_samples=part.validation_samples,
-            features=self._features,
-            classes=("-1", "1") if self._task.is_binary else tuple(map(str, range(self._task.classes))),
+            features=features,
+            classes=("-1", "1") if task.is_binary else tuple(map(str, range(task.classes))),
             per_seed=part.resample,
         )
 
@@ -120,54 +120,60 @@ class Generated:
             streams = replace(streams, seeds=np.zeros(1, dtype=np.int64))
         if not self._part.is_own:
             return registry.call(self._part, Sampler(streams, purpose, samples, first), {})
-        x, y = self._run_own(Sampler(host_streams(streams.seeds), purpose, samples, first))
+        x, y = _run_own(self._part, Sampler(host_streams(streams.seeds), purpose, samples, first))
+        if x.shape[-1] != self.outline.features:
+            registry.refuse(self._part, f"gives {self.outline.features} features at first, and then {x.shape[-1]}")
         return Samples(streams.arrays.asarray(x), streams.arrays.asarray(y))
 
-    def _try_own(self) -> int:
-        """Return the number of features of a user's generator. Refuse it unless a sample hangs on its streams alone."""
-        seeds = np.arange(2)
-        x, y = self._run_own(Sampler(host_streams(seeds), Purpose.TRAIN, TRIED_SAMPLES))
-        self._features = x.shape[-1]
-        x_alone, y_alone = self._run_own(Sampler(host_streams(seeds[1:]), Purpose.TRAIN, TRIED_SAMPLES))
-        if not (np.allclose(x[1:], x_alone) and np.allclose(y[1:], y_alone)):
-            registry.refuse(
-                self._part,
-                "gives other data for the same seed. Take random numbers from the sampler, and keep seeds apart",
-            )
-        return x.shape[-1]
 
-    def _run_own(self, sampler: Sampler) -> tuple[np.ndarray, np.ndarray]:
-        """Return the x and y of a user's generator, once they are checked."""
-        part = self._part
-        result = registry.call(part, sampler, {})
-        if isinstance(result, Samples):
-            result = (result.x, result.y)
-        if not isinstance(result, tuple) or len(result) != 2:
-            registry.refuse(part, "must return x and y")
-        x = registry.as_finite_array(part, "features", result[0])
-        y = registry.as_finite_array(part, "targets", result[1])
-        shape = (len(sampler.streams.seeds), sampler.samples)
-        if x.shape[:-1] != shape or y.shape != shape or not x.size:
-            wanted = f"x [seed, sample, feature] and y [seed, sample], here beginning {shape}"
-            registry.refuse(part, f"must give {wanted}, but gives {x.shape} and {y.shape}")
-        if self._features not in (None, x.shape[-1]):
-            registry.refuse(part, f"gives {self._features} features at one time, and {x.shape[-1]} at another")
-        self._check_labels(y)
-        return x, y
+def _try_own(part: Part) -> int:
+    """Return the number of features of a user's generator. Refuse it if a row would depend on what else is drawn."""
+    seeds = np.arange(2)
+    sampler = Sampler(host_streams(seeds), Purpose.TRAIN, TRIED_SAMPLES)
+    x, y = _run_own(part, sampler)
 
-    def _check_labels(self, y: np.ndarray) -> None:
-        if self._task.is_regression:
-            return
-        last = self._task.classes - 1
-        allowed = [-1, 1] if self._task.is_binary else np.arange(last + 1)
-        strays = y[~np.isin(y, allowed)]
-        if strays.size:
-            wanted = "-1 or 1" if self._task.is_binary else f"0 to {last}"
-            registry.refuse(
-                self._part,
-                f"gives the label {strays[0]:g}, where each must be {wanted}. Declare any other number of classes, "
-                "or 0 for regression, with @perceptron_lab.generator(classes=...)",
-            )
+    def agrees(other: Sampler, place: Any) -> bool:
+        other_x, other_y = _run_own(part, other)
+        return other_x.shape == x[place].shape and np.allclose(other_x, x[place]) and np.allclose(other_y, y[place])
+
+    if not agrees(replace(sampler, streams=host_streams(seeds[1:])), np.s_[1:]):
+        registry.refuse(part, "gives other data for the same seed. Draw only on the sampler, and keep the seeds apart")
+    half = TRIED_SAMPLES // 2
+    if part.fresh and not agrees(replace(sampler, samples=half, first=half), np.s_[:, half:]):
+        registry.refuse(part, "makes a sample depend on the others, so dataset.fresh does not apply")
+    return x.shape[-1]
+
+
+def _run_own(part: Part, sampler: Sampler) -> tuple[np.ndarray, np.ndarray]:
+    """Return the x and y of a user's generator, once they are checked."""
+    result = registry.call(part, sampler, {})
+    if isinstance(result, Samples):
+        result = (result.x, result.y)
+    if not isinstance(result, tuple) or len(result) != 2:
+        registry.refuse(part, "must return x and y")
+    x = registry.as_finite_array(part, "features", result[0])
+    y = registry.as_finite_array(part, "targets", result[1])
+    shape = (len(sampler.streams.seeds), sampler.samples)
+    if x.shape[:-1] != shape or y.shape != shape or not x.size:
+        wanted = f"x [seed, sample, feature] and y [seed, sample], here beginning {shape}"
+        registry.refuse(part, f"must give {wanted}, but gives {x.shape} and {y.shape}")
+    _check_labels(part, y)
+    return x, y
+
+
+def _check_labels(part: Part, y: np.ndarray) -> None:
+    task = _task_of(part)
+    if task.is_regression:
+        return
+    allowed = [-1, 1] if task.is_binary else list(range(task.classes))
+    strays = y[~np.isin(y, allowed)]
+    if strays.size:
+        wanted = "-1 or 1" if task.is_binary else f"from 0 to {allowed[-1]}"
+        registry.refuse(
+            part,
+            f"gives the label {strays[0]:g}, where each must be {wanted}. Declare any other number of classes, "
+            "or 0 for regression, with @perceptron_lab.generator(classes=...)",
+        )
 
 
 def _task_of(part: Part) -> Task:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from perceptron_lab.errors import InputError
 from perceptron_lab.keys import Key, Number, OneOf, OrNone, flag, whole
-from perceptron_lab.registry import Function, Registry
+from perceptron_lab.registry import Function, Registry, name_of
 
 type Values = Mapping[str, Any]
 
@@ -60,11 +61,14 @@ class DatasetRegistry(Registry):
 
     def own_keys(self, function: Function) -> dict[str, Key]:
         parameters = super().own_keys(function)
-        keys = SIZE_KEYS | parameters | DRAWING_KEYS
-        for name, key in (SIZE_KEYS | DRAWING_KEYS | KERNEL_KEYS).items():
-            if name in parameters:  # it keeps its meaning, and takes the function's default
-                keys[name] = key.with_default(parameters[name].default)
-        return keys
+        for name in parameters:
+            key = self.keys.get(name)
+            if name in SIZE_KEYS or name in DRAWING_KEYS or (key and (key.is_path or key.is_after_reading)):
+                raise InputError(
+                    f"The dataset {name_of(function)} cannot have a parameter called `{name}`, "
+                    f"as dataset.{name} has a meaning already."
+                )
+        return SIZE_KEYS | parameters | DRAWING_KEYS
 
 
 DATASETS = DatasetRegistry("dataset", default="iris", traits=DatasetTraits, common_keys=KERNEL_KEYS)

@@ -11,7 +11,7 @@ from perceptron_lab.datasets.record import Streams
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array, Formula
 from perceptron_lab.learning.learner import Learner
-from perceptron_lab.learning.starts import Start, given
+from perceptron_lab.learning.starts import Start
 
 SCALE = "init.scale"
 
@@ -22,6 +22,7 @@ def starting_weights(
     """Return [seed, head, weight] on the streams' device, before any scale. A module has no problem until `fit`."""
     shape = (len(streams.seeds), heads, features + learner.fit_bias)
     if learner.init.is_own:
+        _try_own(learner, features, heads)
         weights = _own_weights(learner, streams.seeds, features, heads, problem)
     else:
         weights = registry.call(learner.init, _start_for(learner, streams, features, heads, problem), {})
@@ -70,19 +71,26 @@ def _dealt_to_trained_features(drawn: Array, is_trained: np.ndarray, streams: St
     return drawn.reshape(seeds, -1)[on_device(seed_places), on_device(positions)]
 
 
-def _own_weights(learner: Learner, seeds: np.ndarray, features: int, heads: int, problem: Problem | None) -> np.ndarray:
+def _try_own(learner: Learner, features: int, heads: int) -> None:
+    """Refuse a user's start if a row would depend on more than its own seed."""
+    seeds = np.arange(2)
+    together = _own_weights(learner, seeds, features, heads)
+    alone = _own_weights(learner, seeds[1:], features, heads)
+    if not np.allclose(together[1:], alone, atol=0):
+        registry.refuse(
+            learner.init, "gives other weights for the same seed. Draw only on the start, and keep the seeds apart"
+        )
+
+
+def _own_weights(
+    learner: Learner, seeds: np.ndarray, features: int, heads: int, problem: Problem | None = None
+) -> np.ndarray:
     """Run a user's start with NumPy, whatever the device, and check what it gives."""
     init = learner.init
     start = _start_for(learner, host_streams(seeds), features, heads, problem)
     shape = (len(seeds), heads, start.width)
     weights = registry.as_finite_array(init, "weights", registry.call(init, start, {}))
-    if not np.array_equal(weights, registry.call(init, start, {})):
-        registry.refuse(init, "gives other weights at each call. Take random numbers from start.normal or uniform")
     try:
         return np.broadcast_to(weights, shape).copy()
     except ValueError:
         registry.refuse(init, f"must give [seed, head, weight], here of shape {shape}, not {weights.shape}")
-
-
-def check_given(weights: list[float] | None, bias: float, features: int, fit_bias: bool) -> None:  # TEMPORARY
-    given(_start_for(Learner(fit_bias=fit_bias), host_streams(np.zeros(1, int)), features, 1, None), weights, bias)

@@ -11,11 +11,16 @@ from perceptron_lab.learning import optimum
 
 @dataclass(frozen=True)
 class Loss:
-    """Targets t and sample weights c are [draw, sample]. A margin is taken as 1; the loss scales with it."""
+    """A loss's formula, and the landmarks that stop tests and reports measure it against.
+
+    Targets and sample weights are [draw, sample]. A margin is taken as 1; the loss scales with it.
+    """
 
     formula: Formula
-    least: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None  # of `optimum.whiten`'s basis, t and c
-    best_score: Callable[[np.ndarray, np.ndarray], np.ndarray]  # [draw]: the constant that does best, of t and c
+    least: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None  # of a basis, targets and weights
+    best_score: Callable[
+        [np.ndarray, np.ndarray], np.ndarray
+    ]  # [draw]: the constant that does best, of targets and weights
     needs_classes: bool
     is_descended: bool  # its rule nears the least loss for ever, rather than coming to rest
     is_quadratic: bool = False
@@ -27,20 +32,20 @@ class Loss:
     def of_constant(
         self, score: np.ndarray | float, targets: np.ndarray, weights: np.ndarray | float = 1.0
     ) -> np.ndarray:
-        """[draw]: the mean loss of giving each draw's samples one score."""
+        """Return [draw]: the mean loss of giving all of a draw's samples one score."""
         score = np.reshape(score, (-1, 1))
         known = {"score": score, "target": targets, "output": np.where(score > 0, 1.0, -1.0), "margin": 1.0}
         return (apply(self.formula, np, known) * weights).mean(axis=1)
 
     def least_of(self, design: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """[head, draw]: the least mean loss that any weights reach, from targets [head, draw, sample]."""
+        """Return [head, draw]: the least mean loss that any weights reach, from targets [head, draw, sample]."""
         if not self.least:
             return np.zeros(targets.shape[:2])
+        if weights is None:
+            weights = np.ones_like(targets[0])
         with optimum.one_thread():
             basis = optimum.whiten(design)
-            return np.stack(
-                [self.least(basis, each, np.ones_like(each) if weights is None else weights) for each in targets]
-            )
+            return np.stack([self.least(basis, head_targets, weights) for head_targets in targets])
 
 
 def zero_one(xp: Namespace, target: Array, output: Array) -> Array:
@@ -69,18 +74,21 @@ def log(xp: Namespace, score: Array, target: Array) -> Array:
     return xp.log1p(xp.exp(-xp.abs(agreement))) - xp.where(agreement > 0.0, 0.0, agreement)
 
 
-def _mean(t: np.ndarray, c: np.ndarray) -> np.ndarray:
-    return (t * c).sum(axis=1) / c.sum(axis=1)
+def _mean(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (targets * weights).sum(axis=1) / weights.sum(axis=1)
 
 
-def _median(t: np.ndarray, c: np.ndarray) -> np.ndarray:
-    order = t.argsort(axis=1)
-    below = np.take_along_axis(c, order, 1).cumsum(axis=1)
-    return np.take_along_axis(t, order, 1)[np.arange(len(t)), (2 * below >= below[:, -1:]).argmax(axis=1)]
+def _median(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    order = targets.argsort(axis=1)
+    weight_so_far = np.take_along_axis(weights, order, 1).cumsum(axis=1)
+    middle = (2 * weight_so_far >= weight_so_far[:, -1:]).argmax(axis=1)
+    in_order = np.take_along_axis(targets, order, 1)
+    return in_order[np.arange(len(targets)), middle]
 
 
-def _log_odds(t: np.ndarray, c: np.ndarray) -> np.ndarray:
-    return 2 * np.arctanh(np.clip(_mean(t, c), 1e-15 - 1, 1 - 1e-15))
+def _log_odds(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    nearly_one = 1 - 1e-15  # so that data of one class has finite odds
+    return 2 * np.arctanh(np.clip(_mean(targets, weights), -nearly_one, nearly_one))
 
 
 LOSSES = {

@@ -116,7 +116,6 @@ class Sources:
             earlier_options, _ = json.loads(data_key)
             if _what_is_read(earlier_options, outline.file_hashes.get) == wanted:
                 reading = reading_to_repeat(outline.reading, options)
-                reading.pop("is_legacy", None)  # TEMPORARY
                 reading.pop("sparse", None)  # which also depends on keys that apply after reading
                 return reading
         return {}

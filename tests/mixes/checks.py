@@ -52,8 +52,8 @@ class Trial:
         self.whole = self.sweep("whole", self.keywords, views=self.rng.random() < 0.2)
         self.row = self.rng.randrange(len(self.whole.results))
         self.result = self.whole.results.iloc[self.row]
-        self.batch = self.whole.locate(self.row)
-        self.trainer = Trainer(self.whole.plan, self.whole._sources)
+        self.batch = self.whole.outcome.rows.locate(self.row)
+        self.trainer = Trainer(self.whole.outcome.plan, self.whole.outcome.sources)
 
     def another_number(self):
         """A second value for one of the numbers that models side by side may differ in."""
@@ -91,7 +91,7 @@ class Trial:
 
     def check_back_ends(self):
         expected = self.expectation.row()
-        if "weights" in expected and self.whole.plan.spec.value("save_weights"):
+        if "weights" in expected and self.whole.outcome.plan.spec.value("save_weights"):
             features = self.batch.section.outline.features
             np.testing.assert_array_equal(self.result["weights"], self.weights[:, :features].ravel())
         rows = {"the CPU's kernels": {**self.result, "weights": self.weights}}
@@ -116,7 +116,7 @@ class Trial:
     def trained_on(self, backend):
         with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
             patch_language_once(patch.setattr)
-            trainer = Trainer(self.whole.plan, self.whole._sources)
+            trainer = Trainer(self.whole.outcome.plan, self.whole.outcome.sources)
             patch.setattr(trainer, "backend", lambda batch: backend)
             finished = trainer.start(self.batch, watch_all=True).finish()
             row = {name: values[0] for name, values in finished.results().items()}

@@ -1,4 +1,4 @@
-"""Draws mixes. The keys come from configs/ and their values from their checks, so a new key needs no edit here.
+"""Draws mixes. The keys come from `configuration`, and their values from their checks, so a new key needs no edit.
 
 A mix is a dict that has each group's option, and the keys that leave their defaults.
 """
@@ -10,10 +10,11 @@ import random
 import re
 
 from mixes.tables import with_files
-from perceptron_lab import InputError, catalog, keys
+from perceptron_lab import InputError, configuration, keys
 from perceptron_lab.api.planning import plan_for
 from perceptron_lab.config.composer import Composer
-from perceptron_lab.config.request import NOT_SETTINGS, Request
+from perceptron_lab.config.request import Request
+from perceptron_lab.configuration import GROUPS, PATH_KEYS, RIVAL_KEYS
 from perceptron_lab.sweeps.sources import Sources
 
 NUMBERS = [0, 1, 2, 3, 5, 0.25, 0.5]
@@ -22,45 +23,39 @@ TEXTS = ["cp1252", "cpu"]
 # A size or a budget that a mix leaves alone is still kept small, as one of the back ends is an interpreter.
 SMALL_SIZE = 6
 ATTEMPTS = 60  # at a pair of keys, before they count as never going together
-FILE_NAMES = tuple(key.removeprefix("dataset.") for key in keys.PATH_KEYS)  # see `with_files`
+FILE_NAMES = tuple(key.removeprefix("dataset.") for key in PATH_KEYS)  # see `with_files`
 CORRECTIONS = 16  # in one attempt, each of a key that the last error names
 COMPOSER = Composer(overrides=("experiment=null",))
 
 
-def top_level_defaults():
-    return {
-        key: value for key, value in catalog.defaults("", "config").items() if key not in (*NOT_SETTINGS, "dataset")
-    }
-
-
 @functools.cache
 def defaults_of(group, option):
-    return {f"{group}.{name}": value for name, value in catalog.defaults(group, option).items() if name != "name"}
+    return {f"{group}.{name}": value for name, value in configuration.defaults(group, option).items() if name != "name"}
 
 
 @functools.cache
 def every_key():
     grouped = [
-        key for group in keys.GROUPS for option in catalog.options_of(group) for key in defaults_of(group, option)
+        key for group in GROUPS for option in configuration.options_of(group) for key in defaults_of(group, option)
     ]
-    return sorted({*top_level_defaults(), *keys.GROUPS, *grouped})
+    return sorted({*configuration.plain_defaults(), *GROUPS, *grouped})
 
 
 def defaults_in(mix):
     """Of the keys that its options have."""
-    defaults = top_level_defaults()
-    for group in keys.GROUPS:
-        defaults |= {group: catalog.default_option(group), **defaults_of(group, mix[group])}
+    defaults = configuration.plain_defaults()
+    for group in GROUPS:
+        defaults |= {group: GROUPS[group].default, **defaults_of(group, mix[group])}
     return defaults
 
 
 @functools.cache
 def values_of(key):
-    if key in keys.GROUPS:
-        return catalog.options_of(key)
-    if key in keys.PATH_KEYS:
+    if key in GROUPS:
+        return configuration.options_of(key)
+    if key in PATH_KEYS:
         return ["a file"]
-    words = [{"true": True, "false": False}.get(word, word) for word in keys.words_of(key)]
+    words = [{"true": True, "false": False}.get(word, word) for word in configuration.words_of(key)]
     values = words + [value for value in NUMBERS + OTHERS if takes(key, value)]
     values = values or [value for value in TEXTS if takes(key, value)]
     assert values, f"No value here suits {key}."
@@ -69,7 +64,7 @@ def values_of(key):
 
 def takes(key, value):
     try:
-        return keys.checked(key, value) == value
+        return configuration.checked(key, value) == value
     except InputError:
         return False
 
@@ -77,8 +72,8 @@ def takes(key, value):
 def options_with(group, wanted_keys):
     """Those that have all of these keys that belong to the group. The group's own key wants any but its default."""
     own_keys = {key for key in wanted_keys if key.startswith(f"{group}.")}
-    options = [option for option in catalog.options_of(group) if own_keys <= defaults_of(group, option).keys()]
-    return [option for option in options if group not in wanted_keys or option != catalog.default_option(group)]
+    options = [option for option in configuration.options_of(group) if own_keys <= defaults_of(group, option).keys()]
+    return [option for option in options if group not in wanted_keys or option != GROUPS[group].default]
 
 
 def keys_set_in(mix):
@@ -88,7 +83,7 @@ def keys_set_in(mix):
 
 def are_possible(pair):
     """Two keys of one group are not, unless some option has both."""
-    return all(options_with(group, pair) for group in keys.GROUPS)
+    return all(options_with(group, pair) for group in GROUPS)
 
 
 def possible_pairs():
@@ -160,16 +155,16 @@ class Drawer:
         for attempt in range(attempts):
             if attempt == 3:  # the options that are wanted most may be unable to take the pair
                 wanted.clear()
-            mix = {group: self.option(group, pair, wanted) for group in keys.GROUPS}
+            mix = {group: self.option(group, pair, wanted) for group in GROUPS}
             defaults = defaults_in(mix)
             mix |= {key: self.value(key, defaults) for key in pair if key not in mix}
             for _ in range(CORRECTIONS):
                 refusal = self.is_refused(mix)
                 if not refusal:
                     return mix
-                named = [key for key in keys_named_in(refusal) if key in defaults and key not in keys.GROUPS]
+                named = [key for key in keys_named_in(refusal) if key in defaults and key not in GROUPS]
                 key = self.rng.choice(named or pair)
-                if key in keys.GROUPS:
+                if key in GROUPS:
                     break
                 mix[key] = self.value(key, defaults)
         return None
@@ -209,6 +204,6 @@ class Drawer:
 
 
 def with_small_sizes(mix):
-    replaced = {key for rivals in keys.RIVAL_KEYS if mix.keys() & rivals for key in rivals}
+    replaced = {key for rivals in RIVAL_KEYS if mix.keys() & rivals for key in rivals}
     large = [key for key, default in defaults_in(mix).items() if type(default) is int and default >= 10]
     return {key: SMALL_SIZE for key in large if key not in replaced} | mix

@@ -20,7 +20,7 @@ class Expectation:
         numbers = {key: values[0] for key, values in subgrid.numbers(settings + section.settings.start).items()}
         self.config = {**subgrid.config.by_key, **numbers, "seed": int(subgrid.seeds_at(seed_places)[0])}
         self.classes = len(section.outline.classes)
-        self.heads = section.outline.heads
+        self.heads = section.outline.task.heads
         self.dataset = trainer.sources.dataset(subgrid, section.outline)
         self.streams = Streams(open_backend("cpu", 1), subgrid.seeds_at(seed_places))
         self.sets = self.dataset.draw(self.streams, batch.fold).named()

@@ -10,6 +10,7 @@ import scipy.io
 from sklearn.datasets import dump_svmlight_file
 
 from perceptron_lab import keys
+from perceptron_lab.configuration import PATH_KEYS
 from perceptron_lab.datasets.bundled import bundled_table
 
 ROWS = {"dataset.path": 18, "dataset.test_path": 7, "dataset.validation_path": 6}
@@ -51,7 +52,7 @@ def with_files(mix, folder):
     layout += [str(mix.get(f"dataset.{key}")) for key in ("decimal", "quotes", "missing")]
     layout += [str(key in mix) for key in (*LABEL_FILES, "dataset.one_hot")]
     own_folder = Path(folder, "_".join(layout)).absolute()
-    paths = {key: own_folder / key.removeprefix("dataset.") for key in keys.PATH_KEYS}
+    paths = {key: own_folder / key.removeprefix("dataset.") for key in PATH_KEYS}
     if mix.keys() & paths.keys() and not own_folder.exists():
         own_folder.mkdir(parents=True)
         frames = {key: table(key, mix) for key in ROWS}

@@ -1,1 +1,0 @@
-name: four_points

@@ -1,8 +1,0 @@
-name: line
-samples: 100
-test_samples: 0
-validation_samples: 0
-noise: 0.0      # the chance that a label is flipped
-resample: true  # a draw of its own for each seed
-fresh: false    # new samples in every epoch
-load: null      # samples over features, in place of samples

@@ -1,2 +1,0 @@
-name: majority
-bits: 5

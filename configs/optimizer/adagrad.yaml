@@ -1,2 +1,0 @@
-name: adagrad
-eps: 1.0e-10

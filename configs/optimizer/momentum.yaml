@@ -1,3 +1,0 @@
-name: momentum
-beta: 0.9
-nesterov: false

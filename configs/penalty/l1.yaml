@@ -1,2 +1,0 @@
-name: l1
-alpha: 1.0e-4

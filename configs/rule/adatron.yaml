@@ -1,3 +1,0 @@
-name: adatron
-loss: zero_one
-stop: separated

@@ -1,3 +1,0 @@
-name: delta
-loss: squared
-stop: loss_gap

@@ -1,3 +1,0 @@
-name: hebb
-loss: zero_one
-stop: separated

@@ -1,4 +1,0 @@
-name: hinge
-loss: hinge
-stop: clean_epoch
-margin: 1.0

@@ -1,3 +1,0 @@
-name: l1
-loss: absolute
-stop: loss_gap

@@ -1,3 +1,0 @@
-name: logistic
-loss: log
-stop: loss_gap
