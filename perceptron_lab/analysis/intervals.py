@@ -40,7 +40,7 @@ def _intervals_of_means(tables: Tables, settings: pd.DataFrame) -> dict[Measure,
             subgrid = tables.plan.subgrids[subgrid_number]
             by_case[case] = astuple(Sampling.of(subgrid, tables.plan.outline(subgrid), measure, run_count))
         sampling = Sampling(*by_case[places.ravel()].T)
-        mean, sem = settings.reindex(columns=[measure.column, f"sem_{measure.name}"]).to_numpy(float).T
+        mean, sem = settings.reindex(columns=[measure.column, measure.sem_column]).to_numpy(float).T
         low, high = mean_interval(mean, sem, runs, sampling)
         if measure.kind in (Kind.ERROR, Kind.LOSS):
             low = np.maximum(low, 0)

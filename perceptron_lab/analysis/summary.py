@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from perceptron_lab.analysis.statistics import Moments, Tally, share_interval
-from perceptron_lab.engine.measures import MEASURES, UPDATES, Columns
+from perceptron_lab.engine.measures import MEASURES, UPDATES, Columns, Measure
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.merge import (
     KeyColumns,
     float_fields,
     integer_fields,
-    measure_columns,
+    measures_of,
     parquet_writer,
     table_of,
 )
@@ -57,14 +57,14 @@ def write_summary(store: Store, batches: Iterable[Batch], folder: Path) -> None:
 
 def _summary_schema(plan: Plan, key_columns: KeyColumns) -> pa.Schema:
     counts = [name for name in ("max_epochs", "setting", "runs") if name not in key_columns.types]
-    measures = [*measure_columns(plan), UPDATES.name]
+    measures = [*measures_of(plan), UPDATES]
     return pa.schema(
         [
             *key_columns.setting_fields(),
             *integer_fields(counts),
             *float_fields([*SHARE_COLUMNS, *EPOCH_COLUMNS]),
-            *float_fields(f"mean_{name}" for name in measures),
-            *float_fields(f"sem_{name}" for name in measures),
+            *float_fields(measure.column for measure in measures),
+            *float_fields(measure.sem_column for measure in measures),
         ]
     )
 
@@ -78,8 +78,8 @@ class _SectionSums:
         self.runs = np.zeros(self._size, np.int64)
         self.tally = Tally.empty()
         self._diverged = np.zeros(self._size)
-        self._totals: dict[str, np.ndarray] = {}
-        self._moments: dict[str, Moments] = {}
+        self._totals: dict[Measure, np.ndarray] = {}
+        self._moments: dict[Measure, Moments] = {}
 
     def add(self, settings: np.ndarray, results: Columns) -> None:
         """Add a part's results, whose rows are of the settings at these places in the section."""
@@ -87,11 +87,19 @@ class _SectionSums:
         self.runs += np.bincount(settings, minlength=self._size)
         self.tally += Tally.of(settings[converged], results["epochs"][converged])
         self._diverged += np.bincount(settings, results["status"] == stopping.DIVERGED, self._size)
-        for name in results.keys() & {*MEASURES, UPDATES.name}:
+        for measure in (*MEASURES.values(), UPDATES):
+            if measure.name in results:
+                self._add_values(measure, settings, results[measure.name])
+
+    def _add_values(self, measure: Measure, settings: np.ndarray, values: np.ndarray) -> None:
+        total = np.bincount(settings, values, self._size)
+        moments = Moments.of(settings, values, self._size)
+        if measure in self._moments:
             with np.errstate(invalid="ignore"):  # diverged runs' margins may be infinite on both sides
-                self._totals[name] = self._totals.get(name, 0) + np.bincount(settings, results[name], self._size)
-            moments = Moments.of(settings, results[name], self._size)
-            self._moments[name] = self._moments[name] + moments if name in self._moments else moments
+                total = self._totals[measure] + total
+            moments = self._moments[measure] + moments
+        self._totals[measure] = total
+        self._moments[measure] = moments
 
     def columns(self) -> Columns:
         """Return the summary's columns other than the keys, for all the section's settings."""
@@ -108,10 +116,10 @@ class _SectionSums:
         columns["median_low"], columns["median_high"] = self.tally.median_interval(runs)
         for name, percent in QUANTILES.items():
             columns[name] = self.tally.quantile(percent, runs)
-        for name, moments in self._moments.items():
+        for measure, moments in self._moments.items():
             is_known = moments.count == self.runs  # a part from before the measure existed lacks it
-            columns[f"mean_{name}"] = np.where(is_known, self._totals[name] / runs, np.nan)
-            columns[f"sem_{name}"] = np.where(is_known, moments.standard_error(), np.nan)
+            columns[measure.column] = np.where(is_known, self._totals[measure] / runs, np.nan)
+            columns[measure.sem_column] = np.where(is_known, moments.standard_error(), np.nan)
         return columns
 
 

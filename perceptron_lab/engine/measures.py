@@ -79,6 +79,11 @@ class Measure:
         return self.summarized_as[0] if self.summarized_as else f"mean_{self.name}"
 
     @property
+    def sem_column(self) -> str:
+        """The column of the summary that holds the standard error of its mean."""
+        return f"sem_{self.name}"
+
+    @property
     def title(self) -> str:
         """What a setting's value is called, such as `median epochs`."""
         return self.summarized_as[1] if self.summarized_as else self.label

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perceptron_lab.engine.measures import MEASURES, Columns, DataFacts
+from perceptron_lab.engine.measures import MEASURES, Columns, DataFacts, Measure
 from perceptron_lab.keys import as_text
 from perceptron_lab.learning.stopping import STATUS_NAMES
 from perceptron_lab.sweeps import checksums
@@ -27,12 +27,12 @@ TEXT = pa.dictionary(pa.int32(), pa.string())  # repeats cost nothing; the file 
 NUMBER_LIST = pa.list_(pa.float64())
 
 
-def measure_columns(plan: Plan) -> list[str]:
-    """Return the names of the measures that a sweep's tables have: the fixed ones, and any that applies to a row."""
+def measures_of(plan: Plan) -> list[Measure]:
+    """Return the measures that a sweep's tables have: the fixed ones, and any that applies to a row."""
     datasets = {_data_facts(plan, subgrid) for subgrid in plan.subgrids}
     measures = list(MEASURES.values())
     further = [measure for measure in measures[FIXED_MEASURES:] if any(map(measure.applies_to, datasets))]
-    return [measure.name for measure in measures[:FIXED_MEASURES] + further]
+    return measures[:FIXED_MEASURES] + further
 
 
 def _data_facts(plan: Plan, subgrid: Subgrid) -> DataFacts:
@@ -139,7 +139,7 @@ def merge_results(store: Store, batches: Iterable[Batch], path: Path) -> None:
     """Write the table that has a row for each run."""
     plan = store.manifest.plan
     key_columns = KeyColumns(plan)
-    measures = float_fields(measure_columns(plan))
+    measures = float_fields(measure.name for measure in measures_of(plan))
     fields = [
         *key_columns.run_fields(),
         ("status", TEXT),
@@ -179,7 +179,7 @@ def merge_history(store: Store, batches: Iterable[Batch], path: Path) -> None:
     """Write the table that has a row for each recorded moment of the watched runs."""
     plan = store.manifest.plan
     key_columns = KeyColumns(plan)
-    measures = float_fields(measure_columns(plan))
+    measures = float_fields(measure.name for measure in measures_of(plan))
     schema = pa.schema(
         [
             *key_columns.run_fields(),
