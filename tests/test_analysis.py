@@ -27,9 +27,11 @@ def test_intervals_are_the_textbooks():
 
 @pytest.mark.parametrize(("runs", "cap"), [(8, 1000), (40, 60), (40, 45), (500, 100)])
 def test_intervals_cover_as_often_as_they_say_with_capped_runs(runs, cap):
-    trials, law = 4000, stats.lognorm(1.2, scale=49.5)  # rounded up, its median is 50
+    trials = 4000
+    law = stats.lognorm(1.2, scale=49.5)  # rounded up, its median is 50
     epochs = np.ceil(law.rvs((trials, runs), random_state=runs + cap)).astype(np.int64)
-    settings, counts = np.nonzero(epochs <= cap)[0], np.full(trials, runs)
+    settings = np.nonzero(epochs <= cap)[0]
+    counts = np.full(trials, runs)
     tally = Tally.of(settings, epochs[epochs <= cap])
 
     low, high = tally.median_interval(counts)

@@ -63,8 +63,8 @@ def test_a_rate_that_only_hovers_is_not_called_best(sweep):
 def test_a_short_last_batch_does_not_slow_a_large_batch_size(sweep):
     done = sweep("dataset=teacher rule=delta batch_size=8,16,32 lr=logspace(-3,0.5,15) seed=range(200)")
     bests = [done.best(batch_size=size) for size in (8, 16, 32)]
-    assert [each.lr for each in bests] == pytest.approx([0.0316, 0.1, 0.178], rel=0.5)
-    assert [each.value for each in bests] == pytest.approx([20, 20, 20], abs=3)
+    assert [best.lr for best in bests] == pytest.approx([0.0316, 0.1, 0.178], rel=0.5)
+    assert [best.value for best in bests] == pytest.approx([20, 20, 20], abs=3)
 
 
 def test_the_plan_shows_every_key_that_shapes_the_result(lab):
@@ -99,7 +99,7 @@ def test_one_winner_for_the_table_the_findings_and_python_however_many_groups(sw
     )
     best = done.best()
     assert best.value == done.summary["mean_test_error"].min()
-    assert [str(each) for each in done.outcome.winners] == [str(best)]
+    assert [str(winner) for winner in done.outcome.winners] == [str(best)]
     (row,) = (row for row in overview.best_rate_table(done.outcome) if row["group"] == best.group.label)
     assert best.group.rate_text(best.leader["lr"]) in row["best lr"]
     assert len(best.ties) > 10
@@ -127,7 +127,8 @@ def test_repeating_folds_does_not_shrink_the_interval_to_nothing(sweep):
 
 
 def test_paired_ties_keep_an_equal_setting_and_drop_a_worse_one():
-    rng, kept = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    kept = []
     for _ in range(1000):
         values = rng.normal(size=12) * 10 + rng.normal(size=(5, 12)) + np.array([[0], [0], [0], [0], [3]])
         kept.append(ties(values, values.mean(axis=1).argmin(), Sampling()))
@@ -139,7 +140,7 @@ def test_paired_ties_keep_an_equal_setting_and_drop_a_worse_one():
 
 def test_held_out_winners_are_compared_like_with_like(sweep):
     done = sweep("dataset=regression dataset.test_samples=50 rule=delta,l1 lr=0.001,0.01")
-    assert [each.criterion for each in done.outcome.winners] == ["held-out squared loss", "held-out absolute loss"]
+    assert [winner.criterion for winner in done.outcome.winners] == ["held-out squared loss", "held-out absolute loss"]
     lines = sweep("dataset=line dataset.test_samples=1000 seed=range(200) max_epochs=5")
     assert lines.outcome.groups[0].constant == pytest.approx(0.2995, abs=1e-4)
 

@@ -21,9 +21,10 @@ WORDS = {"=good": "fine great lovely perfect", "bad": "awful poor stale broken"}
 
 
 def reviews(count, seed):
-    rng, filler = np.random.default_rng(seed), [f"word{index}" for index in range(4000)]
+    rng = np.random.default_rng(seed)
+    filler = [f"word{index}" for index in range(4000)]
     labels = rng.choice(list(WORDS), count)
-    texts = [" ".join([*rng.choice(WORDS[each].split(), 2), *rng.choice(filler, 12)]) for each in labels]
+    texts = [" ".join([*rng.choice(WORDS[label].split(), 2), *rng.choice(filler, 12)]) for label in labels]
     return pd.DataFrame({"user": rng.integers(5, size=count), "review": texts, "label": labels})
 
 
@@ -45,11 +46,13 @@ def wide(seed=0):
 def test_other_test_rows_change_no_choice_vocabulary_or_weight(sweep, choosing, testing):
 
     def outcome(seed):
-        train, other = reviews(120, 0), reviews(120, seed)
+        train = reviews(120, 0)
+        other = reviews(120, seed)
         if "fraction" in testing:
             tested = one_test_set((train["label"] == "bad").to_numpy(), 0.25)
             train.loc[tested, "review"] = other["review"][tested]
-        train.to_csv("train.csv", index=False), other.to_csv("test.csv", index=False)
+        train.to_csv("train.csv", index=False)
+        other.to_csv("test.csv", index=False)
         keys = "dataset=file dataset.path=train.csv dataset.text=review rule=hinge lr=0.01,0.1,1 seed=0,1 max_epochs=9"
         done = sweep(f"{keys} {choosing} {testing}")
         best = done.best()
@@ -57,14 +60,16 @@ def test_other_test_rows_change_no_choice_vocabulary_or_weight(sweep, choosing, 
         chosen = best.leader["setting"], best.group.outline.feature_names, best.refit().weight.tolist()
         return done.results["test_loss"].tolist(), (np.stack(done.results["weights"]).tolist(), *chosen)
 
-    (loss, choice), (other_loss, other_choice) = outcome(1), outcome(2)
+    loss, choice = outcome(1)
+    other_loss, other_choice = outcome(2)
     assert loss != other_loss
     assert choice == other_choice
 
 
 def test_a_rare_class_is_chosen_for_and_found(sweep):
     keys = "rule=logistic lr=logspace(-4,0,5) class_weight=null,balanced stop=never max_epochs=20 keep=average"
-    done = sweep(f"{keys} dataset.folds=4", data=lopsided(1000, 0), test_data=(test := lopsided(2000, 1)))
+    test = lopsided(2000, 1)
+    done = sweep(f"{keys} dataset.folds=4", data=lopsided(1000, 0), test_data=test)
     best = done.best()
     assert (best.criterion, best.leader["class_weight"]) == ("validation balanced error", "balanced")
     assert "test balanced error" in str(best)
@@ -85,7 +90,8 @@ def test_a_column_of_weights_acts_as_in_scikit_learn(sweep):
 
 
 def test_text_is_counted_by_scikit_learn_on_the_training_rows(sweep):
-    train, test = reviews(200, 0), reviews(50, 1)
+    train = reviews(200, 0)
+    test = reviews(50, 1)
     keys = "init=zeros lr=0.5 stop=never max_epochs=4 keep=average"
     done = sweep(f"{keys} dataset.text=review dataset.ngrams=2 dataset.binary=true", data=train, test_data=test)
     counter = CountVectorizer(binary=True, ngram_range=(1, 2)).fit(train["review"])
@@ -111,7 +117,8 @@ def test_sparse_and_dense_agree_exactly_on_whole_numbers(keywords, monkeypatch):
     def trained(x, lr=tuple(2.0**-power for power in range(19))):
         return PerceptronBatch(1200, lr, init="zeros", stop="never", max_epochs=4, **keywords).fit(x, y)
 
-    held_sparse, alone = trained(x), trained(x.toarray(), 1.0)
+    held_sparse = trained(x)
+    alone = trained(x.toarray(), 1.0)
     scores = held_sparse(x)
     monkeypatch.setattr(sparse, "GREATEST_DENSITY", 0)
     dense = trained(x)
@@ -140,7 +147,8 @@ def test_a_libsvm_file_and_the_same_table_are_held_alike(sweep, lab):
 def test_two_commands_go_from_files_to_predictions(lab):
     for seed, name in enumerate(("train", "validation", "test")):
         reviews(150, seed).to_csv(f"{name}.csv", index=False)
-    (new := reviews(30, 5)).drop(columns="label").iloc[:, ::-1].to_csv("new.csv", index=False, sep=";")
+    new = reviews(30, 5)
+    new.drop(columns="label").iloc[:, ::-1].to_csv("new.csv", index=False, sep=";")
     files = "dataset.path=train.csv dataset.validation_path=validation.csv dataset.test_path=test.csv"
     lab(f"sweep experiment=sentiment {files} dataset.text=review lr=0.1,1,10 hydra.run.dir=run")
     assert "30 predictions" in lab("predict run new.csv --output out.csv").out
@@ -175,16 +183,19 @@ def test_a_refit_under_class_weights_stops_where_the_balanced_error_was_least(sw
 def test_a_refit_stops_where_the_validation_error_was_least(sweep):
     keys = "dataset=breast_cancer dataset.validation_fraction=0.3 stop=patience keep=best_validation rule=hinge lr=1e-3"
     done = sweep(f"{keys} dataset.standardize=true")
-    errors, model = done.history["validation_error"], done.best().refit()
+    errors = done.history["validation_error"]
+    model = done.best().refit()
     assert done.results["epochs"][0] == errors.argmin() + 1 + 5
     assert done.results["validation_error"][0] == errors.min()
     assert model.epochs.item() == errors.argmin() + 1
 
 
 def test_a_refit_keeps_averaging_and_can_be_trained_on(sweep):
-    table, keys = lopsided(200, 0), {"rule": "hinge", "keep": "average", "schedule": "inverse_scaling"}
+    table = lopsided(200, 0)
+    keys = {"rule": "hinge", "keep": "average", "schedule": "inverse_scaling"}
     refit = sweep("dataset.validation_fraction=0.3 stop=patience", data=table, **keys).best().refit()
-    x, y = table[["a", "b"]], table["label"]
+    x = table[["a", "b"]]
+    y = table["label"]
     plain = PerceptronBatch(2, stop="never", max_epochs=refit.epochs.item(), **keys).fit(x, y)
     assert refit.weight.equal(plain.weight)
     assert refit.partial_fit(x[:50], y[:50]).weight.equal(plain.partial_fit(x[:50], y[:50]).weight)
@@ -194,12 +205,12 @@ def test_predict_takes_a_file_of_text_alone_and_overwrites_no_earlier_prediction
     reviews(150, 0)[["label", "review"]].to_csv("train.csv", index=False)
     sweep("experiment=sentiment dataset.path=train.csv dataset.text=review rule=perceptron lr=1 seed=0", folder="run")
     texts = {"new.a": ["fine, great", "", "awful", "NA", "poor stale broken"], "new.b": ["fine great", "awful poor"]}
-    for name, own in texts.items():
-        pd.DataFrame({"review": own}).to_csv(f"{name}.csv", index=False)
+    for name, lines in texts.items():
+        pd.DataFrame({"review": lines}).to_csv(f"{name}.csv", index=False)
     for name in ("new.a", "new.b", "new.a"):
         lab(f"predict run {name}.csv")
     written = {path.stem: pd.read_csv(path)["prediction"].tolist() for path in Path("run/predictions").iterdir()}
-    assert {name: len(each) for name, each in written.items()} == {"new.a": 5, "new.a-2": 5, "new.b": 2}
+    assert {name: len(labels) for name, labels in written.items()} == {"new.a": 5, "new.a-2": 5, "new.b": 2}
     assert written["new.a"][::2] == ["'=good", "bad", "bad"]
 
 
@@ -248,6 +259,5 @@ def test_predict_takes_typed_lines_of_text_and_a_workbook_of_them(sweep, lab):
     assert "dataset.header=false" in lab("predict run bare.txt", 2).err
     for given in ("bare.txt dataset.header=false", "named.txt", "lines.csv", "book.xlsx"):
         lab(f"predict run {given}")
-    assert [pd.read_csv(each)["prediction"].tolist() for each in Path("run/predictions").iterdir()] == [
-        ["'=good", "bad"]
-    ] * 4
+    written = [pd.read_csv(path)["prediction"].tolist() for path in Path("run/predictions").iterdir()]
+    assert written == [["'=good", "bad"]] * 4

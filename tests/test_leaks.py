@@ -50,10 +50,10 @@ def table(kind, seed, is_strange=False):
     if kind == "gaps":
         frame.loc[rng.random(ROWS) < 0.2, "width"] = np.nan
     if kind in ("levels", "regression"):
-        frame["colour"] = [new + each for each in rng.choice(["red", "green", "blue", "pink"], ROWS)]
+        frame["colour"] = [new + colour for colour in rng.choice(["red", "green", "blue", "pink"], ROWS)]
     if kind.endswith("text"):
-        words, each = (6, 3) if kind == "text" else (10**6, 150)
-        frame["note"] = [" ".join(f"{new}w{word}" for word in rng.integers(words, size=each)) for _ in range(ROWS)]
+        words, length = (6, 3) if kind == "text" else (10**6, 150)
+        frame["note"] = [" ".join(f"{new}w{word}" for word in rng.integers(words, size=length)) for _ in range(ROWS)]
     if kind == "nearly sparse":
         is_written = rng.random((ROWS, 1000)) < (0.5 if is_strange else 0.03)
         frame = pd.DataFrame(rng.normal(size=is_written.shape).round(3) * is_written).add_prefix("x")
@@ -82,8 +82,9 @@ def rows_trained_on(done, row):
 
 def weights_by_name(done, row):
     outline = done.outcome.rows.locate(row).section.outline
-    by_feature = done.results["weights"][row].reshape(outline.heads, -1).T
-    return {name: each.tobytes() for name, each in zip(outline.feature_names, by_feature, strict=True) if each.any()}
+    by_feature = done.results["weights"][row].reshape(outline.task.heads, -1).T
+    named = zip(outline.feature_names, by_feature, strict=True)
+    return {name: weights.tobytes() for name, weights in named if weights.any()}
 
 
 @pytest.mark.parametrize("split", SPLITS)
@@ -107,7 +108,7 @@ def test_no_change_to_a_held_out_row_changes_a_bit_of_training(sweep, kind, spli
     after = sweep(keys)
 
     pd.testing.assert_series_equal(
-        *(each.results.iloc[row].filter(TRAINING) for each in (before, after)), check_exact=True
+        *(done.results.iloc[row].filter(TRAINING) for done in (before, after)), check_exact=True
     )
     assert weights_by_name(before, row) == weights_by_name(after, row) != {}
     assert len(held_out) or "other" in split
@@ -147,9 +148,8 @@ def test_no_change_to_the_test_rows_changes_the_choice(sweep, kind, split):
     refitted = before.best().refit()
 
     if "test_fraction" in split:
-        tested, _ = before.outcome.sources.dataset(
-            before.outcome.groups[0].subgrid, before.outcome.groups[0].outline
-        ).examples.origins["test"]
+        (group,) = before.outcome.groups
+        tested, _ = before.outcome.sources.dataset(group.subgrid, group.outline).examples.origins["test"]
         rows = tested.row_numbers - (1 if kind == "libsvm" else 2)
         frame.iloc[rows] = table(kind, 2, is_strange=True).iloc[rows]
     save(frame, "train", kind)
@@ -157,7 +157,7 @@ def test_no_change_to_the_test_rows_changes_the_choice(sweep, kind, split):
     after = sweep(keys)
 
     assert not before.results["test_loss"].equals(after.results["test_loss"])
-    but_the_test = [each.summary.filter(regex="^(?!.*test_)") for each in (before, after)]
+    but_the_test = [done.summary.filter(regex="^(?!.*test_)") for done in (before, after)]
     pd.testing.assert_frame_equal(*but_the_test, check_exact=True)
     assert before.best().choice_text() == after.best().choice_text()
     assert "no test row had a say" in str(after.best())

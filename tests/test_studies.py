@@ -1,5 +1,6 @@
 """`reproduce`, `trace`, and the presets."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from perceptron_lab.learning import rules
+from perceptron_lab.learning.rules import RULES
 
 
 def test_every_published_study_comes_out(lab):
@@ -20,7 +21,8 @@ def test_every_published_study_comes_out(lab):
 
 
 def test_a_wrong_rule_fails_the_studies(lab, monkeypatch):
-    monkeypatch.setattr(rules, "perceptron", lambda xp, target, output: (target - output) / 2)
+    halved = replace(RULES["perceptron"], function=lambda xp, target, output: (target - output) / 2)
+    monkeypatch.setitem(RULES.options, "perceptron", halved)
     assert "MISS" in lab("reproduce gates", status=1).out
 
 
