@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
-from perceptron_lab import catalog
+from perceptron_lab import configuration
 from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets import open_dataset
 from perceptron_lab.datasets.record import Streams
@@ -26,14 +26,14 @@ def expanded(data, kernel, **options):
 
 @pytest.mark.parametrize(("name", "load"), [("breast_cancer", load_breast_cancer), ("digits", load_digits)])
 def test_bundled_features_have_scikit_learns_names(name, load):
-    dataset = open_dataset(catalog.defaults("dataset", name), wants_classes=True)
+    dataset = open_dataset(configuration.defaults("dataset", name), wants_classes=True)
     expected = [each.replace(" ", "_") for each in load().feature_names]
     assert list(dataset.outline.feature_names) == expected
 
 
 def test_validation_rows_are_a_fraction_of_those_that_the_folds_leave(sweep):
     done = sweep("dataset.folds=5 dataset.validation_fraction=0.25 max_epochs=1", data=two_classes(50, 50))
-    outline = done.groups[0].outline
+    outline = done.outcome.groups[0].outline
     assert (outline.test_samples, outline.validation_samples, outline.samples) == (20, 20, 60)
 
 

@@ -99,10 +99,6 @@ class Outline:
     def task(self) -> Task:
         return Task(len(self.classes))
 
-    @property
-    def heads(self) -> int:  # TEMPORARY
-        return self.task.heads
-
 
 class Arrays(Protocol):
     """Makes arrays on the device that will train on them."""
