@@ -62,7 +62,7 @@ def compile_case(capability, case):
     triton.runtime.driver.set_active(card)
     run = Run(*parity.set_up(Compiler("cpu"), case))
     next(run.chunks())
-    run.backend.measure(run.job.method.scoring, run.job.models, run.state.units, run.job.train)
+    run.backend.measure(run.job.algorithm.scoring, run.job.models, run.state.scaled_weights, run.job.train)
     return kernels
 
 

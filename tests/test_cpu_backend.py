@@ -9,6 +9,7 @@ from scipy import stats
 
 from perceptron_lab import PerceptronBatch, seeding
 from perceptron_lab.backends import open_backend
+from perceptron_lab.backends.cpu import visiting_order
 from perceptron_lab.backends.cpu.codegen import functions as xp
 from perceptron_lab.backends.cpu.codegen.compiler import compiled
 from perceptron_lab.backends.cpu.codegen.vectors import KINDS, Memory, loop
@@ -18,6 +19,7 @@ from perceptron_lab.backends.cpu.schedule.packing import Costs
 from perceptron_lab.engine.run import Run
 from perceptron_lab.learning import rules
 from perceptron_lab.learning.parts import Rule
+from perceptron_lab.learning.visiting import ORDERS
 
 # Groups that fill, part fill and overflow every kind of block.
 GROUPS = (70, 1, 2, 11, 1, 5, 1)
@@ -89,7 +91,7 @@ def test_screening_changes_no_bit(case, monkeypatch):
     assert (never[2], always[2]) == (False, True)
     np.testing.assert_equal(never[:2], always[:2])
     # Now models move in and out of screening, and take each other's caches.
-    monkeypatch.setattr("perceptron_lab.backends.cpu.CACHED_MARGINS", 400)
+    monkeypatch.setattr("perceptron_lab.backends.cpu.schedule.launch.CACHED_MARGINS", 400)
     for mistake_cost in (1e-9, 2.5):
         np.testing.assert_equal(results(mistake_cost), always)
 
@@ -110,7 +112,7 @@ def test_a_pass_that_ends_early_gives_the_right_verdict(case):
 
 def test_a_quantity_is_never_screened():
     run = Run(*parity.set_up(cpu(), parity.Case(Rule(rules.perceptron, "squared"), classes=0)))
-    assert not screening.can_screen(run.job.method, run.job.train)
+    assert not screening.can_screen(run.job.algorithm, run.job.train)
 
 
 def test_registers_of_any_width_give_the_same_bits(monkeypatch):
@@ -122,9 +124,9 @@ def test_registers_of_any_width_give_the_same_bits(monkeypatch):
 
 
 def test_shuffles_of_four_rows_are_uniform_over_seeds_and_over_epochs():
-    backend, keys = cpu(), seeding.stream_keys(np.arange(4800), seeding.Purpose.ORDER)
+    keys = seeding.stream_keys(np.arange(4800), seeding.Purpose.ORDER)
     for draws in (((key, 0) for key in keys), ((keys[0], epoch) for epoch in range(4800))):
-        counts = collections.Counter(tuple(backend.visiting_order("shuffled", key, 4, e)) for key, e in draws)
+        counts = collections.Counter(tuple(visiting_order(ORDERS["shuffled"], key, 4, e)) for key, e in draws)
         assert set(counts) == set(itertools.permutations(range(4)))
         assert stats.chisquare(list(counts.values())).pvalue > 0.001
 
@@ -132,7 +134,7 @@ def test_shuffles_of_four_rows_are_uniform_over_seeds_and_over_epochs():
 @pytest.mark.parametrize("order", ["shuffled", "random", "fixed"])
 def test_orders_are_the_references(order):
     key = seeding.stream_keys(np.array([2**62 + 5]), seeding.Purpose.ORDER)[0]
-    assert cpu().visiting_order(order, key, 37, 9).tolist() == reference.visiting_order(order, 2**62 + 5, 9, 37)
+    assert visiting_order(ORDERS[order], key, 37, 9).tolist() == reference.visiting_order(order, 2**62 + 5, 9, 37)
 
 
 @pytest.mark.parametrize(

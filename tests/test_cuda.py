@@ -25,6 +25,7 @@ from perceptron_lab.engine.run import Run
 from perceptron_lab.formulas import apply
 from perceptron_lab.learning import stopping
 from perceptron_lab.learning.parts import Rule
+from perceptron_lab.learning.visiting import ORDERS
 
 ON_CARD = torch.cuda.is_available()
 DEVICE = "cuda:0" if ON_CARD else "cpu"
@@ -138,7 +139,7 @@ def test_a_users_own_rule_means_the_same_on_all_three_back_ends_as_in_numpy(back
 def test_orders_are_those_of_the_reference(backend, order):
     seeds, epochs = [0, 1, 2**40], range(2**32, 2**32 + 50)
     keys = seeding.stream_keys(backend.asarray(seeds), seeding.Purpose.ORDER)
-    table = backend.to_host(backend._orders(order, 13, keys, epochs.start, epochs.stop))[:-1].reshape(50, 13, 3)
+    table = backend.to_host(backend.orders(ORDERS[order], 13, keys, epochs.start, epochs.stop))[:-1].reshape(50, 13, 3)
     expected = [[reference.visiting_order(order, seed, epoch, 13) for seed in seeds] for epoch in epochs]
     assert table.mT.tolist() == expected
 

@@ -21,12 +21,12 @@ def fewer_draws(samples):
 
 
 FAULTS = {
-    "judged has 1 draws": lambda job: replace(job, judged=fewer_draws(job.judged)),
+    "validation has 1 draws": lambda job: replace(job, validation=fewer_draws(job.validation)),
     "train.x has the shape": lambda job: replace(job, train=replace(job.train, x=job.train.x[:, 1:].copy())),
     "train.x is not a contiguous": lambda job: replace(job, train=replace(job.train, x=job.train.x[:, ::-1])),
     "norms is not a contiguous array of float64": lambda job: replace(job, norms=job.norms.astype(np.float32)),
-    "watch leaves the range": lambda job: replace(job, watch=job.watch + 1),
-    "goal has the shape": lambda job: replace(job, goal=job.goal[1:]),
+    "snapshot_row leaves the range": lambda job: replace(job, snapshot_row=job.snapshot_row + 1),
+    "criteria has the shape": lambda job: replace(job, criteria=job.criteria[1:]),
 }
 
 
@@ -47,10 +47,10 @@ def test_a_job_that_does_not_fit_is_refused(fault):
 def test_measuring_checks_its_samples_too():
     run = Run(*parity.set_up(open_backend("cpu", 1), VALIDATING))
     with pytest.raises(shapes.ShapeError, match="samples has 1 draws"):
-        run.backend.measure(run.job.method.scoring, run.job.models, run.state.units, fewer_draws(run.job.train))
+        run.backend.measure(run.job.algorithm.scoring, run.job.models, run.state.scaled_weights, fewer_draws(run.job.train))
 
 
-@pytest.mark.parametrize("fault", ["judged has 1 draws", "train.x has the shape", "watch leaves the range"])
+@pytest.mark.parametrize("fault", ["validation has 1 draws", "train.x has the shape", "snapshot_row leaves the range"])
 def test_the_bounds_checks_see_what_the_shape_checks_keep_out(fault, monkeypatch):
     monkeypatch.setattr(shapes, "check_training", lambda *arguments: None)
     with pytest.raises(AssertionError, match="outside its array"), bounds.checked_kernels():

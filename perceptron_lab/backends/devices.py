@@ -21,7 +21,7 @@ def usable_cores() -> int:
 
 
 def gpu_count() -> int:
-    """Without NVIDIA's driver there is no need to spend a second importing torch to ask."""
+    """The cards that torch sees. Without NVIDIA's driver there is no need to spend a second importing it."""
     if "torch" not in sys.modules:
         try:
             ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
@@ -31,9 +31,12 @@ def gpu_count() -> int:
 
 
 def check_driver(device: str) -> None:
-    """That torch sees the card and can start CUDA. This leaves the card itself untouched."""
-    if int(device.partition(":")[2]) >= (gpus := gpu_count()):
-        raise DeviceError(f"torch finds {f'only cuda:0 to cuda:{gpus - 1}' if gpus else 'no CUDA GPU'} here")
+    """Check that torch sees the card and can start CUDA. This leaves the card itself untouched."""
+    gpus = gpu_count()
+    if not gpus:
+        raise DeviceError("torch finds no CUDA GPU here")
+    if _index_of(device) >= gpus:
+        raise DeviceError(f"torch finds only cuda:0 to cuda:{gpus - 1} here")
     with warnings.catch_warnings(record=True, action="always") as complaints:  # where torch gives the cause
         if not torch.cuda.is_available():
             cause = first_line(complaints[0].message) if complaints else "its driver may be too old for this torch"
@@ -41,7 +44,7 @@ def check_driver(device: str) -> None:
 
 
 def free_bytes_if_working(device: str, features: int) -> int:
-    """Runs a little on the card, which takes a context there for as long as this process lives."""
+    """The card's free memory, after a trial. That takes a context there for as long as this process lives."""
     check_driver(device)
     try:
         backend = open_cuda(device, features)
@@ -66,13 +69,19 @@ def resolve_device(device: str, features: int) -> str:
 
 
 def card_named(device: str) -> str:
-    return f"cuda:{int(device.partition(':')[2] or 0)}"
+    """`cuda:N`, from `auto`, `cuda` or `cuda:N`."""
+    return f"cuda:{_index_of(device)}"
+
+
+def _index_of(device: str) -> int:
+    return int(device.partition(":")[2] or 0)
 
 
 def check_kernel(device: str, features: int) -> None:
-    """Without the Triton kernel, a card is slower than the CPU."""
+    """Check that the Triton kernel can run. Without it, a card is slower than the CPU."""
     check_driver(device)
-    if reason := obstacle(device, features):
+    reason = obstacle(device, features)
+    if reason:
         raise DeviceError(f"it would run plain torch, which is slow, because {reason}")
 
 

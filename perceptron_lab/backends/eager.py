@@ -1,29 +1,36 @@
-"""Training in plain torch, on any device: the readable definition of what the kernels do."""
+"""Training in plain torch, on any device: the readable definition of what the kernels do.
 
-from dataclasses import replace
+It works out every observation in full, needed or not. The kernels' shortcuts are held to that.
+"""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from perceptron_lab import seeding
-from perceptron_lab.backends.contract import MISSED_POSITIVE, MISTAKE, Chunk, Job, Measures, Models, Scoring, State
+from perceptron_lab.backends.algorithm import MISSED_POSITIVE, MISTAKE, Review, SampleMean, Scoring, WeightSum
+from perceptron_lab.backends.contract import NO_SLOT, NOT_WATCHED, Chunk, Job, Measures, Models, TrainState
 from perceptron_lab.backends.tensors import TorchArrays, parts, total
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.learning import stopping
 from perceptron_lab.learning.graph import Graph, Lowering, lower, on_arrays
 
+type Quantities = dict[str, Tensor]
+
 
 class EagerBackend(TorchArrays):
     def __init__(self, device: str, reason: str = ""):
         super().__init__(device)
-        self.description = f"{self.device_name}, plain torch" + (f" because {reason}" if reason else "")
+        self.description = f"{self.device_name}, plain torch"
+        if reason:
+            self.description += f" because {reason}"
 
     @torch.no_grad()
-    def advance(self, job: Job, state: State, chunk: Chunk) -> None:
+    def advance(self, job: Job, state: TrainState, chunk: Chunk) -> None:
         live = chunk.live
-        numbers_each = job.batch_size * job.method.scoring.width + job.train.y.shape[1]
+        numbers_per_model = job.batch_size * job.algorithm.scoring.width + job.samples
         for epoch in range(chunk.first, chunk.last):
-            for chosen in parts(live, numbers_each):
+            for chosen in parts(live, numbers_per_model):
                 EagerEpoch(job, state, chosen, epoch, chunk).run()
             live = live[state.status[live] == stopping.RUNNING]
             if not len(live):
@@ -31,210 +38,256 @@ class EagerBackend(TorchArrays):
         self.wait()
 
     @torch.no_grad()
-    def measure(self, scoring: Scoring, models: Models, units: Tensor, samples: Samples) -> Measures:
-        return Perceptrons(scoring, models, units).measure(samples)
+    def measure(self, scoring: Scoring, models: Models, scaled_weights: Tensor, samples: Samples) -> Measures:
+        measures = [part.measure(samples) for part in Perceptrons(scoring, models, scaled_weights).in_parts(samples)]
+        return Measures(*map(torch.cat, zip(*measures, strict=True)))
 
 
 def in_torch(like: Tensor) -> Lowering:
-    """Numbers take the job's dtype. Left alone, torch makes `where(test, 0.1, 0.0)` float32."""
+    """The lowering whose numbers have this tensor's dtype. Left alone, torch makes `where(test, 0.1, 0.0)` float32."""
+    dtypes = {float: like.dtype, int: torch.int64, bool: torch.bool}
 
     def constant(value: float) -> Tensor:
-        return like.new_full((), value, dtype={float: like.dtype, int: torch.int64, bool: torch.bool}[type(value)])
+        return like.new_full((), value, dtype=dtypes[type(value)])
 
     return on_arrays(torch, constant=constant, number=lambda truth: truth.to(like.dtype))
 
 
 class Perceptrons:
-    """Some models and their weights. Quantities have the shape [model, sample]."""
+    """Some models and their scaled weights. The quantities of samples have the shape [model, sample]."""
 
-    def __init__(self, scoring: Scoring, models: Models, units: Tensor):
-        self.scoring, self.models, self.units, self.lowering = scoring, models, units, in_torch(units)
+    def __init__(self, scoring: Scoring, models: Models, weights: Tensor):
+        self.scoring = scoring
+        self.models = models
+        self.weights = weights
+        self.lowering = in_torch(weights)
         self.options = {name: models.options[:, column, None] for column, name in enumerate(scoring.options)}
 
-    def look_at(self, samples: Samples, indices: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """Those samples as x [model, sample, weight], and what a formula may ask about them."""
-        scoring, models, rows = self.scoring, self.models, (self.models.draw[:, None], indices)
-        x, y = samples.x[rows], samples.y[rows]
-        if scoring.fit_bias:
-            x = torch.nn.functional.pad(x, (0, 1), value=1.0)
-        quantities = {
-            "score": models.unit[:, None] * total(self.units[:, None] * x),
-            "target": torch.where(y == models.head[:, None], 1, -1).to(y.dtype) if scoring.one_vs_rest else y,
-            **({} if samples.weight is None else {"sample_weight": samples.weight[rows]}),
-            **self.options,
-        }
-        return x, {**quantities, "output": self.evaluate(scoring.output, quantities)}
+    def in_parts(self, samples: Samples) -> list["Perceptrons"]:
+        """The same models, in parts that can each look at all these samples at once."""
+        everyone = torch.arange(len(self.weights), device=self.weights.device)
+        chosen_parts = parts(everyone, samples.y.shape[1] * self.scoring.width)
+        return [Perceptrons(self.scoring, self.models.select(chosen), self.weights[chosen]) for chosen in chosen_parts]
 
-    def evaluate(self, graph: Graph, quantities: dict[str, Tensor]) -> Tensor:
-        return graph(self.lowering, quantities).expand_as(quantities["score"])
+    def look_at(self, samples: Samples, indices: Tensor) -> tuple[Tensor, Quantities]:
+        """Those samples as x [model, sample, weight], and what a loss may ask about them."""
+        rows = (self.models.draw[:, None], indices)
+        x = samples.x[rows]
+        target = samples.y[rows]
+        if self.scoring.fit_bias:
+            x = torch.nn.functional.pad(x, (0, 1), value=1.0)
+        if self.scoring.one_vs_rest:
+            target = torch.where(target == self.models.head[:, None], 1, -1).to(target.dtype)
+        known = dict(self.options)
+        known["target"] = target
+        known["score"] = self.models.unit[:, None] * total(self.weights[:, None] * x)
+        known["output"] = self.evaluate(self.scoring.output, known)
+        if samples.weight is not None:
+            known["sample_weight"] = samples.weight[rows]
+        return x, known
+
+    def look_at_all(self, samples: Samples) -> Quantities:
+        return self.look_at(samples, torch.arange(samples.y.shape[1], device=self.weights.device))[1]
+
+    def evaluate(self, graph: Graph, known: Quantities) -> Tensor:
+        return graph(self.lowering, known).expand_as(known["score"])
+
+    def mean(self, graph: Graph, known: Quantities) -> Tensor:
+        """[model]: a formula's mean over the samples, in float64."""
+        terms = self.evaluate(graph, known).double()
+        return _divide(total(terms), terms.shape[1])
 
     def measure(self, samples: Samples) -> Measures:
-        everyone = torch.arange(len(self.units), device=self.units.device)
-        measures = [
-            Perceptrons(self.scoring, _select(self.models, chosen), self.units[chosen])._measure(samples)
-            for chosen in parts(everyone, samples.y.shape[1] * self.scoring.width)
-        ]
-        return Measures(*map(torch.cat, zip(*measures, strict=True)))
-
-    def _measure(self, samples: Samples) -> Measures:
-        size = samples.y.shape[1]
-        _, known = self.look_at(samples, torch.arange(size, device=self.units.device))
-        sums = (total(self.evaluate(each, known).double()) for each in (self.scoring.loss, MISTAKE, MISSED_POSITIVE))
-        loss, error, missed = (_divide(each, size) for each in sums)
-        agreement = (known["target"] * known["score"]).amin(1).double()
-        return Measures(loss, error, missed, agreement, known["score"][:, : size * self.scoring.one_vs_rest])
+        known = self.look_at_all(samples)
+        scores = known["score"]
+        return Measures(
+            loss=self.mean(self.scoring.loss, known),
+            error=self.mean(MISTAKE, known),
+            missed=self.mean(MISSED_POSITIVE, known),
+            agreement=(known["target"] * scores).amin(1).double(),
+            scores=scores if self.scoring.one_vs_rest else scores[:, :0],
+        )
 
 
 class EagerEpoch(Perceptrons):
-    """One epoch of the chosen models."""
+    """One epoch of the chosen models. It works on a copy of their state, and writes that back at the end."""
 
-    def __init__(self, job: Job, state: State, chosen: Tensor, epoch: int, chunk: Chunk):
-        models = self.judged_models = _select(job.models, chosen)
-        if job.method.fresh:
+    def __init__(self, job: Job, state: TrainState, chosen: Tensor, epoch: int, chunk: Chunk):
+        self.job = job
+        self.algorithm = job.algorithm
+        self.chunk = chunk
+        self.epoch = epoch
+        self.chosen = chosen
+        self.whole_state = state
+        self.state = state.select(chosen)
+        self.state.epoch_updates.zero_()
+        self.weights_before = self.state.scaled_weights.clone()
+        self.steps_before = chunk.steps_before + (epoch - chunk.first) * job.steps_per_epoch
+        self.skipped_steps = torch.zeros_like(chosen)
+        self.factors = chunk.factors[epoch - chunk.first].expand(job.steps_per_epoch)
+        self.is_bias = torch.arange(job.algorithm.scoring.width, device=chosen.device) == job.algorithm.scoring.features
+
+        models = job.models.select(chosen)
+        self.validation_draws = models.draw
+        if job.algorithm.has_fresh_samples:
             models = models._replace(draw=models.draw * chunk.epochs + epoch - chunk.first)
-        super().__init__(job.method.scoring, models, state.units[chosen])
-        self.job, self.method, self.state, self.chosen, self.epoch, self.chunk = (
-            job,
-            job.method,
-            state,
-            chosen,
-            epoch,
-            chunk,
-        )
-        self.samples = job.train.y.shape[1]
-        self.steps = -(-self.samples // job.batch_size)
-        self.steps_before = epoch * self.steps + chunk.extra_steps
-        self.factors = chunk.factors[epoch - chunk.first].expand(self.steps)
-        self.memory, self.moments, self.record = state.memory[chosen], state.moments[chosen], state.record[chosen]
-        self.updates, self.recent, self.idle = state.updates[chosen], torch.zeros_like(chosen), torch.zeros_like(chosen)
+        super().__init__(job.algorithm.scoring, models, self.state.scaled_weights)
 
     def run(self) -> None:
-        state, chosen, slot = self.state, self.chosen, int(self.chunk.slots[self.epoch - self.chunk.first])
+        algorithm = self.algorithm
+        slot = int(self.chunk.snapshot_slots[self.epoch - self.chunk.first])
+        self.state.steps.fill_(self.steps_before)
+        self.state.epochs.fill_(self.epoch + 1)
         for step, batch in enumerate(self.order().split(self.job.batch_size, dim=1)):
             self.take_step(step, batch)
-            if self.method.records_steps and self.chunk.marks[slot] == self.steps_before + step + 1:
-                self.write_trail(slot)
+            if algorithm.after_update:
+                self.review(algorithm.after_update)
+            if algorithm.snapshots_by_step and self.chunk.snapshot_steps[slot] == self.steps_before + step + 1:
+                self.take_snapshot(slot)
                 slot += 1
-        state.failed_at[chosen], state.status[chosen] = self.judge()
-        if slot >= 0 and not self.method.records_steps:
-            self.write_trail(slot)
-        state.epochs[chosen] = self.epoch + 1
-        for name in ("units", "memory", "moments", "record", "updates", "recent", "idle"):
-            getattr(state, name)[chosen] = getattr(self, name)
-
-    def take_step(self, step: int, batch: Tensor) -> None:
-        factor, before = self.factors[step], self.units
-        x, g = self.respond(batch, factor)
-        active = (self.updates < self.job.max_updates) & (self.steps_before + step < self.job.max_steps)
-        counted = (g != 0).sum(1) * active
-        self.updates, self.recent, self.idle = self.updates + counted, self.recent + counted, self.idle + ~active
-        divisor = {"none": 1, "batch_size": self.job.batch_size, "own_size": batch.shape[1]}[self.method.divisor]
-        if self.method.is_plain:
-            change = torch.where(active[:, None], total(g[..., None] * x, 1) * _divide(factor, divisor), 0)
-            self.units = before + change
-        else:
-            moved, *moments = self.optimize(_divide(total(g[..., None] * x, 1), divisor), factor, step)
-            self.units = torch.where(active[:, None], moved, before)
-            change = self.units - before
-            for index, moment in enumerate(moments):
-                self.moments[:, index] = torch.where(active[:, None], moment, self.moments[:, index])
-        if self.method.keep == "average":
-            self.memory += (self.steps_before + step) * change
-        if self.method.pockets_each_update:
-            self.consider(self.merit())
-
-    def optimize(self, direction: Tensor, factor: Tensor, step: int) -> list[Tensor]:
-        """The new weights, then the new state."""
-        graph, scoring = self.method.step, self.scoring
-        known = {
-            "weight": self.units,
-            "direction": direction,
-            "rate": self.models.rate[:, None] * factor,
-            "step": factor.new_full((), self.steps_before + step + 1),
-            "is_bias": torch.arange(scoring.width, device=factor.device) == scoring.features,
-            **dict(zip(scoring.states, self.moments.unbind(1), strict=True)),
-            **self.options,
-        }
-        for name in graph.sums:
-            known[name] = total(graph(self.lowering, known, name).expand_as(direction))[:, None]
-        return [
-            each.clone()
-            for each in lower([graph.outputs[name] for name in ("weight", *scoring.states)], self.lowering, known)
-        ]
+        self.state.status[:] = self.review(algorithm.after_epoch)["status"]
+        if not algorithm.snapshots_by_step and slot != NO_SLOT:
+            self.take_snapshot(slot)
+        for of_all, of_chosen in zip(self.whole_state, self.state, strict=True):
+            of_all[self.chosen] = of_chosen
 
     def order(self) -> Tensor:
         """[model, position]: the sample that each model sees at each position. See `seeding.pick`."""
-        positions = torch.arange(self.samples, device=self.chosen.device)
-        if self.method.order == "fixed":
+        order = self.algorithm.order
+        positions = torch.arange(self.job.samples, device=self.chosen.device)
+        if order is None:
             return positions[None]
-        keys, stream = self.job.key[self.chosen].unique_consecutive(return_inverse=True)
-        epoch_keys = seeding.bits(keys, torch.full_like(keys, self.epoch * (self.method.order != "shuffled_once")))[
-            :, None
-        ]
-        if self.method.order == "random":
-            return seeding.pick(epoch_keys, positions, self.samples)[stream]
+        keys, stream = self.job.order_key[self.chosen].unique_consecutive(return_inverse=True)
+        epoch_keys = seeding.bits(keys, torch.full_like(keys, order.stream_position(self.epoch)))[:, None]
+        if not order.is_shuffle:
+            return seeding.pick(epoch_keys, positions, self.job.samples)[stream]
         picks = seeding.pick(epoch_keys, positions, positions + 1)
-        order = torch.zeros_like(picks)
+        visits = torch.zeros_like(picks)
         for i, j in enumerate(picks.split(1, dim=1)):
-            order[:, i, None] = order.gather(1, j)
-            order.scatter_(1, j, i)
-        return order[stream]
+            visits[:, i, None] = visits.gather(1, j)
+            visits.scatter_(1, j, i)
+        return visits[stream]
 
-    def respond(self, indices: Tensor, factor: Tensor) -> tuple[Tensor, Tensor]:
-        """Those samples' x, and the rule's g for each."""
-        x, quantities = self.look_at(self.job.train, indices)
-        rate, norm = self.models.rate[:, None] * factor, self.job.norms[self.models.draw[:, None], indices]
-        return x, self.evaluate(self.method.rule, {**quantities, "rate": rate, "norm": norm})
+    # A step
 
-    def merit(self) -> Tensor:
-        assert self.method.merit
-        scoring = replace(self.scoring, loss=self.method.merit)
-        return Perceptrons(scoring, self.judged_models, self.units).measure(self.job.judged).loss
+    def take_step(self, step: int, batch: Tensor) -> None:
+        state = self.state
+        factor = self.factors[step]
+        may_step = self.may_step()
+        x, known = self.look_at(self.job.train, batch)
+        known["rate"] = self.models.rate[:, None] * factor
+        known["norm"] = self.job.norms[self.models.draw[:, None], batch]
+        g = self.evaluate(self.algorithm.rule, known)
+        direction = total(g[..., None] * x, 1)
+        sizes = {"batch_size": self.job.batch_size, "samples_in_batch": batch.shape[1]}
+        divisor = self.algorithm.divisor(on_arrays(np), sizes)
 
-    def consider(self, merit: Tensor) -> None:
-        better = merit < self.record
-        self.record = torch.where(better, merit, self.record)
-        if self.method.keep == "pocket":
-            self.memory = torch.where(better[:, None], self.units, self.memory)
+        if self.algorithm.is_plain:
+            change = direction * _divide(factor, divisor)
+            weights = self.weights + change
+        else:
+            weights, *optimizer_state = self.optimize(_divide(direction, divisor), factor, step)
+            change = weights - self.weights
+            for piece, values in enumerate(optimizer_state):
+                _assign(state.optimizer_state[:, piece], values, where=may_step)
+        _assign(self.weights, weights, where=may_step)
+        if self.algorithm.kept_after_step:
+            steps_before = factor.new_full((), self.steps_before + step)
+            known = {"weight": self.weights, "kept": state.kept, "change": change, "steps_before": steps_before}
+            _assign(state.kept, self.algorithm.kept_after_step(self.lowering, known), where=may_step)
 
-    def write_trail(self, slot: int) -> None:
-        watch = self.job.watch[self.chosen]
-        for name, values in self.chunk.trail._asdict().items():
-            values[watch[watch >= 0], slot] = getattr(self, name)[watch >= 0]
+        updates = (g != 0).sum(1) * may_step
+        state.total_updates.add_(updates)
+        state.epoch_updates.add_(updates)
+        state.steps.add_(may_step)
+        self.skipped_steps += ~may_step
 
-    def judge(self) -> tuple[Tensor, Tensor]:
-        """Each model's last failure and its status, at the epoch's end."""
-        job, method, chosen, unit, updates = self.job, self.method, self.chosen, self.models.unit, self.recent
-        if method.checks_unseen:
-            for block in parts(torch.arange(self.samples, device=chosen.device), self.units.numel()):
-                updates = updates + (self.respond(block, self.factors[-1])[1] != 0).sum(1)
-        measures, change = self.measure(job.loss_set), self.units - self.state.units[chosen]
-        known = {
-            "updates": updates,
-            "loss": measures.loss,
-            "error": measures.error,  # `loss_set` differs from the training set only if the test is on the loss
-            "movement": (unit * total(change * change).sqrt()).double(),
-            "goal": job.goal[chosen],
-            "record": self.record,
-        }
-        if method.ridge:
-            weights = self.units[:, : self.scoring.features]
-            known["loss"] = measures.loss + (self.options[method.ridge][:, 0] * total(weights * weights)).double()
-        if method.merit:
-            known["merit"] = self.merit()
-            self.consider(known["merit"])
-        passed, finite = (
-            method.stop(self.lowering, known) & (self.idle == 0),
-            (unit[:, None] * self.units).isfinite().all(1),
-        )
-        is_spent = self.epoch + 1 == job.max_epochs or self.steps_before + self.steps >= job.max_steps
-        failed_at = stopping.last_failure(torch, passed, self.epoch + 1, self.state.failed_at[chosen])
-        streak, last = self.epoch + 1 - failed_at, (self.updates >= job.max_updates) | is_spent
-        return failed_at, stopping.verdict(torch, streak, job.hold, finite, measures.loss, job.ceiling[chosen], last)
+    def may_step(self) -> Tensor:
+        """[model]: whether each takes the next step."""
+        if not self.algorithm.may_step:
+            return torch.ones_like(self.chosen, dtype=torch.bool)
+        counts = {"steps": self.state.steps, "total_updates": self.state.total_updates}
+        return self.algorithm.may_step(self.lowering, {**self.job.limits, **counts})
+
+    def optimize(self, direction: Tensor, factor: Tensor, step: int) -> list[Tensor]:
+        """The new weights, then each piece of the optimizer's new state."""
+        graph = self.algorithm.step
+        pieces = self.scoring.optimizer_state
+        known = dict(zip(pieces, self.state.optimizer_state.unbind(1), strict=True))
+        known |= self.options
+        known["weight"] = self.weights
+        known["direction"] = direction
+        known["rate"] = self.models.rate[:, None] * factor
+        known["step"] = factor.new_full((), self.steps_before + step + 1)
+        known["is_bias"] = self.is_bias
+        for name in graph.sums:
+            known[name] = total(graph(self.lowering, known, name).expand_as(direction))[:, None]
+        outputs = [graph.outputs[name] for name in ("weight", *pieces)]
+        return [values.clone() for values in lower(outputs, self.lowering, known)]  # an output may be an input
+
+    # A review
+
+    def review(self, review: Review) -> Quantities:
+        """Make the observations, keep the new state, and return the whole outcome."""
+        known = self.review_inputs()
+        for observation in review.observations:
+            if isinstance(observation, SampleMean):
+                known[observation.name] = self.sample_mean(observation)
+            else:
+                known[observation.name] = self.weight_sum(observation)
+        outcome = review.outcome.evaluate(in_torch(self.job.criteria), known)
+        for column, name in enumerate(self.algorithm.review_state):
+            if name in outcome:
+                self.state.review_state[:, column] = outcome[name]
+        if review.stores_weights:
+            _assign(self.state.kept, self.weights, where=(outcome["stores"] != 0).expand_as(self.chosen))
+        return outcome
+
+    def review_inputs(self) -> Quantities:
+        """The counters, limits, criteria and state, as [model] in float64."""
+        state = self.state
+        counts = {name: torch.full_like(self.chosen, limit) for name, limit in self.job.limits.items()}
+        counts["epoch"] = state.epochs
+        counts["steps"] = state.steps
+        counts["skipped_steps"] = self.skipped_steps
+        counts["epoch_updates"] = state.epoch_updates
+        counts["total_updates"] = state.total_updates
+        known = {name: values.double() for name, values in counts.items()}
+        known |= dict(zip(self.algorithm.criteria, self.job.criteria[self.chosen].unbind(1), strict=True))
+        known |= dict(zip(self.algorithm.review_state, state.review_state.clone().unbind(1), strict=True))
+        return known
+
+    def sample_mean(self, observation: SampleMean) -> Tensor:
+        samples = getattr(self.job, observation.samples)
+        models = self.models
+        if observation.samples == "validation":
+            models = models._replace(draw=self.validation_draws)
+        means = []
+        for part in Perceptrons(self.scoring, models, self.weights).in_parts(samples):
+            known = part.look_at_all(samples)
+            known["rate"] = part.models.rate[:, None] * self.factors[-1]
+            if "norm" in observation.term.inputs:
+                known["norm"] = self.job.norms[part.models.draw]
+            means.append(part.mean(observation.term, known))
+        return torch.cat(means)
+
+    def weight_sum(self, observation: WeightSum) -> Tensor:
+        by_model = self.options | {"unit": self.models.unit[:, None]}
+        by_weight = {"weight": self.weights, "weight_before": self.weights_before, "is_bias": self.is_bias}
+        factors = observation.factors.evaluate(self.lowering, by_model | by_weight)
+        by_model["total"] = total(factors["left"] * factors["right"])[:, None]
+        return observation.result(self.lowering, by_model)[:, 0].double()
+
+    def take_snapshot(self, slot: int) -> None:
+        rows = self.job.snapshot_row[self.chosen]
+        is_watched = rows != NOT_WATCHED
+        for name, values in self.chunk.snapshots._asdict().items():
+            values[rows[is_watched], slot] = getattr(self.state, name)[is_watched]
 
 
-def _select(models: Models, chosen: Tensor) -> Models:
-    return Models(*(values[chosen] for values in models))
+def _assign(vectors: Tensor, values: Tensor, where: Tensor) -> None:
+    """Overwrite the vectors [model, weight] of some models."""
+    vectors.copy_(torch.where(where[:, None], values, vectors))
 
 
 def _divide(values: Tensor, count: int) -> Tensor:

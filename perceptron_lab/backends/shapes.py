@@ -4,58 +4,86 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Chunk, Job, Models, Scoring, State
+from perceptron_lab.backends.algorithm import Scoring
+from perceptron_lab.backends.contract import NO_SLOT, NO_STEP, NOT_WATCHED, Chunk, Job, Models, TrainState
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.formulas import Array
 
-COUNTERS = ("epochs", "updates", "recent", "failed_at", "idle", "status")
+COUNTS = ("epochs", "steps", "total_updates", "epoch_updates", "status")
 
 
 class ShapeError(RuntimeError):
     """A job is not as `contract` describes it. That is a fault of ours, and never of the user's input."""
 
 
-def check_training(job: Job, state: State, chunk: Chunk) -> None:
-    """For the arguments of `Backend.advance`."""
-    method = job.method
-    scoring = method.scoring
-    count = len(state.units)
-    draws = _check_models(scoring, job.models, state.units)
-    training_draws = draws * chunk.epochs if method.fresh else draws
-    _check_samples("train", job.train, scoring, training_draws)
-    _check_samples("loss_set", job.loss_set, scoring, training_draws)
-    if method.merit:
-        _check_samples("judged", job.judged, scoring, draws)
-    _check_array("norms", job.norms, job.train.y.shape, scoring.dtype)
-    for name in ("key", "watch"):
-        _check_array(name, getattr(job, name), (count,), "int64")
-    for name in ("goal", "ceiling", "safe"):
-        _check_array(name, getattr(job, name), (count,), "float64")
-    _require(job.batch_size > 0, "the batch size is not positive")
-
-    memory_width = 0 if method.keep == "last" else scoring.width
-    _check_array("memory", state.memory, (count, memory_width), scoring.dtype)
-    _check_array("moments", state.moments, (count, len(scoring.states), scoring.width), scoring.dtype)
-    _check_array("record", state.record, (count,), "float64")
-    for name in COUNTERS:
-        _check_array(name, getattr(state, name), (count,), "int64")
-
-    _check_array("live", chunk.live, (len(chunk.live),), "int64")
-    _check_range("live", chunk.live, 0, count)
-    _check_array("factors", chunk.factors, (chunk.epochs, max(1, chunk.factors.shape[-1])), scoring.dtype)
-    _check_trail(job, chunk, memory_width)
+def check_training(job: Job, state: TrainState, chunk: Chunk) -> None:
+    """Check the arguments of `Backend.advance`."""
+    _check_job(job, state.scaled_weights, chunk)
+    _check_state(job, state)
+    _check_chunk(job, state, chunk)
 
 
-def check_measuring(scoring: Scoring, models: Models, units: Array, samples: Samples) -> None:
-    """For the arguments of `Backend.measure`."""
-    draws = _check_models(scoring, models, units)
+def check_measuring(scoring: Scoring, models: Models, weights: Array, samples: Samples) -> None:
+    """Check the arguments of `Backend.measure`."""
+    draws = _check_models(scoring, models, weights)
     _check_samples("samples", samples, scoring, draws)
 
 
-def _check_models(scoring: Scoring, models: Models, units: Array) -> int:
-    """Returns the number of draws that the models need."""
-    count = len(units)
-    _check_array("units", units, (count, scoring.width), scoring.dtype)
+def _check_job(job: Job, weights: Array, chunk: Chunk) -> None:
+    algorithm = job.algorithm
+    scoring = algorithm.scoring
+    count = len(weights)
+    draws = _check_models(scoring, job.models, weights)
+    training_draws = draws * chunk.epochs if algorithm.has_fresh_samples else draws
+    _check_samples("train", job.train, scoring, training_draws)
+    _check_samples("loss_set", job.loss_set, scoring, training_draws)
+    if algorithm.observes("validation"):
+        _check_samples("validation", job.validation, scoring, draws)
+    _check_array("norms", job.norms, job.train.y.shape, scoring.dtype)
+    _check_array("order_key", job.order_key, (count,), "int64")
+    _check_array("snapshot_row", job.snapshot_row, (count,), "int64")
+    _check_array("criteria", job.criteria, (count, len(algorithm.criteria)), "float64")
+    _require(job.batch_size > 0, "the batch size is not positive")
+    _require(not (scoring.is_sparse and algorithm.changes_every_weight), "this step needs dense samples")
+
+
+def _check_state(job: Job, state: TrainState) -> None:
+    algorithm = job.algorithm
+    scoring = algorithm.scoring
+    count = len(state.scaled_weights)
+    _check_array("kept", state.kept, (count, scoring.width if algorithm.has_kept else 0), scoring.dtype)
+    optimizer_shape = (count, len(scoring.optimizer_state), scoring.width)
+    _check_array("optimizer_state", state.optimizer_state, optimizer_shape, scoring.dtype)
+    _check_array("review_state", state.review_state, (count, len(algorithm.review_state)), "float64")
+    for name in COUNTS:
+        _check_array(name, getattr(state, name), (count,), "int64")
+
+
+def _check_chunk(job: Job, state: TrainState, chunk: Chunk) -> None:
+    dtype = job.algorithm.scoring.dtype
+    _check_array("live", chunk.live, (len(chunk.live),), "int64")
+    _check_range("live", chunk.live, 0, len(state.status))
+    _check_array("factors", chunk.factors, (chunk.epochs, max(1, chunk.factors.shape[-1])), dtype)
+
+    snapshots = chunk.snapshots
+    watched, slots = snapshots.epoch_updates.shape
+    for name, values in snapshots._asdict().items():
+        shape = (watched, slots, *getattr(state, name).shape[1:])
+        _check_array(f"snapshots.{name}", values, shape, "int64" if name in COUNTS else dtype)
+    _check_range("snapshot_row", job.snapshot_row, NOT_WATCHED, watched)
+    _check_array("snapshot_slots", chunk.snapshot_slots, (chunk.epochs,), "int64")
+    _check_array("snapshot_steps", chunk.snapshot_steps, (slots + 1,), "int64")
+    _require(chunk.snapshot_steps[-1] == NO_STEP, "snapshot_steps lacks its end")
+    if job.algorithm.snapshots_by_step:
+        _check_range("snapshot_slots", chunk.snapshot_slots, 0, slots + 1)
+    else:
+        _check_range("snapshot_slots", chunk.snapshot_slots, NO_SLOT, slots)
+
+
+def _check_models(scoring: Scoring, models: Models, weights: Array) -> int:
+    """Check them, and return the number of draws that they need."""
+    count = len(weights)
+    _check_array("scaled_weights", weights, (count, scoring.width), scoring.dtype)
     for name in ("unit", "rate", "head"):
         _check_array(name, getattr(models, name), (count,), scoring.dtype)
     _check_array("options", models.options, (count, len(scoring.options)), scoring.dtype)
@@ -79,24 +107,6 @@ def _check_samples(name: str, samples: Samples, scoring: Scoring, needed_draws: 
         _check_array(f"{name}.x", samples.x.values, samples.x.columns.shape, scoring.dtype)
     else:
         _check_array(f"{name}.x", samples.x, (draws, size, scoring.features), scoring.dtype)
-
-
-def _check_trail(job: Job, chunk: Chunk, memory_width: int) -> None:
-    scoring = job.method.scoring
-    trail = chunk.trail
-    watched, slots = trail.updates.shape
-    _check_array("trail.units", trail.units, (watched, slots, scoring.width), scoring.dtype)
-    _check_array("trail.memory", trail.memory, (watched, slots, memory_width), scoring.dtype)
-    _check_array("trail.recent", trail.recent, (watched, slots), "int64")
-    _check_array("trail.updates", trail.updates, (watched, slots), "int64")
-    _check_range("watch", job.watch, -1, watched)
-    _check_array("slots", chunk.slots, (chunk.epochs,), "int64")
-    _check_array("marks", chunk.marks, (slots + 1,), "int64")
-    _require(chunk.marks[-1] == -1, "marks does not end with -1")
-    if job.method.records_steps:
-        _check_range("slots", chunk.slots, 0, slots + 1)
-    else:
-        _check_range("slots", chunk.slots, -1, slots)
 
 
 def _check_array(name: str, values: Array, shape: tuple[int, ...], dtype: str) -> None:

@@ -22,18 +22,21 @@ def total(terms: torch.Tensor, dim: int = -1) -> torch.Tensor:
     return terms[0]
 
 
-def parts(indices: torch.Tensor, numbers_each: int) -> tuple[torch.Tensor, ...]:
+def parts(indices: torch.Tensor, numbers_per_index: int) -> tuple[torch.Tensor, ...]:
     """The indices, cut into parts that are small enough to work on at once."""
-    return indices.split(max(1, WORKING_NUMBERS // max(1, numbers_each)))
+    return indices.split(max(1, WORKING_NUMBERS // max(1, numbers_per_index)))
 
 
 class TorchArrays:
+    """Makes and measures arrays on a torch device. See `record.Arrays`."""
+
     xp: Namespace = torch
     takes_sparse = False
     out_of_memory: tuple[type[BaseException], ...] = (torch.OutOfMemoryError, MemoryError)
 
     def __init__(self, device: str):
-        self.device, self.on_gpu = device, device.startswith("cuda")
+        self.device = device
+        self.on_gpu = device.startswith("cuda")
         self.device_name = f"{device} ({torch.cuda.get_device_name(device)})" if self.on_gpu else "the CPU"
 
     def free_bytes(self) -> int:
@@ -55,7 +58,8 @@ class TorchArrays:
             values = np.asarray(values)
             shareable = values.flags.writeable and min(values.strides, default=0) >= 0
             values = torch.from_numpy(values if shareable else values.copy())
-        return values.detach().to(self.device, getattr(torch, dtype) if dtype else None).contiguous()
+        torch_dtype = getattr(torch, dtype) if dtype else None
+        return values.detach().to(self.device, torch_dtype).contiguous()
 
     def to_host(self, values: Array) -> np.ndarray:
         return values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
@@ -67,7 +71,8 @@ class TorchArrays:
         return total(a * b).contiguous()
 
     def random(self, distribution: Formula, keys: np.ndarray, count: int, start: int = 0) -> torch.Tensor:
-        stream_keys, positions = self.asarray(keys, "int64"), self.arange(count) + start
+        stream_keys = self.asarray(keys, "int64")
+        positions = self.arange(count) + start
         numbers = torch.empty((len(keys), count), dtype=torch.float64, device=self.device)
         for rows in parts(self.arange(len(keys)), count):
             numbers[rows] = distribution(torch, seeding.bits(stream_keys[rows, None], positions))

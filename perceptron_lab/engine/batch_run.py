@@ -5,62 +5,71 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perceptron_lab.engine.curves import joined
 from perceptron_lab.engine.measures import Columns
-from perceptron_lab.engine.run import Run, joined
+from perceptron_lab.engine.run import Run
 
 
 @dataclass(frozen=True)
 class BatchRun:
-    """It is used as a `Run` is. The first of its runs has the batch's first row."""
+    """Several runs that are used as one `Run` is. The first of them has the batch's first row."""
 
     runs: list[Run]
     places: list[np.ndarray]  # of each run's rows in the batch, ascending
 
     def chunks(self) -> Iterator[float]:
+        """Train each run in turn. After each chunk, yield the share of all the rows that are done."""
         rows = sum(map(len, self.places))
-        done = 0
+        rows_done = 0
         for run, places in zip(self.runs, self.places, strict=True):
             for share in run.chunks():
-                yield (done + share * len(places)) / rows
-            done += len(places)
+                yield (rows_done + share * len(places)) / rows
+            rows_done += len(places)
 
     @property
     def fingerprint(self) -> np.ndarray:
-        """Of those first rows of the batch that the first run has."""
+        """The first run's fingerprint, for as many of the batch's first rows as are its own."""
         places = self.places[0]
-        leading = np.count_nonzero(places == np.arange(len(places)))
-        return self.runs[0].fingerprint[:leading]
+        leading_rows = np.count_nonzero(places == np.arange(len(places)))
+        return self.runs[0].fingerprint[:leading_rows]
 
     def snapshot(self) -> Columns:
-        saved: Columns = {}
+        checkpoint: Columns = {}
         for number, run in enumerate(self.runs):
-            saved |= {_prefix(number) + name: values for name, values in run.snapshot().items()}
-        return saved | {"fingerprint": self.fingerprint}
+            checkpoint |= {_prefix(number) + name: values for name, values in run.snapshot().items()}
+        return checkpoint | {"fingerprint": self.fingerprint}
 
-    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+    def restore(self, checkpoint: Mapping[str, np.ndarray]) -> None:
         for number, run in enumerate(self.runs):
             prefix = _prefix(number)
-            run.restore({name.removeprefix(prefix): saved[name] for name in saved if name.startswith(prefix)})
+            names = [name for name in checkpoint if name.startswith(prefix)]
+            run.restore({name.removeprefix(prefix): checkpoint[name] for name in names})
 
     def results(self) -> Columns:
         parts = [run.results() for run in self.runs]
         if len(parts) == 1:
             return parts[0]
-        order = np.concatenate(self.places).argsort()
-        return {name: values[order] for name, values in joined(parts).items()}
+        return _sorted_by(np.concatenate(self.places), joined(parts))
 
     def history(self) -> Columns:
         parts = []
         for run, places in zip(self.runs, self.places, strict=True):
-            if history := run.history():
+            history = run.history()
+            if history:
                 parts.append(history | {"row": places[history["row"]]})
-        if len(parts) < 2:
-            return parts[0] if parts else {}
+        if not parts:
+            return {}
+        if len(parts) == 1:
+            return parts[0]
         history = joined(parts)
-        order = history["row"].argsort(kind="stable")
-        return {name: values[order] for name, values in history.items()}
+        return _sorted_by(history["row"], history)
+
+
+def _sorted_by(places: np.ndarray, columns: Columns) -> Columns:
+    order = places.argsort(kind="stable")
+    return {name: values[order] for name, values in columns.items()}
 
 
 def _prefix(number: int) -> str:
-    """Of the names in a run's snapshot. The first run's have none, like those of a `Run` by itself."""
+    """What the names in a run's checkpoint begin with. The first run's are like those of a `Run` by itself."""
     return f"run {number}: " if number else ""

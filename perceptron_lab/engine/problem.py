@@ -48,6 +48,10 @@ class Problem:
         self._balances, self._given = balances_classes, train
         self._least_losses: dict[tuple[Loss, bool], np.ndarray] = {}
 
+    @property
+    def is_weighted(self) -> bool:
+        return self.train.weight is not None
+
     def on_device(self, samples: Samples) -> Samples:
         if self._sparse:
             x = (samples.x if samples.is_sparse else SparseDraws.of(samples.x[0])).astype(self.dtype)

@@ -1,12 +1,21 @@
-"""When a perceptron is done. Each test is applied at an epoch's end, and may ask for:
+"""The stop tests, which say at an epoch's end whether a perceptron has passed.
 
-updates   the epoch's updates; under order=random, plus the samples that would still cause one
-loss      the mean training loss
-error     the share of training samples misclassified
-movement  the length of the epoch's change of weights
-goal      the loss that counts as converged, or `tol` for `small_step`
-merit     the validation error, or loss for regression
-record    the least merit before this epoch
+A test gives a truth. It may ask, by name, for:
+
+    epoch                  the number of this epoch, from 1
+    epoch_updates          the epoch's updates
+    total_updates, steps   all the updates, and all the steps, so far
+    pending                after an epoch without updates, the share of training samples that would still cause one
+    loss                   the mean training loss
+    error                  the share of training samples that are misclassified
+    movement               the length of the epoch's change of weights
+    validation_cost        the validation error, or the validation loss for regression
+    least_validation_cost  the least of that before this epoch, the start's included
+    tol                    the key of that name
+    goal                   the training loss that lies within `tol` of the least that any weights reach
+
+Any other parameter is state, which each perceptron has of its own and which starts at 0. A test with state gives a
+dict of `passed` and the new value of each piece. Only what a test asks for is worked out.
 """
 
 from perceptron_lab.formulas import Array, Namespace
@@ -14,45 +23,46 @@ from perceptron_lab.formulas import Array, Namespace
 RUNNING, CONVERGED, DIVERGED, MAX_EPOCHS = range(4)
 STATUS_NAMES = ("running", "converged", "diverged", "max_epochs")
 WITH_TOLERANCE = ("loss_gap", "small_step")
+GIVEN = (
+    *("epoch", "epoch_updates", "total_updates", "steps", "pending", "loss", "error", "movement"),
+    *("validation_cost", "least_validation_cost", "tol", "goal"),
+)
 
 
-def clean_epoch(xp: Namespace, updates: Array) -> Array:
-    return updates == 0
+def clean_epoch(xp: Namespace, epoch_updates: Array, pending: Array) -> Array:
+    """The epoch made no update, and no sample that it passed over would."""
+    return (epoch_updates == 0) & (pending <= 0)
 
 
 def loss_gap(xp: Namespace, loss: Array, goal: Array) -> Array:
+    """The training loss is nearly as low as any weights could make it."""
     return loss <= goal
 
 
 def separated(xp: Namespace, error: Array) -> Array:
-    return error == 0
+    """No training sample is misclassified."""
+    return error <= 0
 
 
-def small_step(xp: Namespace, movement: Array, goal: Array) -> Array:
-    return movement < goal
+def small_step(xp: Namespace, movement: Array, tol: Array) -> Array:
+    """The weights have nearly stopped moving."""
+    return movement < tol
 
 
-def patience(xp: Namespace, merit: Array, record: Array) -> Array:
-    return merit >= record
+def patience(xp: Namespace, validation_cost: Array, least_validation_cost: Array) -> Array:
+    """The validation rows fare no better than they did before."""
+    return validation_cost >= least_validation_cost
 
 
 def never(xp: Namespace) -> Array:
+    """Only a budget, or diverging, ends the run."""
     return False
 
 
 def epochs_to_hold(stop: str, hold: int | str, patience: int) -> int:
-    """`auto` allows for a noisy loss, which can dip under its goal for an epoch and then leave it for good."""
-    return patience if stop == "patience" else hold if isinstance(hold, int) else 5 if stop == "loss_gap" else 1
-
-
-def last_failure(xp: Namespace, passed: Array, epoch: Array, earlier: Array) -> Array:
-    """The last epoch, counted from 1, at whose end the test failed. The epochs since then are a model's streak."""
-    return xp.where(passed, earlier, epoch)
-
-
-def verdict(
-    xp: Namespace, streak: Array, hold: Array, finite: Array, loss: Array, ceiling: Array, last: Array
-) -> Array:
-    """The status after an epoch. A loss of NaN is not under the ceiling, so it counts as diverged."""
-    unless_diverged = xp.where(streak >= hold, CONVERGED, xp.where(last, MAX_EPOCHS, RUNNING))
-    return xp.where(finite & (loss <= ceiling), unless_diverged, DIVERGED)
+    """The epochs in a row that must pass. A noisy loss can dip under its goal once, and then leave it for good."""
+    if stop == "patience":
+        return patience
+    if isinstance(hold, int):
+        return hold
+    return 5 if stop == "loss_gap" else 1

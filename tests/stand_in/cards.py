@@ -99,7 +99,7 @@ class Cards(TorchFunctionMode):
             with torch._C.DisableTorchFunction(), np.errstate(all="ignore"):
                 launch(executor, *arguments, **options)
                 if self.hardware.fault == "wrong sums" and executor.fn.__name__ == "train_kernel":
-                    arguments[2].state.units.mul_(1.01)
+                    arguments[2].state.scaled_weights.mul_(1.01)
 
         return checked_launch
 

@@ -20,7 +20,9 @@ OLDEST_TRITON = (3, 6)
 
 
 def open_cuda(device: str, features: int) -> "EagerBackend | CheckedTritonBackend":
-    if reason := obstacle(device, features):
+    """The back end with the kernel, or the plain one with the reason for it."""
+    reason = obstacle(device, features)
+    if reason:
         return EagerBackend(device, reason)
     from perceptron_lab.backends.cuda.checked import CheckedTritonBackend  # noqa: PLC0415  # it needs Triton
 
@@ -39,10 +41,12 @@ def obstacle(device: str, features: int) -> str:
         import triton  # noqa: PLC0415
     except ImportError:
         return "Triton is not installed"
-    if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_TRITON:
+    major, minor = triton.__version__.split(".")[:2]
+    if (int(major), int(minor)) < OLDEST_TRITON:
         return "Triton is older than 3.6"
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
-    can_build = compiler and Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").exists()
+    headers = Path(sysconfig.get_path("include", "posix_prefix"))
+    can_build = compiler and (headers / "Python.h").exists()
     if not (can_build or triton.knobs.runtime.interpret):
         return "Triton needs a C compiler and Python's headers"
     return ""

@@ -1,71 +1,89 @@
-"""An optimizer's step on weights in registers. The state is one tuple: one piece after another."""
+"""An optimizer's step on weights in registers. Its state is one tuple: a vector for one piece after another."""
+
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
 
-from perceptron_lab.backends.cuda.tiles import Thread, across_lanes, slots_of
+from perceptron_lab.backends.cuda.tiles import Thread, across_lanes, is_bias, load_weights, places_of, store_weights
+
+
+class Step(NamedTuple):
+    """What an optimizer may ask for."""
+
+    weights: tl.tuple
+    direction: tl.tuple
+    state: tl.tuple
+    rate: tl.tensor
+    number: tl.tensor  # from 1
 
 
 @triton.jit
-def load_moments(TILE: tl.constexpr, thread: Thread, array: tl.tensor) -> tl.tuple:
-    moments: tl.tuple = ()
-    for piece in tl.static_range(TILE.states):
-        slots = slots_of(TILE, thread, array, thread.model * TILE.states + piece)
-        for column in tl.static_range(len(slots)):
-            moments += (tl.load(slots[column][0], mask=slots[column][1], other=0.0),)
-    return moments
+def load_optimizer_state(TILE: tl.constexpr, thread: Thread, table: tl.tensor) -> tl.tuple:
+    state: tl.tuple = ()
+    for piece in tl.static_range(TILE.optimizer_pieces):
+        state += load_weights(TILE, thread, table, thread.model * TILE.optimizer_pieces + piece)
+    return state
 
 
 @triton.jit
-def store_moments(TILE: tl.constexpr, thread: Thread, array: tl.tensor, moments: tl.tuple, mask: tl.tensor) -> None:
-    for piece in tl.static_range(TILE.states):
-        slots = slots_of(TILE, thread, array, thread.model * TILE.states + piece)
-        for column in tl.static_range(len(slots)):
-            tl.store(slots[column][0], moments[piece * len(slots) + column], mask=mask & slots[column][1])
+def store_optimizer_state(
+    TILE: tl.constexpr, thread: Thread, table: tl.tensor, state: tl.tuple, mask: tl.tensor
+) -> None:
+    for piece in tl.static_range(TILE.optimizer_pieces):
+        vector: tl.tuple = ()
+        for column in tl.static_range(len(state) // TILE.optimizer_pieces):
+            vector += (state[piece * (len(state) // TILE.optimizer_pieces) + column],)
+        store_weights(TILE, thread, table, thread.model * TILE.optimizer_pieces + piece, vector, mask)
+
+
+@triton.jit
+def optimize(TILE: tl.constexpr, PLAN: tl.constexpr, thread: Thread, step: Step, may_step: tl.tensor) -> tl.tuple:
+    """The new weights and the new state."""
+    COLUMNS: tl.constexpr = len(step.weights)
+    places = places_of(TILE, thread, thread.model, thread.model)  # only to know which are weights
+    totals = sums_of(TILE, PLAN, thread, step, places)
+    outputs: tl.tuple = ()
+    for column in tl.static_range(COLUMNS):
+        outputs += (at_column(TILE, PLAN.step, column, thread, step, totals),)
+
+    weights: tl.tuple = ()
+    for column in tl.static_range(COLUMNS):
+        weights += (tl.where(may_step & places[column][1], outputs[column][0], step.weights[column]),)
+    state: tl.tuple = ()
+    for piece in tl.static_range(TILE.optimizer_pieces):
+        for column in tl.static_range(COLUMNS):
+            old = step.state[piece * COLUMNS + column]
+            state += (tl.where(may_step & places[column][1], outputs[column][piece + 1], old),)
+    return weights, state
+
+
+@triton.jit
+def sums_of(TILE: tl.constexpr, PLAN: tl.constexpr, thread: Thread, step: Step, places: tl.tuple) -> tl.tuple:
+    """The step's sums over each model's weights. Each may need those before it, and zeros stand for the rest."""
+    SUMS: tl.constexpr = PLAN.sums
+    totals: tl.tuple = ()
+    for index in tl.static_range(SUMS):
+        total = tl.zeros_like(step.weights[0])
+        padded = totals
+        for _ in tl.static_range(SUMS - index):
+            padded += (total,)
+        for column in tl.static_range(len(step.weights)):
+            term = at_column(TILE, PLAN.terms, column, thread, step, padded)[index]
+            total += tl.where(places[column][1], term, 0.0)
+        totals += (across_lanes(TILE, total),)
+    return totals
 
 
 @triton.jit
 def at_column(
-    TILE: tl.constexpr, STEP: tl.constexpr, COLUMN: tl.constexpr, values: tl.tuple, shared: tl.tuple, totals: tl.tuple
+    TILE: tl.constexpr, FORMULA: tl.constexpr, COLUMN: tl.constexpr, thread: Thread, step: Step, totals: tl.tuple
 ) -> tl.tuple:
-    """What one of `TracedMethod.step`'s functions gives for one of a thread's weights."""
-    units, direction, moments = values
-    own: tl.tuple = ()
-    for piece in tl.static_range(TILE.states):
-        own += (moments[piece * len(units) + COLUMN],)
-    is_bias = tl.full((), TILE.fit_bias and len(units) == COLUMN + 1, tl.int1)
-    return STEP(units[COLUMN], direction[COLUMN], is_bias, shared[0], shared[1], own, shared[2], totals)
-
-
-@triton.jit
-def optimize(
-    TILE: tl.constexpr, METHOD: tl.constexpr, thread: Thread, values: tl.tuple, shared: tl.tuple, active: tl.tensor
-) -> tl.tuple:
-    """From the weights, the direction and the state, and the rate, the step and the options: new weights and state."""
-    units, _, moments = values
-    slots = slots_of(TILE, thread, thread.model, thread.model)  # only to know which are weights
-    totals: tl.tuple = ()
-    SUMS: tl.constexpr = METHOD.sums
-    for index in tl.static_range(SUMS):
-        total = tl.zeros_like(units[0])
-        for column in tl.static_range(len(units)):
-            padded = totals
-            for _ in tl.static_range(SUMS - index):
-                padded += (total,)
-            total += tl.where(
-                slots[column][1], at_column(TILE, METHOD.terms, column, values, shared, padded)[index], 0.0
-            )
-        totals += (across_lanes(TILE, total),)
-    results: tl.tuple = ()
-    for column in tl.static_range(len(units)):
-        results += (at_column(TILE, METHOD.step, column, values, shared, totals),)
-    moved: tl.tuple = ()
-    kept: tl.tuple = ()
-    for column in tl.static_range(len(units)):
-        moved += (tl.where(active & slots[column][1], results[column][0], units[column]),)
-    for piece in tl.static_range(TILE.states):
-        for column in tl.static_range(len(units)):
-            kept += (
-                tl.where(active & slots[column][1], results[column][piece + 1], moments[piece * len(units) + column]),
-            )
-    return moved, kept
+    """What `Plan.step` or `Plan.terms` gives for one of a thread's weights."""
+    state: tl.tuple = ()
+    for piece in tl.static_range(TILE.optimizer_pieces):
+        state += (step.state[piece * len(step.weights) + COLUMN],)
+    weight = step.weights[COLUMN]
+    direction = step.direction[COLUMN]
+    is_the_bias = is_bias(TILE, step.weights, COLUMN)
+    return FORMULA(weight, direction, is_the_bias, step.rate, step.number, state, thread.options, totals)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from perceptron_lab.backends.contract import Measures, Models
+from perceptron_lab.backends.contract import Models
 
 
 class Thread(NamedTuple):
@@ -43,46 +43,71 @@ def find_places(TILE: tl.constexpr, count: tl.tensor) -> tl.tuple:
 
 @triton.jit
 def assign_threads(TILE: tl.constexpr, models: Models, model: tl.tensor) -> Thread:
-    options: tl.tuple = ()
-    for column in tl.static_range(TILE.options):
-        options += (tl.load(models.options + model * TILE.options + column),)
     lane = tl.arange(0, TILE.threads) % TILE.lanes
-    rate, draw, head = (tl.load(models.rate + model), tl.load(models.draw + model), tl.load(models.head + model))
-    return Thread(model, lane, tl.load(models.unit + model), rate, draw, head, options)
+    unit = tl.load(models.unit + model)
+    rate = tl.load(models.rate + model)
+    draw = tl.load(models.draw + model)
+    head = tl.load(models.head + model)
+    return Thread(model, lane, unit, rate, draw, head, load_row(models.options, model, TILE.options))
 
 
 @triton.jit
-def slots_of(TILE: tl.constexpr, thread: Thread, array: tl.tensor, row: tl.tensor) -> tl.tuple:
-    """The address of each of a thread's weights in a row of an array, and whether there is such a weight."""
+def with_draw(thread: Thread, draw: tl.tensor) -> Thread:
+    return Thread(thread.model, thread.lane, thread.unit, thread.rate, draw, thread.head, thread.options)
+
+
+@triton.jit
+def load_row(table: tl.tensor, row: tl.tensor, COLUMNS: tl.constexpr) -> tl.tuple:
+    values: tl.tuple = ()
+    for column in tl.static_range(COLUMNS):
+        values += (tl.load(table + row * COLUMNS + column),)
+    return values
+
+
+@triton.jit
+def places_of(TILE: tl.constexpr, thread: Thread, table: tl.tensor, row: tl.tensor) -> tl.tuple:
+    """For each of a thread's weights: its address in a row of a table, and whether there is such a weight."""
     first = thread.lane * TILE.vector
-    start = array + row * (TILE.features + TILE.fit_bias) + first
-    slots: tl.tuple = ()
+    start = table + row * (TILE.features + TILE.fit_bias) + first
+    places: tl.tuple = ()
     for offset in tl.static_range(0, TILE.features, TILE.stride):
         for within in tl.static_range(TILE.vector):
-            slots += ((start + (offset + within), first < TILE.features - offset),)
+            places += ((start + (offset + within), first < TILE.features - offset),)
     if TILE.fit_bias:
-        slots += ((start + TILE.features, thread.lane == 0),)
-    return slots
+        places += ((start + TILE.features, thread.lane == 0),)
+    return places
 
 
 @triton.jit
-def load_weights(TILE: tl.constexpr, thread: Thread, array: tl.tensor) -> tl.tuple:
-    return [tl.load(slot[0], mask=slot[1], other=0.0) for slot in slots_of(TILE, thread, array, thread.model)]
+def load_weights(TILE: tl.constexpr, thread: Thread, table: tl.tensor, row: tl.tensor) -> tl.tuple:
+    places = places_of(TILE, thread, table, row)
+    weights: tl.tuple = ()
+    for column in tl.static_range(len(places)):
+        address, is_weight = places[column]
+        weights += (tl.load(address, mask=is_weight, other=0.0),)
+    return weights
 
 
 @triton.jit
 def store_weights(
-    TILE: tl.constexpr, thread: Thread, array: tl.tensor, row: tl.tensor, weights: tl.tuple, mask: tl.tensor
+    TILE: tl.constexpr, thread: Thread, table: tl.tensor, row: tl.tensor, weights: tl.tuple, mask: tl.tensor
 ) -> None:
-    slots = slots_of(TILE, thread, array, row)
+    places = places_of(TILE, thread, table, row)
     for column in tl.static_range(len(weights)):
-        tl.store(slots[column][0], weights[column], mask=mask & slots[column][1])
+        address, is_weight = places[column]
+        tl.store(address, weights[column], mask=mask & is_weight)
+
+
+@triton.jit
+def is_bias(TILE: tl.constexpr, weights: tl.tuple, COLUMN: tl.constexpr) -> tl.tensor:
+    return tl.full((), TILE.fit_bias and len(weights) == COLUMN + 1, tl.int1)
 
 
 @triton.jit
 def load_sample(TILE: tl.constexpr, thread: Thread, data: Data, index: tl.tensor) -> tl.tuple:
-    """A sample's x, laid out like the weights, with its target, and its norm and weight."""
-    row, first = thread.draw * data.size + index, thread.lane * TILE.vector
+    """A sample's x, laid out like the weights; its target; and its norm and weight."""
+    row = thread.draw * data.size + index
+    first = thread.lane * TILE.vector
     start = data.x + row * TILE.features + first
     x: tl.tuple = ()
     for offset in tl.static_range(0, TILE.features, TILE.stride):
@@ -106,8 +131,9 @@ def load_vector(TILE: tl.constexpr, start: tl.tensor, mask: tl.tensor) -> tl.tup
             numbers = tl.split(block)
         else:
             even, odd = tl.split(block.reshape(TILE.threads, 2, 2))
-            even, odd = tl.split(even), tl.split(odd)
-            numbers = even[0], odd[0], even[1], odd[1]
+            first, third = tl.split(even)
+            second, fourth = tl.split(odd)
+            numbers = first, second, third, fourth
     return numbers
 
 
@@ -121,14 +147,16 @@ def add_multiple(weights: tl.tuple, multiple: tl.tensor, x: tl.tuple) -> tl.tupl
 
 @triton.jit
 def dot(TILE: tl.constexpr, a: tl.tuple, b: tl.tuple) -> tl.tensor:
-    """Each model's dot product. Two chains of multiply-adds keep a thread busier than one."""
-    total = a[0] * b[0]
+    """Each model's dot product. Two chains of multiply-adds, which take turns, keep a thread busier than one."""
+    chain = a[0] * b[0]
     if len(a) > 1:
-        other = a[1] * b[1]
+        other_chain = a[1] * b[1]
         for column in tl.static_range(2, len(a)):
-            total, other = other, tl.fma(a[column], b[column], total)
-        total += other
-    return across_lanes(TILE, total)
+            longer = tl.fma(a[column], b[column], chain)
+            chain = other_chain
+            other_chain = longer
+        chain += other_chain
+    return across_lanes(TILE, chain)
 
 
 @triton.jit
@@ -141,49 +169,11 @@ def across_lanes(TILE: tl.constexpr, terms: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def length(TILE: tl.constexpr, thread: Thread, units: tl.tuple) -> tl.tensor:
-    """Of a vector that is given in units. It is infinite if any weight is."""
-    root = tl.sqrt(dot(TILE, units, units).to(tl.float64))  # in float32, Triton's root is approximate
-    return (thread.unit * root.to(TILE.real)).to(tl.float64)
-
-
-@triton.jit
 def anyone(flags: tl.tensor) -> tl.tensor:
     return tl.max(flags.to(tl.int32), axis=0) != 0
 
 
 @triton.jit
-def mean_over(
-    TILE: tl.constexpr, FORMULA: tl.constexpr, thread: Thread, units: tl.tuple, data: Data, rate: tl.tensor
-) -> tl.tensor:
-    """A formula's mean over all the samples, in float64."""
-    total = tl.zeros((TILE.threads,), tl.float64)
-    for index in range(data.size):
-        x, target, extras = load_sample(TILE, thread, data, index)
-        total += FORMULA(thread.unit * dot(TILE, units, x), target, rate, extras, thread.options).to(tl.float64)
-    return total / data.size
-
-
-@triton.jit(do_not_specialize=["count"])
-def measure_kernel(
-    TILE: tl.constexpr, models: Models, all_units: tl.tensor, data: Data, measures: Measures, count: tl.tensor
-) -> None:
-    """The kernel behind `Backend.measure`."""
-    model, seated = find_places(TILE, count)
-    thread = assign_threads(TILE, models, model)
-    units, speaks = load_weights(TILE, thread, all_units), seated & (thread.lane == 0)
-    loss, errors = tl.zeros((TILE.threads,), tl.float64), tl.zeros((TILE.threads,), tl.float64)
-    missed, least = tl.zeros_like(loss), tl.full((TILE.threads,), float("inf"), TILE.real)
-    for index in range(data.size):
-        x, target, extras = load_sample(TILE, thread, data, index)
-        score = thread.unit * dot(TILE, units, x)
-        loss += TILE.loss(score, target, thread.rate, extras, thread.options).to(tl.float64)
-        errors += TILE.error(score, target, thread.rate, extras, thread.options).to(tl.float64)
-        missed += TILE.missed(score, target, thread.rate, extras, thread.options).to(tl.float64)
-        least = tl.where(least < target * score, least, target * score)
-        if TILE.one_vs_rest:
-            tl.store(measures.scores + model * data.size + index, score, mask=speaks)
-    tl.store(measures.loss + model, loss / data.size, mask=speaks)
-    tl.store(measures.error + model, errors / data.size, mask=speaks)
-    tl.store(measures.missed + model, missed / data.size, mask=speaks)
-    tl.store(measures.agreement + model, least, mask=speaks)
+def in_each_thread(TILE: tl.constexpr, value: tl.tensor) -> tl.tensor:
+    """The value, spread if it is a scalar. Triton's interpreter mishandles a comparison of two scalars."""
+    return tl.broadcast(value, tl.arange(0, TILE.threads))[0]

@@ -18,10 +18,18 @@ from perceptron_lab.backends.cpu.codegen.vectors import KERNEL_TYPE, Value
 from perceptron_lab.catalog import cache_folder
 from perceptron_lab.writing import write_whole
 
+SHARED_SOURCES = (  # the files outside this back end whose code or constants go into a kernel
+    *("backends/algorithm.py", "backends/contract.py", "seeding.py"),
+    *("learning/graph.py", "learning/stopping.py", "learning/visiting.py"),
+)
+DIGEST_BYTES = 32  # of SHA-256
+
 _lock = threading.RLock()
 
 
 class Kernel(NamedTuple):
+    """Compiled code, for other kernels to call by its address, and for Python."""
+
     address: int
     function: Callable[..., None]
 
@@ -36,14 +44,14 @@ def cpu_features() -> str:
 
 
 def _name(body: Callable[..., None], settings: tuple[Hashable, ...]) -> str:
-    """A graph's text says what it computes, so the name changes with a rule, and with anything that the rule calls."""
-    description = _source_digest() + str([getattr(each, "__name__", each) for each in settings])
+    """A kernel's name. A graph's text says what it computes, so the name changes with anything that a rule calls."""
+    description = _source_digest() + str([getattr(setting, "__name__", setting) for setting in settings])
     return f"{body.__name__}_{hashlib.sha256(description.encode()).hexdigest()[:24]}"
 
 
 @functools.lru_cache(maxsize=1024)
 def is_ready(body: Callable[..., None], *settings: Hashable) -> bool:
-    """Whether it was on disk when first asked for."""
+    """Whether the kernel was on disk when first asked for."""
     return (cache_folder() / _name(body, settings)).exists()
 
 
@@ -53,12 +61,14 @@ def compiled(body: Callable[..., None], *settings: Hashable) -> Kernel:
     name = _name(body, settings)
     with _lock:
         engine = _engine()
-        if not (address := engine.get_function_address(name)):
+        address = engine.get_function_address(name)
+        if not address:
             code = _read_cached(name) or _keep(name, _compile(name, functools.partial(body, *settings)))
             engine.add_object_file(binding.ObjectFileRef.from_data(code))
             engine.finalize_object()
             address = engine.get_function_address(name)
-    return Kernel(address, ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(KERNEL_TYPE.args))(address))
+    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(KERNEL_TYPE.args))
+    return Kernel(address, prototype(address))
 
 
 def _machine() -> Any:
@@ -76,8 +86,10 @@ def _engine() -> Any:
 
 def _compile(name: str, body: Callable[..., None]) -> bytes:
     _say_compiling()
-    function, machine = ir.Function(ir.Module(), KERNEL_TYPE, name), _machine()
-    function.module.triple, function.module.data_layout = machine.triple, str(machine.target_data)
+    machine = _machine()
+    function = ir.Function(ir.Module(), KERNEL_TYPE, name)
+    function.module.triple = machine.triple
+    function.module.data_layout = str(machine.target_data)
     function.attributes.add("nounwind")
     vectors.builder.set(ir.IRBuilder(function.append_basic_block()))
     body(*map(Value, function.args))
@@ -94,16 +106,17 @@ def _say_compiling() -> None:
 
 
 def _read_cached(name: str) -> bytes | None:
-    """A file begins with the hash of its code, so one that is damaged is as good as absent."""
+    """The kept code, if any. Its file begins with its hash, so one that is damaged is as good as absent."""
     with suppress(OSError):
         stored = (cache_folder() / name).read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return stored[32:]
+        code = stored[DIGEST_BYTES:]
+        if hashlib.sha256(code).digest() == stored[:DIGEST_BYTES]:
+            return code
     return None
 
 
 def _keep(name: str, code: bytes) -> bytes:
-    """Where nothing can be written, the next process compiles again."""
+    """Keep the code on disk, and return it. Where nothing can be written, the next process compiles again."""
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
         write_whole(cache_folder() / name, hashlib.sha256(code).digest() + code)
@@ -112,10 +125,9 @@ def _keep(name: str, code: bytes) -> bytes:
 
 @functools.cache
 def _source_digest() -> str:
-    """Of all but a kernel's settings that decides its code."""
+    """A digest of all that decides a kernel's code, but for its settings."""
     package = Path(__file__).parents[3]
-    shared = [
-        package / name for name in ("seeding.py", "learning/graph.py", "learning/stopping.py", "backends/contract.py")
-    ]
-    source = b"".join(path.read_bytes() for path in [*sorted(Path(__file__).parents[1].rglob("*.py")), *shared])
+    paths = sorted((package / "backends" / "cpu").rglob("*.py"))
+    paths += [package / name for name in SHARED_SOURCES]
+    source = b"".join(path.read_bytes() for path in paths)
     return hashlib.sha256(source).hexdigest() + llvmlite.__version__ + binding.get_host_cpu_name() + cpu_features()

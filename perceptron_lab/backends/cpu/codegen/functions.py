@@ -48,7 +48,7 @@ def floor(x: Value) -> Value:
 
 
 def lowering(real: ir.Type) -> Lowering:
-    """Of a graph whose numbers are of this kind."""
+    """The lowering of a graph whose numbers are of this kind."""
 
     def constant(value: float) -> Value:
         return value_of(value, {float: real, int: INT64, bool: BOOL}[type(value)])
@@ -59,11 +59,12 @@ def lowering(real: ir.Type) -> Lowering:
 def exp(x: Value) -> Value:
     """exp(x) = 2^n exp(r), with |r| <= log(2) / 2."""
     info, whole = _format(x)
+    terms = 14 if whole == INT64 else 8
     limit = (info.maxexp - 3) * math.log(2)
     n, n_bits = _nearest(where(x < -limit, -limit, x) * (1 / math.log(2)))
     r = fma(n, -LOG_2[1], fma(n, -LOG_2[0], x))
     power_of_two = ((n_bits + (info.maxexp - 1)) << info.nmant).view(x.kind)
-    series = _polynomial([1 / math.factorial(k) for k in range(14 if whole == INT64 else 8)], r)
+    series = _polynomial([1 / math.factorial(k) for k in range(terms)], r)
     return where(x > limit, math.inf, where(x < -limit, 0.0, series * power_of_two))
 
 
@@ -74,9 +75,12 @@ def log(x: Value) -> Value:
     n = (x.view(whole) - lowest_m) >> info.nmant
     m = (x.view(whole) - (n << info.nmant)).view(x.kind)
     s = (m - 1.0) / (m + 1.0)
-    series = s * _polynomial([2 / (2 * k + 1) for k in range(11 if whole == INT64 else 5)], s * s)
+    terms = 11 if whole == INT64 else 5
+    series = s * _polynomial([2 / (2 * k + 1) for k in range(terms)], s * s)
     ordinary = fma(n.to(INT32).to(x.kind), math.log(2), series)
-    return where(x > 0.0, where(x < math.inf, ordinary, x), where(x == 0.0, -math.inf, math.nan))
+    if_positive = where(x < math.inf, ordinary, x)
+    otherwise = where(x == 0.0, -math.inf, math.nan)
+    return where(x > 0.0, if_positive, otherwise)
 
 
 def cos(x: Value) -> Value:
@@ -89,6 +93,7 @@ def cos(x: Value) -> Value:
 
 
 def _format(x: Value) -> tuple[np.finfo, ir.Type]:
+    """What is known of x's kind of float, and the kind of integer that has as many bits."""
     return np.finfo(f"float{BITS[x.kind]}"), INT64 if x.kind == FLOAT64 else INT32
 
 
@@ -104,5 +109,6 @@ def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
     terms: list = list(coefficients)
     while len(terms) > 1:
         pairs = [fma(odd, x, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)]
-        terms, x = pairs + terms[2 * len(pairs) :], x * x
+        terms = pairs + terms[2 * len(pairs) :]
+        x = x * x
     return terms[0]

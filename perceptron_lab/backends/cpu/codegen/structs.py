@@ -1,6 +1,6 @@
 """Tables of addresses and sizes, through which a kernel sees its job."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -9,27 +9,35 @@ import numpy as np
 from perceptron_lab.backends.cpu.codegen import vectors
 from perceptron_lab.backends.cpu.codegen.vectors import INT64, KINDS, Memory, Value
 
+SAMPLE_SETS = ("train", "loss_set", "validation")
+
 
 class Struct:
-    def __init__(self, **names: str):
-        """The entries, by what each points to. `real` is the job's dtype; a `size` is a number, not an address."""
-        self._entries = [(name, kind) for kind, own in names.items() for name in own.split()]
+    """The layout of a table: the name of each entry, and the kind of number that it points to."""
+
+    def __init__(self, **names_by_kind: Iterable[str]):
+        """`real` is the job's dtype. An entry of the kind `number` is a whole number itself, and no address."""
+        self._kinds = {name: kind for kind, names in names_by_kind.items() for name in names}
 
     def pack(self, entries: Mapping[str, Any]) -> np.ndarray:
-        """The caller must keep the arrays alive while the struct is in use."""
-        return np.array([vectors.as_argument(entries.get(name, 0)) for name, _ in self._entries], np.int64)
+        """The table, with 0 for what is not given. The caller must keep the arrays alive while it is in use."""
+        return np.array([vectors.as_argument(entries.get(name, 0)) for name in self._kinds], np.int64)
 
     def unpack(self, address: Value, dtype: str) -> SimpleNamespace:
         """Inside a kernel: each entry under its name."""
-        table, params = Memory(address, INT64), SimpleNamespace()
-        for index, (name, kind) in enumerate(self._entries):
-            setattr(
-                params, name, table[index] if kind == "size" else Memory(table[index], KINDS.get(kind, KINDS[dtype]))
-            )
-        return params
+        table = Memory(address, INT64)
+        entries: dict[str, Value | Memory] = {}
+        for index, (name, kind) in enumerate(self._kinds.items()):
+            if kind == "number":
+                entries[name] = table[index]
+            else:
+                entries[name] = Memory(table[index], KINDS[dtype if kind == "real" else kind])
+        return SimpleNamespace(**entries)
 
 
 class SampleArrays(NamedTuple):
+    """A set of samples, inside a kernel."""
+
     x: Memory
     y: Memory
     weight: Memory
@@ -40,22 +48,34 @@ class SampleArrays(NamedTuple):
 
 
 def samples_in(params: SimpleNamespace, name: str) -> SampleArrays:
-    """The job's `train`, `loss_set` or `judged`."""
+    """One of the job's `SAMPLE_SETS`."""
     return SampleArrays(*(getattr(params, f"{name}_{field}") for field in SampleArrays._fields))
 
 
-def _of_samples(*fields: str) -> str:
-    return "".join(f" {name}_{field}" for name in ("train", "loss_set", "judged") for field in fields)
+def _of_each_set(*fields: str) -> list[str]:
+    return [f"{name}_{field}" for name in SAMPLE_SETS for field in fields]
 
 
+# The names are those of the records in `contract`.
 JOB = Struct(
-    real="norms unit rate head options units memory moments factors scores trail_units trail_memory"
-    + _of_samples("x", "y", "weight"),
-    float32="gram",
-    float64="goal ceiling safe record loss error missed agreement radii",
-    int32=_of_samples("columns"),
-    int64="draw watch epochs updates recent failed_at idle status slots marks trail_recent trail_updates"
-    + _of_samples("starts"),
-    size="batch_size max_epochs max_steps max_updates hold gram_width chunk_first extra_steps factors_per_epoch "
-    "trail_slots" + _of_samples("size", "stride"),
+    real=[
+        *_of_each_set("x", "y", "weight"),
+        *("norms", "factors", "scores"),
+        *("unit", "rate", "head", "options"),
+        *("scaled_weights", "kept", "optimizer_state"),
+        *("snapshot_scaled_weights", "snapshot_kept"),
+    ],
+    float32=["gram"],
+    float64=["criteria", "review_state", "loss", "error", "missed", "agreement", "radii"],
+    int32=_of_each_set("columns"),
+    int64=[
+        *_of_each_set("starts"),
+        *("draw", "limits"),
+        *("epochs", "steps", "total_updates", "epoch_updates", "status"),
+        *("snapshot_row", "snapshot_slots", "snapshot_steps", "snapshot_total_updates", "snapshot_epoch_updates"),
+    ],
+    number=[
+        *_of_each_set("size", "stride"),
+        *("batch_size", "chunk_first", "steps_before", "factors_per_epoch", "slots_per_row", "gram_width"),
+    ],
 )

@@ -14,15 +14,21 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-BOOL, INT32, INT64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
-FLOAT32, FLOAT64 = ir.FloatType(), ir.DoubleType()
+BOOL = ir.IntType(1)
+INT32 = ir.IntType(32)
+INT64 = ir.IntType(64)
+FLOAT32 = ir.FloatType()
+FLOAT64 = ir.DoubleType()
+FLOATS = (FLOAT32, FLOAT64)
 ADDRESS = ir.PointerType(ir.IntType(8))
 KERNEL_TYPE = ir.FunctionType(ir.VoidType(), [INT64] * 6)
 KINDS = {"int32": INT32, "int64": INT64, "float32": FLOAT32, "float64": FLOAT64}
 BITS = {BOOL: 1, INT32: 32, INT64: 64, FLOAT32: 32, FLOAT64: 64}
+LINE_BYTES = 64  # of the processor's caches
 _WIDENING = [BOOL, INT32, INT64, FLOAT32, FLOAT64]
 
 builder: ContextVar[ir.IRBuilder] = ContextVar("builder")
+real_kind: ContextVar[ir.Type] = ContextVar("real_kind", default=FLOAT64)  # for floats that meet no other
 
 
 def as_argument(value: Any) -> int:
@@ -34,19 +40,36 @@ def _shaped(kind: ir.Type, lanes: int) -> ir.Type:
     return ir.VectorType(kind, lanes) if lanes else kind
 
 
+def _conversion(source: ir.Type, target: ir.Type) -> str:
+    """The name of LLVM's instruction."""
+    widens = BITS[target] > BITS[source]
+    if target in FLOATS:
+        if source in FLOATS:
+            return "fpext" if widens else "fptrunc"
+        return "uitofp" if source == BOOL else "sitofp"
+    if source in FLOATS:
+        return "fptosi"
+    if source == BOOL:
+        return "zext"
+    return "sext" if widens else "trunc"
+
+
 def _arithmetic(on_integers: str, on_floats: str = "", flipped: bool = False) -> Callable[..., "Value"]:
     def operate(self: "Value", other: Any) -> "Value":
         a, b = unify(other, self) if flipped else unify(self, other)
-        return Value(getattr(builder.get(), on_floats if a.is_float else on_integers)(a.ir, b.ir))
+        instruction = getattr(builder.get(), on_floats if a.is_float else on_integers)
+        return Value(instruction(a.ir, b.ir))
 
     return operate
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
     def compare(self: "Value", other: Any) -> "Value":
-        (a, b), emit = unify(self, other), builder.get()
+        a, b = unify(self, other)
+        emit = builder.get()
         on_floats = emit.fcmp_unordered if symbol == "!=" else emit.fcmp_ordered  # as IEEE treats NaN
-        return Value((on_floats if a.is_float else emit.icmp_signed)(symbol, a.ir, b.ir))
+        instruction = on_floats if a.is_float else emit.icmp_signed
+        return Value(instruction(symbol, a.ir, b.ir))
 
     return compare
 
@@ -60,17 +83,27 @@ class Value:
         self.ir = value
         self.lanes: int = value.type.count if isinstance(value.type, ir.VectorType) else 0
         self.kind: ir.Type = value.type.element if self.lanes else value.type
-        self.is_float = self.kind in (FLOAT32, FLOAT64)
+        self.is_float = self.kind in FLOATS
 
     __add__ = __radd__ = _arithmetic("add", "fadd")
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
-    __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", flipped=True)
-    __truediv__, __rtruediv__ = _arithmetic("sdiv", "fdiv"), _arithmetic("sdiv", "fdiv", flipped=True)
-    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")  # of numbers that are not negative
-    __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
-    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
-    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+    __sub__ = _arithmetic("sub", "fsub")
+    __rsub__ = _arithmetic("sub", "fsub", flipped=True)
+    __truediv__ = _arithmetic("sdiv", "fdiv")
+    __rtruediv__ = _arithmetic("sdiv", "fdiv", flipped=True)
+    __floordiv__ = _arithmetic("udiv")  # of numbers that are not negative, as is the next
+    __mod__ = _arithmetic("urem")
+    __and__ = _arithmetic("and_")
+    __or__ = _arithmetic("or_")
+    __xor__ = _arithmetic("xor")
+    __lshift__ = _arithmetic("shl")
+    __rshift__ = _arithmetic("ashr")
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
+    __eq__ = _comparison("==")
+    __ne__ = _comparison("!=")
 
     def __neg__(self) -> "Value":
         return Value(builder.get().fneg(self.ir)) if self.is_float else 0 - self
@@ -88,16 +121,11 @@ class Value:
         return Value(builder.get().extract_element(self.ir, value_of(lane, INT32).ir))
 
     def to(self, kind: ir.Type) -> "Value":
+        """The same numbers, as another kind."""
         if kind == self.kind:
             return self
-        widens, to_float = BITS[kind] > BITS[self.kind], kind in (FLOAT32, FLOAT64)
-        if self.is_float:
-            cast = ("fpext" if widens else "fptrunc") if to_float else "fptosi"
-        elif self.kind == BOOL:
-            cast = "uitofp" if to_float else "zext"
-        else:
-            cast = "sitofp" if to_float else "sext" if widens else "trunc"
-        return Value(getattr(builder.get(), cast)(self.ir, _shaped(kind, self.lanes)))
+        instruction = getattr(builder.get(), _conversion(self.kind, kind))
+        return Value(instruction(self.ir, _shaped(kind, self.lanes)))
 
     def view(self, kind: ir.Type) -> "Value":
         """The same bits, as another kind of the same size."""
@@ -116,7 +144,7 @@ class Value:
         return Value(builder.get().shuffle_vector(self.ir, (self if other is None else other).ir, mask))
 
     def bits(self) -> "Value":
-        """Of a vector of truths: an int64 with a bit for each lane."""
+        """An int64 with a bit for each lane of a vector of truths."""
         return Value(builder.get().zext(builder.get().bitcast(self.ir, ir.IntType(self.lanes)), INT64))
 
     def any(self) -> "Value":
@@ -130,23 +158,20 @@ def value_of(number: Any, kind: ir.Type) -> Value:
     """A Value as it is, or a Python number or list of them as a constant of this kind."""
     if isinstance(number, Value):
         return number
-    as_number = float if kind in (FLOAT32, FLOAT64) else int
+    as_number = float if kind in FLOATS else int
     if isinstance(number, list):
-        return Value(ir.VectorType(kind, len(number))([as_number(each) for each in number]))
+        return Value(ir.VectorType(kind, len(number))([as_number(entry) for entry in number]))
     return Value(kind(as_number(number)))
 
 
 def unify(*operands: Any) -> list[Value]:
-    """All in one kind and shape. Python's numbers never widen a float32."""
-    values = [each for each in operands if isinstance(each, Value)]
-    kind = max((each.kind for each in values), key=_WIDENING.index, default=INT64)
-    if kind not in (FLOAT32, FLOAT64) and any(isinstance(each, float) for each in operands):
+    """The operands, all of one kind and shape. Python's numbers never widen a float32."""
+    values = [operand for operand in operands if isinstance(operand, Value)]
+    kind = max((value.kind for value in values), key=_WIDENING.index, default=INT64)
+    if kind not in FLOATS and any(isinstance(operand, float) for operand in operands):
         kind = real_kind.get()
-    lanes = max((each.lanes for each in values), default=0)
-    return [value_of(each, kind).to(kind).spread(lanes) for each in operands]
-
-
-real_kind: ContextVar[ir.Type] = ContextVar("real_kind", default=FLOAT64)  # for floats that meet no other
+    lanes = max((value.lanes for value in values), default=0)
+    return [value_of(operand, kind).to(kind).spread(lanes) for operand in operands]
 
 
 def where(condition: Value, if_true: Any, if_false: Any) -> Value:
@@ -159,20 +184,32 @@ def call(name: str, *operands: Any) -> Value:
     """One of LLVM's elementwise functions."""
     values = unify(*operands)
     first = values[0]
-    suffix = f"{f'v{first.lanes}' if first.lanes else ''}{'f' if first.is_float else 'i'}{BITS[first.kind]}"
+    shape = f"v{first.lanes}" if first.lanes else ""
+    letter = "f" if first.is_float else "i"
+    full_name = f"llvm.{name}.{shape}{letter}{BITS[first.kind]}"
     signature = ir.FunctionType(first.ir.type, [first.ir.type] * len(values))
-    module, name = builder.get().module, f"llvm.{name}.{suffix}"
-    function = module.globals.get(name) or ir.Function(module, signature, name)
-    return Value(builder.get().call(function, [each.ir for each in values]))
+    module = builder.get().module
+    function = module.globals.get(full_name) or ir.Function(module, signature, full_name)
+    return Value(builder.get().call(function, [value.ir for value in values]))
+
+
+def minimum(a: Any, b: Any) -> Value:
+    """The lesser of two whole numbers."""
+    return call("smin", a, b)
+
+
+def maximum(a: Any, b: Any) -> Value:
+    """The greater of two whole numbers."""
+    return call("smax", a, b)
 
 
 def call_kernel(address: Value, *arguments: Any) -> None:
     kernel = builder.get().inttoptr(address.ir, KERNEL_TYPE.as_pointer())
-    builder.get().call(kernel, [value_of(each, INT64).ir for each in arguments])
+    builder.get().call(kernel, [value_of(argument, INT64).ir for argument in arguments])
 
 
 def _on_stack(kind: ir.Type, count: int = 1) -> ir.Value:
-    """In the entry block, where LLVM can turn it into registers."""
+    """Room in the function's entry block, where LLVM can turn it into registers."""
     with builder.get().goto_entry_block():
         return builder.get().alloca(kind, count)
 
@@ -188,14 +225,16 @@ class Memory:
     def __init__(self, address: Any, kind: ir.Type):
         if isinstance(address, Value):
             address = builder.get().inttoptr(address.ir, ADDRESS)
-        self.kind, self.pointer = kind, builder.get().bitcast(address, kind.as_pointer())
+        self.kind = kind
+        self.pointer = builder.get().bitcast(address, kind.as_pointer())
 
     @classmethod
     def on_stack(cls, kind: ir.Type, count: int) -> "Memory":
         return cls(_on_stack(kind, count), kind)
 
     def __add__(self, offset: Any) -> "Memory":
-        return self._derived(builder.get().gep(self.pointer, [value_of(offset, INT64).to(INT64).ir]), self.kind)
+        entries = value_of(offset, INT64).to(INT64)
+        return self._derived(builder.get().gep(self.pointer, [entries.ir]), self.kind)
 
     def view(self, kind: ir.Type) -> "Memory":
         """The same bytes, as numbers of another kind."""
@@ -219,15 +258,17 @@ class Memory:
     def copy_from(self, other: "Memory", size: int) -> None:
         emit = builder.get()
         move = emit.module.declare_intrinsic("llvm.memmove", [ADDRESS, ADDRESS, INT64])
-        emit.call(
-            move, [*(emit.bitcast(each.pointer, ADDRESS) for each in (self, other)), value_of(size, INT64).ir, BOOL(0)]
-        )
+        target = emit.bitcast(self.pointer, ADDRESS)
+        source = emit.bitcast(other.pointer, ADDRESS)
+        emit.call(move, [target, source, value_of(size, INT64).ir, BOOL(0)])
 
     def prefetch(self, index: Any) -> None:
         """Begin to bring an entry into the nearest cache. It need not exist."""
-        emit, signature = builder.get(), ir.FunctionType(ir.VoidType(), [ADDRESS, INT32, INT32, INT32])
+        emit = builder.get()
+        signature = ir.FunctionType(ir.VoidType(), [ADDRESS, INT32, INT32, INT32])
         fetch = emit.module.declare_intrinsic("llvm.prefetch", [ADDRESS], signature)
-        emit.call(fetch, [emit.bitcast((self + index).pointer, ADDRESS), INT32(0), INT32(3), INT32(1)])
+        address = emit.bitcast((self + index).pointer, ADDRESS)
+        emit.call(fetch, [address, INT32(0), INT32(3), INT32(1)])  # for reading, into all caches, of data
 
     @property
     def address(self) -> Value:
@@ -241,7 +282,9 @@ class Variable:
     """A value that changes in a `loop` or `when`. LLVM keeps it in a register."""
 
     def __init__(self, initial: Value):
-        self._slot, self._like = _on_stack(initial.ir.type), initial
+        self._slot = _on_stack(initial.ir.type)
+        self._kind = initial.kind
+        self._lanes = initial.lanes
         self.value = initial
 
     @property
@@ -250,30 +293,38 @@ class Variable:
 
     @value.setter
     def value(self, new: Any) -> None:
-        like = self._like
-        builder.get().store(value_of(new, like.kind).to(like.kind).spread(like.lanes).ir, self._slot)
+        converted = value_of(new, self._kind).to(self._kind).spread(self._lanes)
+        builder.get().store(converted.ir, self._slot)
 
 
 @contextmanager
 def loop(start: Any, stop: Any, step: Any = 1, rolled: bool = False) -> Iterator[Value]:
-    """A `rolled` loop is left as it is: LLVM would spend long on unrolling it, and gain nothing."""
-    emit, index = builder.get(), Variable(value_of(start, INT64))
+    """Run some code for each index. A `rolled` loop is left as it is, where unrolling takes long and gains nothing."""
+    emit = builder.get()
+    index = Variable(value_of(start, INT64))
     with repeat_while(lambda: index.value < stop):
-        yield (now := index.value)
-        index.value, last_block = Value(emit.add(now.ir, value_of(step, INT64).ir, flags=["nsw"])), emit.block
+        now = index.value
+        yield now
+        index.value = Value(emit.add(now.ir, value_of(step, INT64).ir, flags=["nsw"]))
+        last_block = emit.block
     if rolled:
-        hints = [
-            emit.module.add_metadata([hint]) for hint in ("llvm.loop.unroll.disable", "llvm.loop.disable_nonforced")
-        ]
-        identity = emit.module.add_metadata([str(len(emit.module.metadata))])
-        identity.operands = (identity, *hints)  # LLVM knows a loop's hints by their referring to themselves
-        last_block.terminator.set_metadata("llvm.loop", identity)
+        _forbid_unrolling(last_block)
+
+
+def _forbid_unrolling(last_block: ir.Block) -> None:
+    module = builder.get().module
+    hints = [module.add_metadata([hint]) for hint in ("llvm.loop.unroll.disable", "llvm.loop.disable_nonforced")]
+    identity = module.add_metadata([str(len(module.metadata))])
+    identity.operands = (identity, *hints)  # LLVM knows a loop's hints by their referring to themselves
+    last_block.terminator.set_metadata("llvm.loop", identity)
 
 
 @contextmanager
 def repeat_while(condition: Callable[[], Value]) -> Iterator[None]:
     emit = builder.get()
-    test, body, end = (emit.append_basic_block() for _ in range(3))
+    test = emit.append_basic_block()
+    body = emit.append_basic_block()
+    end = emit.append_basic_block()
     emit.branch(test)
     emit.position_at_end(test)
     emit.cbranch(condition().ir, body, end)
@@ -285,7 +336,8 @@ def repeat_while(condition: Callable[[], Value]) -> Iterator[None]:
 
 def first_where(test: Callable[[Value], Value], start: Value, stop: Value, at_once: int) -> Value:
     """The first index that passes, or one from `stop` on. Up to `at_once` indices past `stop` may be tested."""
-    emit, index = builder.get(), Variable(start)
+    emit = builder.get()
+    index = Variable(start)
     found = emit.append_basic_block()
     with repeat_while(lambda: index.value < stop):
         for _ in range(at_once):
@@ -302,11 +354,11 @@ def either(condition: Value, if_true: Callable[[], list[Value]], if_false: Calla
     """The values of one function or the other, where only the chosen one is run."""
     with builder.get().if_else(condition.ir) as (then, otherwise):
         with then:
-            results = [Variable(each) for each in if_true()]
+            results = [Variable(value) for value in if_true()]
         with otherwise:
             for result, value in zip(results, if_false(), strict=True):
                 result.value = value
-    return [each.value for each in results]
+    return [result.value for result in results]
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perceptron_lab.backends.contract import Scoring
+from perceptron_lab.backends.algorithm import Scoring
 from perceptron_lab.backends.cpu.codegen.structs import SampleArrays
 from perceptron_lab.backends.cpu.codegen.vectors import (
     BITS,
@@ -26,17 +26,19 @@ from perceptron_lab.backends.cpu.codegen.vectors import (
     loop,
     value_of,
     vector_of,
+    where,
 )
 
 UNROLLED = 16  # more rows of weights than this become a loop
-SPARSE_SUMS = 4
+SPARSE_SUMS = 4  # the running sums of a sparse dot product
+NARROW_WIDTH = 4
 
 type Sample = Sequence[Any]  # the row of x that each reader is looking at: its Memory, or its features as a list
 
 
 def is_narrow(scoring: Scoring) -> bool:
-    """So few weights need only one running sum, and no pairing of samples."""
-    return scoring.width <= 4 and not scoring.is_sparse
+    """Whether the weights are so few that they need only one running sum, and no pairing of samples."""
+    return scoring.width <= NARROW_WIDTH and not scoring.is_sparse
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,23 @@ class Place:
     offset: Any
     lanes: int
     feature: Callable[[Sample], Any]  # the features that go with these weights
-    own: Callable[[Value], Value]  # from a value for each model, the one that goes with each weight
+    of_model: Callable[[Value], Value]  # from a value for each model, the one that goes with each weight
     is_bias: Any = False  # known while compiling, or else a truth for each lane
     is_weight: Any = True  # likewise: the rest is padding
 
-    def load(self, weights: Memory) -> Value:
-        return weights.vector(self.offset, self.lanes)
+    def load(self, vector: Memory) -> Value:
+        return vector.vector(self.offset, self.lanes)
 
-    def store(self, weights: Memory, value: Value) -> None:
-        weights[self.offset] = value.spread(self.lanes)
+    def store(self, vector: Memory, value: Value) -> None:
+        vector[self.offset] = value.spread(self.lanes)
+
+    def add(self, vector: Memory, multiple: Any, values: Any) -> None:
+        self.store(vector, fma(multiple, values, self.load(vector)))
+
+    def without_padding(self, value: Value) -> Value:
+        """The value in every lane, but for 0 where there is no weight."""
+        value = value.spread(self.lanes)
+        return value if self.is_weight is True else where(self.is_weight, value, 0.0)
 
 
 type Terms = Callable[[Place], Sequence[tuple[Any, Any]]]  # for each of some sums, the two factors of its term
@@ -62,6 +72,8 @@ type Terms = Callable[[Place], Sequence[tuple[Any, Any]]]  # for each of some su
 
 @dataclass(frozen=True)
 class Layout(ABC):
+    """Where each weight of each model lies in a block's vectors, and how a pass goes over them."""
+
     scoring: Scoring
     models: int = 1
     readers: int = 1  # 1 if all the models see the same sample, or else as many as they are
@@ -69,10 +81,12 @@ class Layout(ABC):
 
     @property
     def sums(self) -> int:
+        """The number of running sums in a sum over the weights."""
         return 1 if is_narrow(self.scoring) else self.spacing // BITS[KINDS[self.scoring.dtype]]
 
     @property
     def rows(self) -> int:
+        """The number of terms in each running sum."""
         return -(-self.scoring.width // self.sums)
 
     @property
@@ -81,10 +95,12 @@ class Layout(ABC):
         return self.models * self.rows * self.sums
 
     @abstractmethod
-    def offset(self, model: Any, weight: Any) -> Any: ...
+    def offset(self, model: Any, weight: Any) -> Any:
+        """Where in a vector this weight of this lane's model lies."""
 
     @abstractmethod
-    def each(self, act: Callable[[Place], object]) -> None: ...
+    def each(self, act: Callable[[Place], object]) -> None:
+        """Act at every place."""
 
     @abstractmethod
     def totals(self, terms: Terms) -> list[Value]:
@@ -101,25 +117,28 @@ class Layout(ABC):
         return self.totals(terms)
 
     def each_of(self, sample: Sample, act: Callable[[Place], object]) -> None:
-        """Each place where the sample may have a feature that is not 0."""
+        """Act at each place where the sample may have a feature that is not 0."""
         self.each(act)
 
     def _each_row(self) -> Iterator[tuple[Any, int]]:
         """Each row of weights, and how many of its features are in x. A short row is the last, and has the bias."""
         if not is_narrow(self.scoring):
             fence()
-        whole, rest = divmod(self.scoring.features, self.sums)
-        if whole <= UNROLLED:
-            yield from ((row, self.sums) for row in range(whole))
+        full_rows, rest = divmod(self.scoring.features, self.sums)
+        if full_rows <= UNROLLED:
+            for row in range(full_rows):
+                yield row, self.sums
         else:
             yield 0, self.sums  # it starts each sum
-            with loop(1, whole) as row:
+            with loop(1, full_rows) as row:
                 yield row, self.sums
-        if self.rows > whole:
-            yield whole, rest
+        if self.rows > full_rows:
+            yield full_rows, rest
 
 
 class RunningSums:
+    """Several sums of products, each of which begins with its first term."""
+
     def __init__(self) -> None:
         self._sums: list[Variable] = []
 
@@ -140,7 +159,9 @@ class Lanes(Layout):
 
     def offset(self, model: Any, weight: Any) -> Any:
         """Weights lie in the order in which they are visited: a running sum at a time."""
-        return ((weight & (self.sums - 1)) * self.rows + weight // self.sums) * self.models + model
+        column = weight & (self.sums - 1)
+        row = weight // self.sums
+        return (column * self.rows + row) * self.models + model
 
     def each(self, act: Callable[[Place], object]) -> None:
         for column in range(self.sums):
@@ -151,7 +172,7 @@ class Lanes(Layout):
         return self._totals(terms, 0, 1)
 
     def _totals(self, terms: Terms, first: int, stride: int) -> list[Value]:
-        """Of weights first, first + stride, ...: depth first, so that few sums wait in registers."""
+        """The sums over weights first, first + stride, ... It goes depth first, so that few sums wait in registers."""
         if stride < self.sums and first + stride < self.scoring.width:
             halves = [self._totals(terms, begin, 2 * stride) for begin in (first, first + stride)]
             return [a + b for a, b in zip(*halves, strict=True)]
@@ -167,9 +188,10 @@ class Lanes(Layout):
 
     def _place(self, row: Any, column: int, is_bias: bool) -> Place:
         def feature(sample: Sample) -> Any:
-            return 1.0 if is_bias else by_reader([each[row * self.sums + column] for each in sample])
+            return 1.0 if is_bias else by_reader([x[row * self.sums + column] for x in sample])
 
-        return Place(self.offset(0, column) + row * self.models, self.models, feature, lambda values: values, is_bias)
+        offset = self.offset(0, column) + row * self.models
+        return Place(offset, self.models, feature, _in_its_lane, is_bias)
 
 
 class Strip(Layout):
@@ -185,24 +207,26 @@ class Strip(Layout):
     def totals(self, terms: Terms) -> list[Value]:
         running = RunningSums()
         self.each(lambda place: running.add(terms(place)))
-        return [_add_by_halves(each) for each in running.values]
+        return [_add_by_halves(by_lane) for by_lane in running.values]
 
     def _place(self, row: Any, stored: int) -> Place:
         """After the features that are in x, the bias's 1 and then zeros fill the vector."""
-        lanes, kind = range(self.sums), KINDS[self.scoring.dtype]
+        lanes = range(self.sums)
+        is_bias = [lane == stored and self.scoring.fit_bias for lane in lanes]
+        is_weight = [lane < stored + self.scoring.fit_bias for lane in lanes]
 
         def feature(sample: Sample) -> Value:
-            filling = value_of([lane == stored and self.scoring.fit_bias for lane in lanes], kind)
+            filling = value_of(is_bias, KINDS[self.scoring.dtype])
             if not stored:
                 return filling
-            widened = sample[0].vector(row * self.sums, stored).shuffle([min(lane, stored - 1) for lane in lanes])
+            features = sample[0].vector(row * self.sums, stored)
+            widened = features.shuffle([min(lane, stored - 1) for lane in lanes])
             return widened.shuffle([lane if lane < stored else self.sums + lane for lane in lanes], filling)
 
         if stored == self.sums:
-            return Place(row * self.sums, self.sums, feature, lambda values: values[0])
-        is_bias = [lane == stored and self.scoring.fit_bias for lane in lanes]
-        masks = (value_of(each, BOOL) for each in (is_bias, [lane < stored + self.scoring.fit_bias for lane in lanes]))
-        return Place(row * self.sums, self.sums, feature, lambda values: values[0], *masks)
+            return Place(row * self.sums, self.sums, feature, _of_only_model)
+        masks = (value_of(is_bias, BOOL), value_of(is_weight, BOOL))
+        return Place(row * self.sums, self.sums, feature, _of_only_model, *masks)
 
 
 class SparseLanes(Layout):
@@ -230,16 +254,24 @@ class SparseLanes(Layout):
         return samples, row
 
     def totals(self, terms: Terms) -> list[Value]:
+        """Only dot products come several at a time, and those have a pass of their own."""
         total = self._zero()
-        self.each(lambda place: setattr(total, "value", fma(*terms(place)[0], total.value)))
+
+        def add(place: Place) -> None:
+            ((left, right),) = terms(place)
+            total.value = fma(left, right, total.value)
+
+        self.each(add)
         return [total.value]
 
     def dots(self, weights: Memory, samples: Sequence[Sample]) -> list[Value]:
         return [self._dot(weights, *sample[0]) for sample in samples]
 
     def _dot(self, weights: Memory, samples: SampleArrays, row: Value) -> Value:
-        """In several sums by turns, as each multiply-add of a single one would wait for the last."""
-        sums, begin, end = [self._zero() for _ in range(SPARSE_SUMS)], samples.starts[row], samples.starts[row + 1]
+        """It adds to several sums by turns, as each multiply-add of a single one would wait for the last."""
+        sums = [self._zero() for _ in range(SPARSE_SUMS)]
+        begin = samples.starts[row]
+        end = samples.starts[row + 1]
 
         def add(total: Variable, place: Place) -> None:
             total.value = fma(place.load(weights), place.feature(()), total.value)
@@ -251,7 +283,7 @@ class SparseLanes(Layout):
         with loop(rest, end, rolled=True) as entry:
             add(sums[0], self._entry(samples, entry))
         self._at_bias(functools.partial(add, sums[1]))
-        return functools.reduce(operator.add, (each.value for each in reversed(sums)))
+        return functools.reduce(operator.add, (total.value for total in reversed(sums)))
 
     def _zero(self) -> Variable:
         return Variable(value_of(0, KINDS[self.scoring.dtype]).spread(self.models))
@@ -264,11 +296,20 @@ class SparseLanes(Layout):
             act(self._place(self.scoring.features, 1.0, is_bias=True))
 
     def _place(self, column: Any, feature: Any, is_bias: bool = False) -> Place:
-        return Place(column * self.models, self.models, lambda sample: feature, lambda values: values, is_bias)
+        return Place(column * self.models, self.models, lambda sample: feature, _in_its_lane, is_bias)
+
+
+def _in_its_lane(by_model: Value) -> Value:
+    return by_model
+
+
+def _of_only_model(by_model: Value) -> Value:
+    return by_model[0]
 
 
 def _add_by_halves(vector: Value) -> Value:
-    while (half := vector.lanes // 2) > 0:
+    while vector.lanes > 1:
+        half = vector.lanes // 2
         vector = vector.shuffle(range(half)) + vector.shuffle(range(half, 2 * half))
     return vector
 

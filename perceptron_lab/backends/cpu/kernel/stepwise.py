@@ -1,86 +1,118 @@
-"""Epochs whose weights are up to date after every step: for optimizers, budgets, curves by step and sparse rows."""
+"""Epochs whose weights are up to date after every step. They can do all that an algorithm may ask."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
 
-from perceptron_lab.backends.cpu.codegen.vectors import INT64, Value, Variable, call, fma, loop, value_of, when, where
+from perceptron_lab.backends.cpu.codegen.vectors import (
+    BOOL,
+    INT64,
+    Value,
+    Variable,
+    loop,
+    minimum,
+    repeat_while,
+    value_of,
+    when,
+    where,
+)
 from perceptron_lab.backends.cpu.kernel.block import Block
+from perceptron_lab.backends.cpu.kernel.epoch import Blocks, Epoch
 from perceptron_lab.backends.cpu.kernel.layouts import Place, Sample
-from perceptron_lab.backends.cpu.kernel.steps import Blocks, Epoch
+from perceptron_lab.backends.cpu.kernel.reviewing import carry_out
 from perceptron_lab.learning.graph import lower
 
 type Direction = Callable[[Place], Value]
 
 
 class StepwiseEpoch(Epoch):
+    """In its methods, `may_step` says which models take the step, or is None if all do."""
+
     def run(self, blocks: Blocks) -> None:
-        params, method, steps = self.params, self.method, self.steps
-        slot = Variable(params.slots[self.epoch - params.chunk_first])
-        if method.budgeted:
-            steps = call("smax", 0, call("smin", steps, params.max_steps - self.count_before(0)))
         with blocks() as block:
-            block.set("idle", self.steps - steps, INT64)
+            block.set("epoch_steps", 0)
             if self.scores_ahead:
-                block.set("dot", block.dots([self.sample_at(block, value_of(0, INT64))])[0])
-        with loop(0, steps, rolled=True) as step:
+                (first_dot,) = block.dots([self.sample_at(block, value_of(0, INT64))])
+                block.set("next_dot", first_dot)
+
+        slot = Variable(self.params.snapshot_slots[self.in_chunk])
+        if not self.algorithm.may_step:
+            with loop(0, self.steps, rolled=True) as step:
+                with blocks() as block:
+                    self.take_step(block, step, None)
+                self.take_due_snapshot(blocks, step, slot)
+            return
+
+        next_step = Variable(value_of(0, INT64))
+        anyone_stepped = Variable(value_of(True, BOOL))
+        with repeat_while(lambda: (next_step.value < self.steps) & anyone_stepped.value):
+            step = next_step.value
+            anyone_stepped.value = False
             with blocks() as block:
-                self.take_step(block, step)
-            if method.records_steps:
-                with when(params.marks[slot.value] == self.count_before(step + 1)):
-                    with blocks() as block:
-                        self.write_trail(block, slot.value)
-                    slot.value += 1
+                may_step = self.may_step(block, step)
+                block.set("epoch_steps", block.get("epoch_steps") + may_step.to(INT64))
+                with when((block.running & may_step).any()):
+                    anyone_stepped.value = True
+                    self.take_step(block, step, may_step)
+            self.take_due_snapshot(blocks, step, slot)
+            next_step.value = step + 1
+
+    def steps_taken(self, block: Block) -> Value:
+        return block.get("epoch_steps") if self.algorithm.may_step else self.steps
 
     @property
     def scores_ahead(self) -> bool:
         """Whether the pass that moves the weights also scores the next sample."""
-        return not (self.method.batched or self.method.scoring.is_sparse)
+        return not (self.algorithm.is_batched or self.algorithm.scoring.is_sparse)
 
-    def sample_at(self, block: Block, position: Value) -> Sample:
-        return block.sample(block.rows_at(position, self.order_offset))
+    def may_step(self, block: Block, step: Value) -> Value:
+        assert self.algorithm.may_step
+        counts = {"steps": self.steps_before(step), "total_updates": self.total_updates(block)}
+        return block.evaluate(self.algorithm.may_step, self.limits() | counts)
 
-    def take_step(self, block: Block, step: Value) -> None:
-        method, active, before = self.method, None, block.get("recent", self.counter)
-        if method.budgeted:
-            active = block.get("updates", INT64) + before.to(INT64) < self.params.max_updates
-            block.set("idle", block.get("idle", INT64) + (~active).to(INT64), INT64)
-        (self.take_batch_step if method.batched else self.take_sample_step)(block, step, active)
-        if method.pockets_each_update:
-            with when((block.get("recent", self.counter) != before).any()) if method.is_plain else nullcontext():
-                block.consider(self.merit(block), pockets=True)
+    def take_due_snapshot(self, blocks: Blocks, step: Value, slot: Variable) -> None:
+        if not self.algorithm.snapshots_by_step:
+            return
+        with when(self.params.snapshot_steps[slot.value] == self.steps_before(step + 1)):
+            with blocks() as block:
+                self.take_snapshot(block, slot.value)
+            slot.value += 1
 
-    def g_at(self, block: Block, position: Value, step: Value, active: Value | None) -> Value:
-        block.look_ahead(position, self.order_offset)
-        rows = block.rows_at(position, self.order_offset)
-        dot = block.get("dot") if self.scores_ahead else block.dots([block.sample(rows)])[0]
-        g = self.g_from(block, dot, rows, self.factor(step))
-        g = g if active is None else where(active, g, 0.0)
-        block.set("recent", block.get("recent", self.counter) + (g != 0.0).to(self.counter), self.counter)
-        return g
+    def take_step(self, block: Block, step: Value, may_step: Value | None) -> None:
+        updates_before = block.get("epoch_updates")
+        if self.algorithm.is_batched:
+            self.take_batch_step(block, step, may_step)
+        else:
+            self.take_sample_step(block, step, may_step)
+        if self.algorithm.after_update:
+            has_updated = block.get("epoch_updates") != updates_before
+            with when(has_updated.any()) if self.algorithm.is_plain else nullcontext():
+                carry_out(self.algorithm.after_update, block, self)
 
-    def take_sample_step(self, block: Block, step: Value, active: Value | None) -> None:
-        g, sample = self.g_at(block, step, step, active), self.sample_at(block, step)
-        move = self.mover(block, step, active, lambda place: place.own(g) * place.feature(sample))
+    def take_sample_step(self, block: Block, step: Value, may_step: Value | None) -> None:
+        g = self.g_at(block, step, step, may_step)
+        sample = self.sample_at(block, step)
+        move = Move(self, block, step, may_step, lambda place: place.of_model(g) * place.feature(sample))
         if self.scores_ahead:
-            following = self.sample_at(block, call("smin", step + 1, self.steps - 1))
-            block.set("dot", block.layout.totals(lambda place: [(move(place), place.feature(following))])[0])
+            next_sample = self.sample_at(block, minimum(step + 1, self.steps - 1))
+            (next_dot,) = block.layout.totals(lambda place: [(move.at(place), place.feature(next_sample))])
+            block.set("next_dot", next_dot)
         else:  # sparse rows take plain steps only, which leave the other weights alone
             with when((g != 0.0).any()):
-                block.layout.each_of(sample, move)
+                block.layout.each_of(sample, move.at)
 
-    def take_batch_step(self, block: Block, step: Value, active: Value | None) -> None:
-        begin, sums = step * self.params.batch_size, block.batch_sum
-        end = call("smin", begin + self.params.batch_size, self.params.train_size)
+    def take_batch_step(self, block: Block, step: Value, may_step: Value | None) -> None:
+        batch_sum = block.vector("batch_sum")
+        begin, end = self.batch_bounds(step)
         with loop(begin, end, rolled=True) as position:
-            g, sample = self.g_at(block, position, step, active), self.sample_at(block, position)
-            block.layout.each_of(sample, lambda at: at.store(sums, fma(at.own(g), at.feature(sample), at.load(sums))))
+            g = self.g_at(block, position, step, may_step)
+            sample = self.sample_at(block, position)
+            block.layout.each_of(sample, lambda place: place.add(batch_sum, place.of_model(g), place.feature(sample)))
         share = value_of(1, self.real) / self.divisor(end - begin)
-        move = self.mover(block, step, active, lambda place: place.load(sums) * share)
+        move = Move(self, block, step, may_step, lambda place: place.load(batch_sum) * share)
 
         def move_and_clear(place: Place) -> None:
-            move(place)
-            place.store(sums, value_of(0, self.real))
+            move.at(place)
+            place.store(batch_sum, value_of(0, self.real))
 
         if block.scoring.is_sparse:  # a feature that several samples have is moved by the first, and then by 0
             with loop(begin, end, rolled=True) as position:
@@ -88,48 +120,88 @@ class StepwiseEpoch(Epoch):
         else:
             block.layout.each(move_and_clear)
 
-    def mover(self, block: Block, step: Value, active: Value | None, direction: Direction) -> Direction:
-        """A function that takes this step at one place, and gives the new weights there."""
-        method, graph, states = self.method, self.method.step, block.scoring.states
-        arrays = dict(zip(("weight", *states), (block.weights, *block.moments), strict=True))
-        rate = self.factor(step).spread(block.lanes) if method.is_plain else block.get("rate") * self.factor(step)
-        shared = block.options() | {"rate": rate, "step": self.steps_before(step + 1).spread(block.lanes)}
-        graphs = {is_bias: graph.given(is_bias=is_bias) for is_bias in (False, True)}
-        by_weight, known = {*arrays, "direction", "is_bias", *graph.sums}, dict[str, Value]()
+    def sample_at(self, block: Block, position: Value) -> Sample:
+        return block.sample(block.rows_at(position, self.order_offset))
 
-        def share() -> None:
-            """What is the same for all of a model's weights is worked out once."""
-            for each in (graph, *graphs.values()):
-                lower(each.without(by_weight), block.lowering, shared, known)
+    def g_at(self, block: Block, position: Value, step: Value, may_step: Value | None) -> Value:
+        """The rule's g for the sample at a position of the order. It is counted if it is an update."""
+        block.look_ahead(position, self.order_offset)
+        rows = block.rows_at(position, self.order_offset)
+        dot = block.get("next_dot") if self.scores_ahead else block.dots([block.sample(rows)])[0]
+        g = self.g_from(block, dot, rows, self.factor(step))
+        if may_step is not None:
+            g = where(may_step, g, 0.0)
+        self.count_updates(block, g)
+        return g
 
-        def outputs(place: Place, names: list[str]) -> tuple[dict[str, Value], list[Value]]:
-            own = {name: place.load(array) for name, array in arrays.items()}
-            inputs = own | {"direction": direction(place), "is_bias": place.is_bias}
-            chosen = graphs[place.is_bias] if isinstance(place.is_bias, bool) else graph
-            memo = {key: place.own(each) if each.lanes else each for key, each in known.items()}
-            values = lower([chosen.outputs[name] for name in names], block.lowering, inputs, memo, fuses=True)
-            return own, [_unless_padding(place, each.spread(place.lanes)) for each in values]
 
-        share()
+class Move:
+    """One step of a block along a direction, which is then taken place by place."""
+
+    def __init__(self, epoch: Epoch, block: Block, step: Value, may_step: Value | None, direction: Direction):
+        self.algorithm = epoch.algorithm
+        self.block = block
+        self.may_step = may_step
+        self.direction = direction
+        self.steps_before = epoch.steps_before(step).to(block.real)
+        self.vectors = {"weight": block.weights}
+        self.vectors |= {name: block.vector(f"optimizer {name}") for name in block.scoring.optimizer_state}
+        graph = self.algorithm.step
+        self.graphs = {is_bias: graph.given(is_bias=is_bias) for is_bias in (False, True)}
+
+        factor = epoch.factor(step)
+        self.by_model = block.options()
+        self.by_model["rate"] = factor.spread(block.lanes) if self.algorithm.is_plain else block.get("rate") * factor
+        self.by_model["step"] = epoch.steps_before(step + 1).to(block.real).spread(block.lanes)
+        self.shared_nodes: dict[str, Value] = {}
+        self._work_out_shared_nodes()
         for name in graph.sums:
-            (shared[name],) = block.layout.totals(lambda place, name=name: [(outputs(place, [name])[1][0], 1.0)])  # type: ignore[misc]
-            by_weight.remove(name)
-            share()
+            self.by_model[name] = self._sum(name)
+            self._work_out_shared_nodes()
 
-        def move(place: Place) -> Value:
-            old, new = outputs(place, list(arrays))
-            if active is not None and not method.is_plain:
-                new = [where(place.own(active), value, old[name]) for name, value in zip(arrays, new, strict=True)]
-            for array, value in zip(arrays.values(), new, strict=True):
-                place.store(array, value)
-            if method.keep == "average":
-                place.store(
-                    block.memory, fma(self.steps_before(step), new[0] - old["weight"], place.load(block.memory))
-                )
-            return new[0]
+    def at(self, place: Place) -> Value:
+        """Take the step at one place, and give the new weights there."""
+        old = self._load(place)
+        new = self._outputs(place, old, list(self.vectors))
+        for name, vector in self.vectors.items():
+            if not self.algorithm.is_plain:  # a plain step of g = 0 changes nothing
+                new[name] = self._if_it_steps(place, new[name], old[name])
+            place.store(vector, new[name])
+        if self.algorithm.kept_after_step:
+            self._keep(place, new["weight"], new["weight"] - old["weight"])
+        return new["weight"]
 
-        return move
+    def _keep(self, place: Place, weight: Value, change: Value) -> None:
+        assert self.algorithm.kept_after_step
+        vector = self.block.vector("kept")
+        old = place.load(vector)
+        known = {"weight": weight, "change": change, "kept": old, "steps_before": self.steps_before}
+        (new,) = lower([self.algorithm.kept_after_step.value], self.block.lowering, known, fuses=True)
+        place.store(vector, self._if_it_steps(place, new, old))
 
+    def _if_it_steps(self, place: Place, new: Value, old: Value) -> Value:
+        return new if self.may_step is None else where(place.of_model(self.may_step), new, old)
 
-def _unless_padding(place: Place, values: Any) -> Value:
-    return values if place.is_weight is True else where(place.is_weight, values, 0.0)
+    def _work_out_shared_nodes(self) -> None:
+        """What is the same for all of a model's weights is worked out once."""
+        for graph in (self.algorithm.step, *self.graphs.values()):
+            by_weight = graph.inputs - self.by_model.keys()
+            lower(graph.without(by_weight), self.block.lowering, self.by_model, self.shared_nodes)
+
+    def _sum(self, name: str) -> Value:
+        def terms(place: Place) -> list[tuple[Value, float]]:
+            return [(self._outputs(place, self._load(place), [name])[name], 1.0)]
+
+        (total,) = self.block.layout.totals(terms)
+        return total
+
+    def _load(self, place: Place) -> dict[str, Value]:
+        return {name: place.load(vector) for name, vector in self.vectors.items()}
+
+    def _outputs(self, place: Place, loaded: dict[str, Value], names: list[str]) -> dict[str, Value]:
+        """Some outputs of the step's graph at one place. They are 0 in the padding."""
+        graph = self.graphs[place.is_bias] if isinstance(place.is_bias, bool) else self.algorithm.step
+        inputs = loaded | {"direction": self.direction(place), "is_bias": place.is_bias}
+        known = {key: place.of_model(value) if value.lanes else value for key, value in self.shared_nodes.items()}
+        values = lower([graph.outputs[name] for name in names], self.block.lowering, inputs, known, fuses=True)
+        return {name: place.without_padding(value) for name, value in zip(names, values, strict=True)}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Method, Scoring
+from perceptron_lab.backends.algorithm import Algorithm, Scoring
 from perceptron_lab.backends.cpu.codegen.compiler import cpu_features, is_ready
 from perceptron_lab.backends.cpu.kernel.layouts import Lanes, Layout, SparseLanes, Strip, is_narrow
 from perceptron_lab.backends.cpu.schedule.packing import Costs
@@ -19,12 +19,14 @@ CACHE_BYTES = 24 * 1024  # of weights that the first-level cache holds beside th
 
 @dataclass(frozen=True)
 class BlockKind:
+    """A layout, and when it is used."""
+
     layout: Layout
     fewest: int  # models with the same samples that make it worth using
 
     @property
     def blocks(self) -> int:
-        """In one call. Wide blocks overflow the cache anyway, and then more of them share each load of x."""
+        """The blocks in one call. Wide ones overflow the cache anyway, and then more of them share each load of x."""
         if self.layout.scoring.is_sparse:  # one block's weights are more than the cache holds
             return 1
         if self.layout.readers == self.layout.models:  # each model has data of its own, which must fit too
@@ -34,17 +36,19 @@ class BlockKind:
 
 
 def register_lanes(scoring: Scoring) -> int:
-    return (64 if "+avx512f" in cpu_features() else 32) // np.dtype(scoring.dtype).itemsize
+    register_bytes = 64 if "+avx512f" in cpu_features() else 32
+    return register_bytes // np.dtype(scoring.dtype).itemsize
 
 
 def alone(scoring: Scoring) -> Layout:
+    """The layout of a block of one model."""
     if scoring.is_sparse:
         return SparseLanes(scoring, 1)
     return Lanes(scoring, 1) if is_narrow(scoring) else Strip(scoring)
 
 
 def block_kinds_for(scoring: Scoring) -> list[BlockKind]:
-    """Widest first. The last takes any model, whatever its samples."""
+    """The kinds that suit such models, the widest first. The last takes any model, whatever its samples."""
     lanes = register_lanes(scoring)
     if scoring.is_sparse:
         return [
@@ -65,20 +69,23 @@ _cycles_alone: dict[tuple[Any, ...], float] = defaultdict(float)  # by the wider
 
 
 def repays_compiling(kernel: tuple[Any, ...], scoring: Scoring, steps: float) -> bool:
-    """Every layout gives the same bits, so models go one by one until that has cost as much as compiling would."""
+    """Whether to use a wide kernel. Models go one by one, for the same bits, until that has cost as much as it."""
     _cycles_alone[kernel] += steps * _step_alone(scoring)
     return _cycles_alone[kernel] >= COMPILE_CYCLES or is_ready(*kernel)
 
 
 def _step_alone(scoring: Scoring, passes: int = 1) -> float:
+    """The cycles in a step of one model by itself."""
     width = SPARSE_WIDTH if scoring.is_sparse else scoring.width
-    return 12 + 3 * width * np.dtype(scoring.dtype).itemsize / 32 * (passes + len(scoring.states))
+    vectors = width * np.dtype(scoring.dtype).itemsize / 32
+    return 12 + 3 * vectors * (passes + len(scoring.optimizer_state))
 
 
-def costs_of(method: Method, samples: int) -> Costs:
-    scoring, passes = method.scoring, 1 + (method.keep == "average")
+def costs_of(algorithm: Algorithm, samples: int) -> Costs:
+    scoring = algorithm.scoring
+    passes = 2 if algorithm.kept_after_step else 1
     vectors = scoring.width * np.dtype(scoring.dtype).itemsize / 32
-    scoring_again = 60 + 3 * vectors if method.threshold and method.threshold.needs_score else 0
+    scoring_again = 60 + 3 * vectors if algorithm.threshold and algorithm.threshold.needs_score else 0
     return Costs(
         mistake=65.0 + samples / 7 + 1.5 * vectors * passes + scoring_again,
         refresh=10 + vectors,
