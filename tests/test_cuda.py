@@ -13,7 +13,7 @@ import torch
 from own_rules import OWN_RULES
 from stand_in.interpreting import patch_language_once
 
-from perceptron_lab import catalog, seeding
+from perceptron_lab import configuration, seeding
 from perceptron_lab.backends import cuda, open_backend
 from perceptron_lab.backends.eager import EagerBackend
 from perceptron_lab.datasets import open_dataset
@@ -178,7 +178,7 @@ def test_the_description_says_what_runs(monkeypatch, features, capability, platf
     ("name", "keep"), [("teacher", "last"), ("blobs", "last"), ("boolean", "last"), ("teacher", "best_validation")]
 )
 def test_fresh_samples_train_as_on_the_cpu(backend, name, keep):
-    data = open_dataset(catalog.defaults("dataset", name) | {"samples": 6, "validation_samples": 9}, True)
+    data = open_dataset(configuration.defaults("dataset", name) | {"samples": 6, "validation_samples": 9}, True)
 
     def weights(trainer):
         streams, rows = Streams(trainer, np.arange(2)), {"seed": np.arange(4) // 2, "draw": np.arange(4) // 2}

@@ -47,7 +47,9 @@ def test_a_job_that_does_not_fit_is_refused(fault):
 def test_measuring_checks_its_samples_too():
     run = Run(*parity.set_up(open_backend("cpu", 1), VALIDATING))
     with pytest.raises(shapes.ShapeError, match="samples has 1 draws"):
-        run.backend.measure(run.job.algorithm.scoring, run.job.models, run.state.scaled_weights, fewer_draws(run.job.train))
+        run.backend.measure(
+            run.job.algorithm.scoring, run.job.models, run.state.scaled_weights, fewer_draws(run.job.train)
+        )
 
 
 @pytest.mark.parametrize("fault", ["validation has 1 draws", "train.x has the shape", "snapshot_row leaves the range"])

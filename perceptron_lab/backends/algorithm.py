@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from perceptron_lab.formulas import Array, Namespace
 from perceptron_lab.learning.graph import Graph, graph_of
+from perceptron_lab.learning.learner import PLAIN_STEP
 from perceptron_lab.learning.losses import zero_one
 from perceptron_lab.learning.threshold import Threshold
 from perceptron_lab.learning.visiting import RandomOrder
@@ -23,13 +24,8 @@ def _missed_positive(xp: Namespace, target: Array, output: Array) -> Array:
     return zero_one(xp, target=target, output=output) * (target > 0)
 
 
-def _plain_step(xp: Namespace, weight: Array, rate: Array, direction: Array) -> dict[str, Array]:
-    return {"weight": weight + rate * direction}
-
-
 MISTAKE = graph_of(zero_one)
 MISSED_POSITIVE = graph_of(_missed_positive)
-PLAIN_STEP = graph_of(_plain_step)
 
 # What a back end counts for a review. The present epoch counts from 1, and `skipped_steps` are its own.
 COUNTERS = ("epoch", "steps", "skipped_steps", "epoch_updates", "total_updates")

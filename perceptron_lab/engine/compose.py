@@ -2,14 +2,13 @@
 
 import functools
 
-from perceptron_lab.backends.algorithm import MISTAKE, PLAIN_STEP, Algorithm, Scoring
+from perceptron_lab.backends.algorithm import MISTAKE, Algorithm, Scoring
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.reviews import Reviewer
-from perceptron_lab.formulas import Formula, inputs
 from perceptron_lab.learning import ending, stopping, visiting
 from perceptron_lab.learning.graph import Graph, graph_of, input_node
 from perceptron_lab.learning.keeping import KEEPERS
-from perceptron_lab.learning.learner import Learner, is_ridge
+from perceptron_lab.learning.learner import PLAIN_STEP, Learner
 from perceptron_lab.learning.threshold import threshold_of
 
 LIMITS = ("hold", "max_epochs", "max_steps", "max_updates")
@@ -35,7 +34,7 @@ def algorithm_for(learner: Learner, problem: Problem) -> Algorithm:
         order=visiting.ORDERS[learner.order],
         is_batched=is_batched,
         divisor=graph_of(divisor, whole=True),
-        has_factors=learner.schedule.name != "constant" or learner.schedule.is_own,
+        has_factors=not learner.schedule.traits.is_constant,
         has_fresh_samples=bool(problem.later_epochs),
         snapshots_by_step=learner.history_every != "epoch",
         may_step=graph_of(ending.may_step, whole=True) if reviewer.has_budgets else None,
@@ -49,14 +48,9 @@ def algorithm_for(learner: Learner, problem: Problem) -> Algorithm:
     )
 
 
-def stop_test_of(learner: Learner) -> Formula:
-    return getattr(stopping, learner.stop)
-
-
 def ridge_option(learner: Learner) -> str:
     """The option that scales |w|^2, where the stop test's goal is that of the penalized loss; or else no text."""
-    has_goal = "goal" in inputs(stop_test_of(learner))
-    return "penalty.alpha" if has_goal and is_ridge(learner.penalty.name, learner.rule.options["loss"]) else ""
+    return "penalty.alpha" if learner.is_ridge and stopping.asks_for(learner.stop, "goal") else ""
 
 
 def _scoring_for(learner: Learner, problem: Problem) -> Scoring:
@@ -78,7 +72,7 @@ def _reviewer_for(learner: Learner, problem: Problem, loss: Graph, rule: Graph, 
     order = visiting.ORDERS[learner.order]
     may_pass_over_samples = order is not None and not order.is_shuffle
     reviewer = Reviewer(
-        stop_test=stop_test_of(learner),
+        stop_test=stopping.STOP_TESTS.part(learner.stop).function,
         stores=KEEPERS[learner.keep].stores,
         loss=loss,
         cost=loss if problem.task.is_regression else mistake,

@@ -10,11 +10,12 @@ import numpy as np
 from perceptron_lab import seeding
 from perceptron_lab.backends.algorithm import MISTAKE, Algorithm, SampleMean
 from perceptron_lab.backends.contract import NOT_WATCHED, Backend, Job, Models, TrainState
-from perceptron_lab.engine.compose import algorithm_for, stop_test_of
+from perceptron_lab.engine.compose import algorithm_for
 from perceptron_lab.engine.criteria import Criteria, Numbers, loss_can_grow
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.reviews import least_of
-from perceptron_lab.formulas import Array, Namespace, apply, inputs
+from perceptron_lab.formulas import Array, Namespace, apply
+from perceptron_lab.learning import stopping
 from perceptron_lab.learning.keeping import KEEPERS
 from perceptron_lab.learning.learner import Learner
 
@@ -80,7 +81,7 @@ class _Preparation:
     def job(self, weights: Array, watched: np.ndarray) -> Job:
         problem = self.problem
         learner = self.learner
-        tests_the_loss = "loss" in inputs(stop_test_of(learner))
+        tests_the_loss = stopping.asks_for(learner.stop, "loss")
         is_watched = self._by_model(self.backend.asarray(watched)[:, None], "bool")
         return Job(
             algorithm=self.algorithm,

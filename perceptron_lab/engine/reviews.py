@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from perceptron_lab.backends.algorithm import MISTAKE, Observation, Review, SampleMean, WeightSum
 from perceptron_lab.errors import InputError, first_line
 from perceptron_lab.formulas import Formula, apply, inputs
-from perceptron_lab.learning import ending, stopping
+from perceptron_lab.learning import ending
 from perceptron_lab.learning.graph import COMPARISONS, Graph, Node, Tracer, as_node, as_number, graph_of, input_node
+from perceptron_lab.learning.stopping import STOP_TESTS
 
 COSTS = {"train_cost": "train", "validation_cost": "validation"}  # each with the samples that it is measured on
 OBSERVED = frozenset({"pending", "loss", "error", "movement", *COSTS})
@@ -44,7 +45,7 @@ class Reviewer:
     @functools.cached_property
     def test(self) -> Graph:
         """The stop test's graph. Its outputs are `passed`, and its own state."""
-        state = [name for name in inputs(self.stop_test) if name not in stopping.GIVEN]
+        state = [name for name in inputs(self.stop_test) if name not in STOP_TESTS.given]
         try:
             outputs = dict(graph_of(self.stop_test).outputs)
             if "value" in outputs:
@@ -54,7 +55,7 @@ class Reviewer:
         except Exception as error:  # a formula may raise anything
             raise InputError(
                 f"The stop test {self.stop_test.__name__} cannot be compiled ({first_line(error)}). It takes xp first, "
-                f"and may ask for {', '.join(stopping.GIVEN)}. Any other parameter is state."
+                f"and may ask for {', '.join(STOP_TESTS.given)}. Any other parameter is state."
             ) from error
         return Graph(outputs)
 

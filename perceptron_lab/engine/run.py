@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Chunk, Job, Snapshots, TrainState
+from perceptron_lab.backends.contract import Chunk, Job, Snapshots
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.criteria import Numbers
 from perceptron_lab.engine.curves import Curves, joined
@@ -150,6 +150,9 @@ class Run:
         for name, values in self._named_state().items():
             if name in stored:
                 values[:] = self.backend.asarray(stored[name])
+        if "steps" not in stored:  # then its epochs were of this data, and whole but for any `skipped_steps`
+            skipped_steps = self.backend.asarray(stored.get("skipped_steps", 0))
+            self.state.steps[:] = self.state.epochs * self.job.steps_per_epoch - skipped_steps
 
     def snapshot(self) -> Columns:
         """A checkpoint: all that `restore` needs to go on from the end of the last chunk."""
@@ -158,8 +161,8 @@ class Run:
         return {"fingerprint": self.fingerprint, **state, **history}
 
     def restore(self, checkpoint: Mapping[str, np.ndarray]) -> None:
-        self.take_up(_in_todays_names(checkpoint, self.job.steps_per_epoch))  # TEMPORARY
-        self.fingerprint = checkpoint.get("fingerprint", self.fingerprint)
+        self.take_up(checkpoint)
+        self.fingerprint = checkpoint["fingerprint"]
         history = {name.removeprefix(HISTORY): checkpoint[name] for name in checkpoint if name.startswith(HISTORY)}
         self._curves.parts = [history] if history else []
 
@@ -188,9 +191,8 @@ class Run:
         stored = {}
         for name, values in progress.items():
             stored[name] = self.backend.asarray(values).reshape(count, *values.shape[2:])
-        stored = _in_todays_names(stored, self.job.steps_per_epoch)  # TEMPORARY
-        if "steps" not in stored:
-            stored["steps"] = stored["epochs"] * self.job.steps_per_epoch
+        if "updates" in stored:  # TEMPORARY
+            stored["total_updates"] = stored.pop("updates")
         if "kept" in stored:
             stored |= self._as_edited(stored)
         return stored
@@ -199,7 +201,7 @@ class Run:
         """The stored vectors, changed as the module's rates and weights have been since. Usually not at all."""
         xp = self.backend.xp
         unit = self.job.models.unit[:, None]
-        rescaling = stored.get("unit", self.job.models.unit)[:, None] / unit
+        rescaling = stored["unit"][:, None] / unit
         weights = stored["scaled_weights"] * rescaling
         kept = stored["kept"] * rescaling
         with np.errstate(all="ignore"):
@@ -279,14 +281,3 @@ class Run:
         known = {"weight": weights, "kept": kept, "steps": self.backend.asarray(steps, self.learner.dtype)[:, None]}
         with np.errstate(all="ignore"):
             return apply(self.keeper.reported, self.backend.xp, known)
-
-
-def _in_todays_names(stored: Mapping[str, Array], steps_per_epoch: int) -> dict[str, Array]:  # TEMPORARY
-    renamed = {"units": "scaled_weights", "memory": "kept", "moments": "optimizer_state"}
-    renamed |= {"updates": "total_updates", "recent": "epoch_updates"}
-    state = {renamed.get(name, name): values for name, values in stored.items()}
-    if "record" in state:
-        state["least_train_cost"] = state["least_validation_cost"] = state.pop("record")
-    if "steps" not in state:
-        state["steps"] = state["epochs"] * steps_per_epoch - state.pop("idle", 0)
-    return state

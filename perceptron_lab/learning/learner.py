@@ -11,7 +11,7 @@ import numpy as np
 from perceptron_lab import registry
 from perceptron_lab.errors import InputError, first_line
 from perceptron_lab.formulas import Array, Formula, Namespace, apply, inputs
-from perceptron_lab.keys import STOP_TESTS, Number, OneOf, OrNone, flag, key, keys_of, whole
+from perceptron_lab.keys import Number, OneOf, OrNone, flag, key, keys_of, whole
 from perceptron_lab.learning import stopping
 from perceptron_lab.learning.graph import FUNCTIONS, Graph, trace
 from perceptron_lab.learning.keeping import KEEPERS
@@ -22,6 +22,7 @@ from perceptron_lab.learning.penalties import PENALTIES
 from perceptron_lab.learning.rules import OUTPUTS, RULES
 from perceptron_lab.learning.schedules import SCHEDULES
 from perceptron_lab.learning.starts import STARTS
+from perceptron_lab.learning.stopping import STOP_TESTS
 from perceptron_lab.registry import Part, Registry
 from perceptron_lab.task import Task
 
@@ -165,10 +166,6 @@ class Learner:
 
     def output_graph(self) -> Graph:
         return self._graph_of_a_sample(OUTPUTS[self.rule.tie or TIE.default], weighted=False)
-
-    def stop_graph(self) -> Graph:
-        test = getattr(stopping, self.stop)
-        return trace(partial(apply, test), inputs(test), whole=True)
 
     def state_names(self) -> list[str]:
         """Return the names of the optimizer's state: all that it asks for that is neither given nor a key."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from perceptron_lab.formulas import Formula, inputs
-from perceptron_lab.keys import STOP_TESTS, Key, Number, OneOf, OrNone
+from perceptron_lab.keys import Key, Number, OneOf, OrNone
 from perceptron_lab.learning.losses import LOSSES
+from perceptron_lab.learning.stopping import STOP_TESTS
 from perceptron_lab.registry import IN_A_FILE, Option, Part, Registry  # noqa: F401  # TEMPORARY: IN_A_FILE, Part
 
 MODULES = dict.fromkeys(("dataset", "rule", "optimizer", "penalty", "init", "schedule"))  # TEMPORARY

@@ -13,3 +13,14 @@ MEANINGS_IN_FORMAT_1 = {"hold": 1, "last_batch": "own_mean"}
 
 # How formats 1 and 2 cut a text into words: into runs of two letters or more, as scikit-learn does.
 TOKENS_BEFORE_FORMAT_3 = "two_letters"
+
+# The older names of a training state's arrays, in checkpoints and in modules, each with the names that it now has.
+RENAMED_STATE = {
+    "units": ["scaled_weights"],
+    "memory": ["kept"],
+    "moments": ["optimizer_state"],
+    "record": ["least_train_cost", "least_validation_cost"],  # a run takes the one that it has
+    "updates": ["total_updates"],
+    "recent": ["epoch_updates"],
+    "idle": ["skipped_steps"],
+}

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perceptron_lab.migrations import MEANINGS_IN_FORMAT_1, TOKENS_BEFORE_FORMAT_3
+from perceptron_lab.migrations import MEANINGS_IN_FORMAT_1, RENAMED_STATE, TOKENS_BEFORE_FORMAT_3
 
 type Json = dict[str, Any]
 type Arrays = dict[str, np.ndarray]
@@ -148,21 +148,12 @@ def upgrade_checkpoint(checkpoint: Arrays) -> Arrays:
 
     Its names tell its format, since an older folder gains newer checkpoints when it is resumed.
     """
-    if "moments" not in checkpoint:
-        checkpoint = _checkpoint_from_1_to_2(checkpoint)
-    return checkpoint
-
-
-def _checkpoint_from_1_to_2(checkpoint: Arrays) -> Arrays:
-    """Format 1 had no optimizers, patience, budgets or fingerprints."""
-    weights = checkpoint["units"]
-    models, width = weights.shape
-    return checkpoint | {
-        "moments": np.zeros((models, 0, width), weights.dtype),
-        "failed_at": np.zeros(models, np.int64),
-        "idle": np.zeros(models, np.int64),
-        "fingerprint": np.empty(0),
-    }
+    upgraded = {"fingerprint": np.empty(0)}  # which format 1 lacked
+    for name, values in checkpoint.items():
+        run, separator, array = name.rpartition(": ")
+        for new_name in RENAMED_STATE.get(array, [array]):
+            upgraded[run + separator + new_name] = values
+    return upgraded
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_lab.errors import InputError
-from perceptron_lab.migrations import FORMAT_VERSION, MEANINGS_IN_FORMAT_1, TOKENS_BEFORE_FORMAT_3
+from perceptron_lab.migrations import FORMAT_VERSION, MEANINGS_IN_FORMAT_1, RENAMED_STATE, TOKENS_BEFORE_FORMAT_3
 
 type Contents = dict[str, Any]
 
@@ -48,7 +48,7 @@ def upgrade_extra_state(state: Contents) -> Contents:
 
 def upgrade_progress(progress: Contents) -> Contents:
     """A module's training state, as `Run.progress` would give it now. Every saved one passes through here."""
-    return progress
+    return {new_name: values for name, values in progress.items() for new_name in RENAMED_STATE.get(name, [name])}
 
 
 def _module_from_2_to_3(stored: Contents) -> None:

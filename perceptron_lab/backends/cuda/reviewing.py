@@ -51,7 +51,7 @@ def carry_out(
     known += load_row(work.criteria, thread.model, PLAN.criteria)
     known += state
     for index in tl.static_range(len(REVIEW.observations)):
-        known += (observe(TILE, PLAN, REVIEW.observations[index], work, thread, epoch, weights, known),)
+        known += (observe(TILE, PLAN, REVIEW, index, work, thread, epoch, weights, known),)
 
     outcome = REVIEW.outcome(known)
     if REVIEW.stores_weights:
@@ -66,13 +66,16 @@ def carry_out(
 def observe(
     TILE: tl.constexpr,
     PLAN: tl.constexpr,
-    OBSERVATION: tl.constexpr,
+    REVIEW: tl.constexpr,
+    INDEX: tl.constexpr,
     work: Work,
     thread: Thread,
     epoch: Epoch,
     weights: tl.tuple,
     known: tl.tuple,
 ) -> tl.tensor:
+    """One of the review's observations, or 0 if no running model needs it."""
+    OBSERVATION: tl.constexpr = REVIEW.observations[INDEX]
     value = tl.zeros((TILE.threads,), tl.float64)
     if OBSERVATION.is_needed is None or anyone(epoch.running & OBSERVATION.is_needed(known)):
         rate = thread.rate * factor_at(TILE, PLAN, work, epoch, work.steps_per_epoch - 1)

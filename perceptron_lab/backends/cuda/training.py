@@ -48,6 +48,7 @@ def train_kernel(
     last: tl.int64,
 ) -> None:
     """The kernel behind `Backend.advance`, for epochs first to last."""
+    AFTER_EPOCH: tl.constexpr = PLAN.after_epoch
     place, running = find_places(TILE, count)
     model = tl.load(lineup.live + place)
     seated = assign_threads(TILE, work.models, model)
@@ -73,7 +74,7 @@ def train_kernel(
         vectors, review_state, steps, updates = train_epoch(TILE, PLAN, work, thread, epoch, vectors, review_state)
         weights, kept, optimizer_state = vectors
         status, review_state = carry_out(
-            TILE, PLAN, PLAN.after_epoch, work, thread, epoch, weights, review_state, steps, updates
+            TILE, PLAN, AFTER_EPOCH, work, thread, epoch, weights, review_state, steps, updates
         )
         if not PLAN.snapshots_by_step and slot != NO_SLOT:
             take_snapshot(TILE, PLAN, work, thread, epoch, slot, weights, kept, updates)
@@ -101,6 +102,7 @@ def train_epoch(
     review_state: tl.tuple,
 ) -> tl.tuple:
     """One pass over the samples. It gives the new vectors and reviews' state, and each model's steps and updates."""
+    AFTER_UPDATE: tl.constexpr = PLAN.after_update
     weights, kept, optimizer_state = vectors
     updates = tl.zeros((TILE.threads,), tl.int32)
     skipped_steps = tl.zeros((TILE.threads,), tl.int32)
@@ -123,9 +125,9 @@ def train_epoch(
         )
         updates += new_updates
 
-        if PLAN.after_update is not None and (not PLAN.is_plain or anyone(new_updates != 0)):
+        if AFTER_UPDATE is not None and (not PLAN.is_plain or anyone(new_updates != 0)):
             _, review_state = carry_out(
-                TILE, PLAN, PLAN.after_update, work, thread, epoch, weights, review_state, step + 1, updates
+                TILE, PLAN, AFTER_UPDATE, work, thread, epoch, weights, review_state, step + 1, updates
             )
         if PLAN.snapshots_by_step and tl.load(work.snapshot_steps + slot) == epoch.steps_before + step + 1:
             take_snapshot(TILE, PLAN, work, thread, epoch, slot, weights, kept, updates)

@@ -126,8 +126,8 @@ class Layout(ABC):
             fence()
         full_rows, rest = divmod(self.scoring.features, self.sums)
         if full_rows <= UNROLLED:
-            for row in range(full_rows):
-                yield row, self.sums
+            for unrolled_row in range(full_rows):
+                yield unrolled_row, self.sums
         else:
             yield 0, self.sums  # it starts each sum
             with loop(1, full_rows) as row:
