@@ -17,7 +17,6 @@ from perceptron_lab.backends.devices import usable_cores
 from perceptron_lab.migrations.folders import upgrade_evidence
 from perceptron_lab.sweeps.manifest import Manifest
 from perceptron_lab.sweeps.merge import FOLD
-from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.store import open_table, read_evidence
 from perceptron_lab.sweeps.subgrids import Subgrid
 
@@ -58,9 +57,6 @@ class StoredTables:
     def rows(self) -> RowMap:
         """Where each run is in `results`."""
         return RowMap.of_finished(self.plan)
-
-    def locate(self, row: int) -> Batch:  # TEMPORARY
-        return self.rows.locate(row)
 
     @cached_property
     def finished_runs(self) -> int:

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from perceptron_lab import catalog, keys
 from perceptron_lab.api import completion, planning
 from perceptron_lab.api.own_parts import own_parts, with_own_parts
 from perceptron_lab.api.placement import Machine
@@ -107,9 +106,7 @@ def _with_data(request: Request, has_test_data: bool) -> Request:
     datasets = values.setdefault("dataset", "arrays")
     if "arrays" not in str(datasets):
         raise InputError("Both data and dataset are given. To train on both, add `arrays` to the datasets.")
-    in_memory = {k: v for k, v in catalog.defaults("dataset", "file").items() if f"dataset.{k}" not in keys.PATH_KEYS}
-    extra = {"dataset": {"arrays": in_memory | {"name": "arrays"}}}
-    return dataclasses.replace(request, values=values, extra_options=extra, has_test_data=has_test_data)
+    return dataclasses.replace(request, values=values, has_data=True, has_test_data=has_test_data)
 
 
 def _call_text(overrides: Sequence[Override], values: Mapping[str, Any], **objects: Any) -> str:

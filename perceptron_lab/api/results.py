@@ -130,9 +130,6 @@ class OpenedSweep(Outcome):
         }
 
 
-Sweep = OpenedSweep  # TEMPORARY
-
-
 def _matches(table: pd.DataFrame, given: pd.Series) -> np.ndarray:
     """Return which rows of the table have the given values in all its columns. What is not given must be null."""
     wanted = given.reindex(table.columns)
