@@ -10,6 +10,7 @@ import pytest
 
 import perceptron_lab
 from perceptron_lab import InputError, seeding
+from perceptron_lab.migrations.folders import upgrade_evidence
 from perceptron_lab.sweeps import checksums
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.store import Store
@@ -64,6 +65,14 @@ def test_a_checkpoint_of_version_1_is_not_taken_for_damage():
     store = Store(FIXTURES / "project_1/sweeps/unfinished")
     (batch,) = store.parts.missing(range(store.manifest.plan.shards))
     assert store.parts.read_checkpoint(batch)["epoch"] > 0
+
+
+def test_evidence_of_version_1_gains_what_it_lacked():
+    stored = {"baselines": {"4": 0.25}, "confusion": {"0": {"held_out": True, "counts": [[1]]}}}
+    assert upgrade_evidence(stored, lambda setting: setting // 2) == {
+        "constants": {"2": 0.25},
+        "confusion": {"0": {"held_out": True, "counts": [[1]], "part": "test", "weights": [], "mistakes": []}},
+    }
 
 
 def test_resume_and_trace_refuse_another_option(lab, present):

@@ -109,7 +109,7 @@ def _named_perceptron(options: argparse.Namespace) -> Perceptron:
 def _perceptron_from_keys(request: Request) -> Perceptron:
     request, parts = with_own_parts(request)
     sources = Sources(parts=parts)
-    if not any("experiment=" in override for override in request.composer.overrides):
+    if not request.composer.names_experiment:
         request = replace(request, composer=request.composer.with_experiment("null"))
     plan = plan_for(request.spec(), sources)
     swept = [key for key, values in plan.spec.axes.items() if length(values) > 1]

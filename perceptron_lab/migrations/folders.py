@@ -134,13 +134,21 @@ def reading_to_repeat(reading: Mapping[str, Any], options: Mapping[str, Any]) ->
 
 
 def upgrade_evidence(evidence: Json, subgrid_of_setting: Callable[[int], Any]) -> Json:
-    """The contents of evidence.json. Format 1 kept the best constant's measure by setting, and not by subgrid."""
-    if "baselines" not in evidence:
-        return evidence
+    """The contents of an evidence.json of any format, as they would be written now."""
     upgraded = dict(evidence)
-    by_setting = upgraded.pop("baselines")
-    upgraded["constants"] = {str(subgrid_of_setting(int(setting))): value for setting, value in by_setting.items()}
+    if "baselines" in upgraded:  # format 1 kept the best constant's measure by setting, and not by subgrid
+        by_setting = upgraded.pop("baselines")
+        upgraded["constants"] = {str(subgrid_of_setting(int(setting))): value for setting, value in by_setting.items()}
+    if "confusion" in upgraded:
+        by_group = upgraded["confusion"]
+        upgraded["confusion"] = {group: _upgrade_classifier(classifier) for group, classifier in by_group.items()}
     return upgraded
+
+
+def _upgrade_classifier(classifier: Json) -> Json:
+    """Format 1 had no validation rows, and kept neither a classifier's largest weights nor its worst mistakes."""
+    part = "test" if classifier["held_out"] else "train"
+    return {"part": part, "weights": [], "mistakes": []} | classifier
 
 
 def upgrade_checkpoint(checkpoint: Arrays) -> Arrays:

@@ -6,6 +6,7 @@ from perceptron_lab.datasets.record import Outline
 from perceptron_lab.engine import checks, inits
 from perceptron_lab.engine.keywords import from_keywords
 from perceptron_lab.errors import InputError
+from perceptron_lab.learning import stopping
 from perceptron_lab.learning.learner import Learner
 from perceptron_lab.sweeps.memory import draw_bytes
 from perceptron_lab.sweeps.sources import Sources
@@ -78,7 +79,7 @@ def _why_dense(subgrid: Subgrid, learner: Learner) -> str | None:
     """The keys for whose sake sparse data would be made dense, if there are any."""
     if subgrid.moves_every_weight:
         return key_that_moves_every_weight(subgrid)
-    needs_least_loss = learner.stop == "loss_gap" and learner.loss.least
+    needs_least_loss = stopping.asks_for(learner.stop, "goal") and learner.loss.least
     if learner.init.is_own and learner.init.traits.needs_data:
         return f"init={learner.init.label}"
     if needs_least_loss or learner.init.traits.needs_data:

@@ -14,7 +14,6 @@ from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps.plan import Batch
 from perceptron_lab.sweeps.store import Store
 from perceptron_lab.sweeps.trainer import Trainer
-from perceptron_lab.sweeps.trainer import problems_of as problems_of  # TEMPORARY
 from perceptron_lab.text import command_line
 
 CHECKPOINT_SECONDS = 20.0
