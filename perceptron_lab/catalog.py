@@ -1,9 +1,7 @@
 """Where the package's own files are: its configs, and the code that it has compiled."""
 
-import importlib
 import os
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
@@ -14,12 +12,3 @@ CONFIG_DIR = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKA
 
 def cache_folder() -> Path:
     return Path(os.environ.get("PERCEPTRON_LAB_CACHE") or platformdirs.user_cache_dir("perceptron_lab"))
-
-
-def options_of(group: str) -> list[str]:  # TEMPORARY
-    return importlib.import_module("perceptron_lab.configuration").options_of(group)
-
-
-def defaults(group: str, option: str) -> dict[str, Any]:  # TEMPORARY
-    configuration = importlib.import_module("perceptron_lab.configuration")
-    return configuration.defaults(group, option) if group else configuration.plain_defaults()

@@ -38,9 +38,7 @@ class Config(Learner):
         if unknown:
             raise InputError(f"This release has no key called {min(unknown)}. Update perceptron_lab.")
         for group in members.keys() & GROUPS.keys():
-            values = values_in_group(group, by_key)
-            part = GROUPS[group].stored_part(values.pop("name"), values, group in own_groups)
-            members[group] = Part(part.option, part.values, label=by_key[group])
+            members[group] = _part_of(GROUPS[group], by_key, group in own_groups)
         return cls(**members)
 
     @cached_property
@@ -56,16 +54,14 @@ class Config(Learner):
                     shared[f"{group}.{name}"] = value
         return shared
 
-    def __getitem__(self, name: str) -> Any:  # TEMPORARY
-        return self.by_key[name]
 
-    def __contains__(self, name: str) -> bool:  # TEMPORARY
-        return name in self.by_key
-
-    def __getattr__(self, name: str) -> Any:  # TEMPORARY
-        if name not in ("get", "keys", "items"):
-            raise AttributeError(name)
-        return getattr(self.by_key, name)
+def _part_of(registry: Registry, by_key: Mapping[str, Any], is_own: bool) -> Part:
+    """Return a group's part. A user's lacks its function, as does one that this release does not have."""
+    values = values_in_group(registry.group, by_key)
+    name = values.pop("name")
+    is_ours = name in registry.options and not is_own
+    option = registry[name] if is_ours else registry.absent_option(name, is_own)
+    return Part(option, option.defaults | values, label=by_key[registry.group])
 
 
 def _every_key() -> dict[str, Key]:

@@ -5,7 +5,6 @@ goes on from `key=value`.
 """
 
 import functools
-import importlib
 import math
 import numbers
 import re
@@ -21,7 +20,6 @@ type Check = Callable[[Any], Any]
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}  # in the order of trying
 FORMATS = ("text", "libsvm", "arff", "parquet", "xlsx", "npz", "mat", "idx")
-STOP_TESTS = ("clean_epoch", "loss_gap", "separated", "small_step", "patience", "never")  # TEMPORARY
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,9 @@ class Key:
 
 def key(default: Any, check: Check, help: str, **traits: Any) -> Any:
     """Make a dataclass's field a key. The arguments are those of `Key`."""
-    return field(default=default, metadata={Key: Key(default, check, help, **traits)})
+    declared = Key(default, check, help, **traits)
+    is_shared = not declared.is_per_model  # records are equal if they agree on what models side by side share
+    return field(default=default, compare=is_shared, metadata={Key: declared})
 
 
 @functools.cache
@@ -203,9 +203,3 @@ def text_encoding(value: Any) -> str:
     except (LookupError, TypeError, ValueError):
         raise InputError("is no encoding of text. Common ones are utf-8, cp1252 and utf-16.") from None
     return value
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY
-    if name not in ("GROUPS", "PATH_KEYS", "MACHINE_KEYS", "RIVAL_KEYS", "checked", "words_of"):
-        raise AttributeError(name)
-    return getattr(importlib.import_module("perceptron_lab.configuration"), name)

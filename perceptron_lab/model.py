@@ -220,13 +220,13 @@ class PerceptronBatch(torch.nn.Module):
 
     def _progress_from_counts(self, heads: int) -> dict[str, torch.Tensor]:
         """A sweep's row has only its counts. Where an optimizer or `keep` would need more, a new run begins."""
-        counts = {"epochs": self.epochs, "updates": self.updates, "status": self.status_code}
+        counts = {"epochs": self.epochs, "total_updates": self.updates, "status": self.status_code}
         progress = {name: each[:, None].repeat(1, heads) for name, each in counts.items()}
-        progress["updates"][:, 1:] = 0  # a row's are the sum of its heads'
+        progress["total_updates"][:, 1:] = 0  # a row's are the sum of its heads'
         was_cut_short = self.learner.max_steps or self.learner.max_updates  # so that its epochs do not tell its steps
         if self.learner.state_names() or self.learner.keep != "last" or was_cut_short:
             progress["epochs"].zero_()
-            progress["updates"].zero_()
+            progress["total_updates"].zero_()
         return progress
 
     @_on_this_thread()

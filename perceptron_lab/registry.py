@@ -35,7 +35,7 @@ class Option:
 
     group: str
     name: str
-    function: Function | None  # None for a user's own that a folder or a saved module only names
+    function: Function | None  # None if a folder or a saved module only names it
     keys: Mapping[str, Key] = field(compare=False)
     traits: Any = field(compare=False)  # what other code must know of it, in its registry's record of traits
     is_own: bool = False  # whether it is the user's, which may bear a built-in's name
@@ -111,13 +111,6 @@ class Part:
         """Return it as Hydra holds an option: its name, and then its values."""
         return {"name": self.name, **self.values}
 
-    @property
-    def options(self) -> Mapping[str, Any]:  # TEMPORARY
-        return self.values
-
-    def formula(self, group: str) -> Function:  # TEMPORARY
-        return self.function
-
 
 @dataclass(eq=False)
 class Registry:
@@ -174,10 +167,14 @@ class Registry:
             option = self.part(given_again).option
             option = replace(option, name=name, is_own=is_own or option.is_own)
         elif is_own:
-            option = Option(self.group, name, None, self.common_keys, self.traits(), is_own=True)
+            option = self.absent_option(name, is_own=True)
         else:
             option = self[name]
         return self.part(option, values)
+
+    def absent_option(self, name: str, is_own: bool) -> Option:
+        """Return an option of which only the name is known. Results that used it can still be read."""
+        return Option(self.group, name, None, self.common_keys, self.traits(), is_own)
 
     def key_for(self, name: str, value: Any) -> Key:
         """Return the key for a parameter of a user's function. Its type is that of this value, its default."""

@@ -22,12 +22,14 @@ from perceptron_lab import configuration
 from perceptron_lab.backends import devices, open_backend
 from perceptron_lab.errors import DeviceError, first_line
 from perceptron_lab.sweeps.manifest import Manifest
+from perceptron_lab.sweeps.memory import card_batch_bytes
 from perceptron_lab.sweeps.merge import merge_results
-from perceptron_lab.sweeps.plan import card_batch_bytes, make_plan
-from perceptron_lab.sweeps.runner import Trainer, train_missing
+from perceptron_lab.sweeps.plan import make_plan
+from perceptron_lab.sweeps.runner import train_missing
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.spec import Spec, with_defaults
 from perceptron_lab.sweeps.store import Store
+from perceptron_lab.sweeps.trainer import Trainer
 
 CARD = "cuda:0"
 FIRST_CASES = [

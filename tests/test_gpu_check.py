@@ -53,7 +53,7 @@ def pytest_runtest_call(): warnings.warn("this library is deprecated", FutureWar
 
 
 def run_python(script, *folders, **settings):
-    search_path = os.pathsep.join(str(ROOT / folder) for folder in ("scripts", "tests", *folders))
+    search_path = os.pathsep.join(str(ROOT / folder) for folder in ("", "scripts", "tests", *folders))
     environment = os.environ | {"PYTHONPATH": search_path, **settings}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert not done.returncode, done.stderr

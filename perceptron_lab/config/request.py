@@ -34,7 +34,6 @@ class Request:
     has_data: bool = False  # from Python
     has_test_data: bool = False
     lookups: Mapping[str, Any] = field(default_factory=dict)  # for `${vars...}`, beside the config's
-    extra_options: Any = None  # TEMPORARY: set has_data
 
     @classmethod
     def parse(cls, overrides: Sequence[str], **composer: Any) -> Request:
@@ -163,7 +162,7 @@ class Request:
 
     def _options(self, given: Mapping[str, Any]) -> ChosenOptions:
         unlisted = list(self.own_options)
-        if self.has_data or self.extra_options:  # TEMPORARY: extra_options
+        if self.has_data:
             unlisted.insert(0, DATASETS[FROM_PYTHON])
         options = {}
         for group in GROUPS:

@@ -8,6 +8,7 @@ import numpy as np
 from perceptron_lab import registry
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array
+from perceptron_lab.learning import stopping
 from perceptron_lab.learning.graph import on_arrays
 from perceptron_lab.learning.learner import Learner
 from perceptron_lab.learning.optimizers import OPTIMIZERS
@@ -60,7 +61,7 @@ def check_suits(
     _check_validation(learner, has_validation)
     if is_fresh:
         _check_suits_fresh_samples(learner)
-    if learner.stop == "loss_gap":
+    if learner.has_goal:
         _check_least_loss_can_be_found(learner, shape, task)
     if learner.schedule.is_own:
         _try_schedule(learner, samples=shape[0])
@@ -70,28 +71,31 @@ def _check_suits_regression(learner: Learner) -> None:
     continuous = "needs class labels, but these targets are continuous."
     if learner.loss.needs_classes:
         raise InputError(f"rule={learner.rule.name} {continuous} Use rule=delta or rule=l1.")
-    if learner.stop == "separated":
-        raise InputError(f"stop=separated {continuous}")
+    if stopping.asks_for(learner.stop, "error"):
+        raise InputError(f"stop={learner.stop} {continuous}")
     if learner.class_weight:
         raise InputError(f"class_weight=balanced {continuous}")
 
 
 def _check_validation(learner: Learner, has_validation: bool) -> None:
     if learner.validates and not has_validation:
+        stop = learner.stop if learner.stops_by_validation else "patience"
         raise InputError(
-            "keep=best_validation and stop=patience need validation rows. Set dataset.validation_fraction or "
+            f"keep=best_validation and stop={stop} need validation rows. Set dataset.validation_fraction or "
             "dataset.validation_path, or give fit validation=(x, y)."
         )
-    if learner.stop == "patience" and learner.keep == "pocket":
+    if learner.stops_by_validation and learner.keep == "pocket":
         raise InputError(
-            "stop=patience goes by the validation rows, and keep=pocket by the training rows. Use keep=best_validation."
+            f"stop={learner.stop} goes by the validation rows, and keep=pocket by the training rows. "
+            "Use keep=best_validation."
         )
 
 
 def _check_suits_fresh_samples(learner: Learner) -> None:
-    if learner.stop == "loss_gap" or learner.class_weight:
+    if learner.has_goal or learner.class_weight:
+        stop = learner.stop if learner.has_goal else "loss_gap"
         raise InputError(
-            "dataset.fresh has no least loss and no class shares, so stop=loss_gap and class_weight do not apply."
+            f"dataset.fresh has no least loss and no class shares, so stop={stop} and class_weight do not apply."
         )
     if learner.keep == "pocket":
         raise InputError(
@@ -104,15 +108,15 @@ def _check_least_loss_can_be_found(learner: Learner, shape: tuple[int, int], tas
     loss = learner.loss
     if not learner.knows_least(loss):
         raise InputError(
-            f"stop=loss_gap needs the least loss, and none is solved for under penalty={learner.penalty.name} with "
-            f"rule={learner.rule.name}. Use stop=never or stop=small_step."
+            f"stop={learner.stop} needs the least loss, and none is solved for under penalty={learner.penalty.name} "
+            f"with rule={learner.rule.name}. Use stop=never or stop=small_step."
         )
     samples, features = shape
     problems = 1 if loss.is_quadratic else task.heads
     if loss.least and problems * samples * features * min(shape) > MOST_SOLVER_WORK:
         raise InputError(
-            f"stop=loss_gap needs the least loss, which would take hours to find on {samples:,} x {features:,} data. "
-            "Use stop=never or stop=small_step."
+            f"stop={learner.stop} needs the least loss, which would take hours to find on "
+            f"{samples:,} x {features:,} data. Use stop=never or stop=small_step."
         )
 
 

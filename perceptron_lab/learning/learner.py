@@ -23,6 +23,7 @@ from perceptron_lab.learning.rules import OUTPUTS, RULES
 from perceptron_lab.learning.schedules import SCHEDULES
 from perceptron_lab.learning.starts import STARTS
 from perceptron_lab.learning.stopping import STOP_TESTS
+from perceptron_lab.learning.visiting import ORDERS
 from perceptron_lab.registry import Part, Registry
 from perceptron_lab.task import Task
 
@@ -35,10 +36,6 @@ PLAIN_STEP = trace(partial(apply, sgd), OPTIMIZERS.given)
 def default_part(group: Registry) -> Any:
     """Make a dataclass's field hold an option of this group."""
     return field(default_factory=lambda: group.part(group.default))
-
-
-def is_ridge(penalty: str, loss: str) -> bool:  # TEMPORARY: use Learner.is_ridge
-    return penalty == "l2" and LOSSES[loss].is_quadratic
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,13 +57,13 @@ class Learner:
     max_steps: int | None = key(None, whole(1, 1e15, None), "The most steps; it may end a run inside an epoch.")
     max_updates: int | None = key(None, whole(1, 1e15, None), "The most steps that change the weights.")
     fit_bias: bool = key(True, flag, "Whether the score has a bias.")
-    order: str = key("shuffled", OneOf("shuffled", "shuffled_once", "fixed", "random"), "The order of the samples.")
+    order: str = key("shuffled", OneOf(*ORDERS), "The order of the samples.")
     stop: str = key("auto", OneOf("auto", *STOP_TESTS), "The test that ends a run as converged.")
-    tol: float = key(1e-3, Number(0), "The tolerance of loss_gap and small_step.", is_per_model=True)
+    tol: float = key(1e-3, Number(0), "The tolerance of a stop test that has one.", is_per_model=True)
     hold: int | str = key(
         "auto",
         whole(1, 1e12, "auto"),
-        "Epochs in a row that must pass the stop test; auto is 5 for loss_gap, or 1.",
+        "Epochs in a row that must pass the stop test; auto leaves it to the test.",
     )
     patience: int = key(5, whole(1, 1e12), "For stop=patience: the epochs without a better validation error.")
     divergence: float = key(1e12, Number(1), "A run has diverged when its loss has grown by this factor.")
@@ -137,7 +134,16 @@ class Learner:
     @property
     def validates(self) -> bool:
         """Whether training looks at the validation rows."""
-        return self.keep == "best_validation" or self.stop == "patience"
+        return self.keep == "best_validation" or self.stops_by_validation
+
+    @property
+    def stops_by_validation(self) -> bool:
+        return stopping.asks_for(self.stop, "validation_cost", "least_validation_cost")
+
+    @property
+    def has_goal(self) -> bool:
+        """Whether its stop test measures against the least loss."""
+        return stopping.asks_for(self.stop, "goal")
 
     def batch_of(self, samples: int) -> int:
         """Return the size of a batch, on a training set of this size."""

@@ -92,11 +92,9 @@ class Sources:
                 yield folder.joinpath(*steps[start:])
 
     def _with_function(self, part: Part) -> Part:
-        """Return a part with the user's function, if it is theirs and they have given it."""
-        if not part.is_own:
-            return part
-        given = self.parts.get(f"{part.option.group}={part.name}")
-        return part.registry.stored_part(part.name, part.values, is_own=True, given_again=given)
+        """Return a part with the user's function, if they have given it. Refuse a built-in that this release lacks."""
+        given = self.parts.get(f"{part.option.group}={part.name}") if part.is_own else None
+        return part.registry.stored_part(part.name, part.values, part.is_own, given)
 
     def _open(self, subgrid: Subgrid, options: Mapping[str, Any], wants_classes: bool) -> Dataset:
         part = self._with_function(subgrid.config.dataset)

@@ -41,9 +41,6 @@ class Subgrid:
         """Text that is the same for subgrids with the same data. A manifest finds their outline by it."""
         return json.dumps([self.stored_dataset, not self.needs_classes])
 
-    def group(self, name: str) -> dict[str, Any]:  # TEMPORARY
-        return values_in_group(name, self.config.by_key)
-
     def numbers(self, settings: np.ndarray) -> dict[str, np.ndarray]:
         """Return each axis's value at these settings."""
         places = np.unravel_index(settings, [len(values) for values in self.axes.values()])

@@ -23,7 +23,7 @@ from perceptron_lab.configuration import key_named
 from perceptron_lab.datasets.real import RealData
 from perceptron_lab.learning.stopping import STATUS_NAMES
 from perceptron_lab.sweeps.parts import Parts
-from perceptron_lab.sweeps.runner import Trainer
+from perceptron_lab.sweeps.trainer import Trainer
 
 DEVICE = "cuda:0" if torch.cuda.is_available() else "cpu"
 if DEVICE == "cpu":

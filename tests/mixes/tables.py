@@ -111,5 +111,7 @@ def small_bundled_table(name):
     rows = whole.keep(is_kept)
     columns = np.s_[2:7] if whole.width > 7 else np.s_[:4]
     numbers = rows.numbers[:, columns]
-    features = replace(rows, numbers=numbers / numbers.max(), names=rows.names[columns], apart={}, label=None)
+    features = replace(
+        rows, numbers=numbers / numbers.max(), names=rows.names[columns], separate_columns={}, label=None
+    )
     return features.with_label(rows.column(whole.label), whole.names[-1])
