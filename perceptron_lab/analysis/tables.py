@@ -185,4 +185,4 @@ def _terms_of_comparison(subgrid: Subgrid, outline: Outline) -> tuple[str, bool]
     terms += [stop, epochs_to_hold(subgrid, outline)]
     if stop == "loss_gap":  # whose goal depends on both
         terms += [loss, subgrid.config.fit_bias]
-    return repr(terms), stop in stopping.WITH_TOLERANCE
+    return repr(terms), stopping.has_tolerance(stop)
