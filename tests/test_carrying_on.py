@@ -84,7 +84,7 @@ def test_under_tie_mistake_a_score_of_0_is_an_error_though_it_predicts_the_negat
     done = sweep("init=zeros fit_bias=false rule.tie=mistake", data=data, test_data=([[0.0], [2.0]], [0, 1]))
     assert done.results["test_error"][0] == 0.5
     assert done.model(0).predict([[0.0], [2.0]]).tolist() == [[0, 1]]
-    assert "A score of 0" in done.views().view({"chart": "confusion_matrices"})
+    assert "A score of 0" in done.outcome.views().view({"chart": "confusion_matrices"})
 
 
 def test_a_class_and_the_rest_are_labels_to_go_on_with(sweep):

@@ -75,8 +75,11 @@ def test_paired_differences_use_the_shared_seeds(lab, sweep):
     expected = f"{np.exp(gaps.mean()):.3g} times the epochs ({low:.3g} to {high:.3g})"
     assert re.search(rf"{re.escape(expected)} +8\b", lab("report a b").out)
     assert expected in next(Path("outputs").glob("*comparison/report.html")).read_text()
-    assert pairing.pairs(first, sweep("dataset=line seed=99"))[0].difference == "no shared seed"
-    assert pairing.pairs(first, sweep("dataset=line stop=never max_epochs=2"))[0].difference == "judged differently"
+    assert pairing.pairs(first.outcome, sweep("dataset=line seed=99").outcome)[0].difference == "no shared seed"
+    assert (
+        pairing.pairs(first.outcome, sweep("dataset=line stop=never max_epochs=2").outcome)[0].difference
+        == "judged differently"
+    )
 
 
 def test_an_edited_rule_is_trained_again_and_its_trace_says_that_it_differs(lab):
@@ -97,5 +100,5 @@ def test_a_trace_counts_only_the_steps_within_its_budget(lab):
 
 def test_a_smaller_cap_is_no_slowdown(sweep):
     keys = "dataset=line init=zeros seed=range(20)"
-    (pair,) = pairing.pairs(sweep(keys), sweep(f"{keys} max_epochs=12"))
+    (pair,) = pairing.pairs(sweep(keys).outcome, sweep(f"{keys} max_epochs=12").outcome)
     assert pair.difference == "1 times the epochs (1)"

@@ -110,3 +110,17 @@ def test_a_kernel_on_text_makes_no_dense_copy(sweep):
         assert tracemalloc.get_traced_memory()[1] < dense_bytes / 2
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("cells", "texts"), [(["5", "1"], ["5!", "1!"]), (["", ""], ["unheard of"] * 2)])
+def test_new_texts_that_are_all_numbers_or_all_empty_are_still_texts(sweep, lab, cells, texts):
+    rows = pd.DataFrame({"note": ["5 stars", "1 stars"] * 4, "size": range(8), "y": ["good", "bad"] * 4})
+    rows.to_csv("rated.csv", index=False)
+    keys = "dataset=file dataset.path=rated.csv dataset.text=note dataset.columns=[size] dataset.label=y"
+    model = sweep(keys, folder="run").model(0)
+    for name, notes in (("plain", cells), ("wordy", texts)):
+        Path(f"{name}.csv").write_text(f"note,size\n{notes[0]},2\n{notes[1]},3\n")
+        lab(f"predict run {name}.csv --output {name}_out.csv")
+    plain, wordy = (pd.read_csv(f"{name}_out.csv") for name in ("plain", "wordy"))
+    assert plain["score"].tolist() == wordy["score"].tolist()
+    assert model(pd.read_csv("plain.csv")).equal(model(pd.DataFrame({"note": texts, "size": [2, 3]})))

@@ -185,7 +185,7 @@ class Schema:
 
         The matrix may be sparse, and may be the table's own.
         """
-        if table.separate_columns.keys().isdisjoint(places):
+        if not self.vocabulary and table.separate_columns.keys().isdisjoint(places):
             return _plain_numbers(table, places)
         indicators = sum(map(len, self.levels.values()))
         require_memory(table.source, len(table), len(self.features) + indicators)

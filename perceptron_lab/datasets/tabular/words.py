@@ -21,7 +21,7 @@ JOINERS = "\u200c\u200d"  # which stand inside Persian and Indic words
 
 def vocabulary_of(column: Column, ngrams: int, tokens: str) -> list[str]:
     """The words in a column's texts, and their runs of up to `ngrams`, sorted."""
-    texts, _ = _distinct_texts(column)
+    texts = [] if column.codes is None else _distinct_texts(column)[0]  # to train on numbers alone is a slip
     vectorizer = _vectorizer(texts, ngrams, tokens)
     try:
         vectorizer.fit(texts)
@@ -39,8 +39,9 @@ def count_words(column: Column, vocabulary: list[str], ngrams: int, binary: bool
 
 def _distinct_texts(column: Column) -> tuple[list[str], Any]:
     """The texts that some row has, and each row's index into them. An empty cell is an empty text."""
-    if column.codes is None:
-        return [""], np.zeros(len(column.numbers), int)
+    if column.codes is None:  # as in a few new rows whose texts all happen to be numbers
+        numbers, text_of_row = np.unique(column.numbers, return_inverse=True)
+        return ["" if np.isnan(number) else str(number).removesuffix(".0") for number in numbers.tolist()], text_of_row
     codes, text_of_row = np.unique(column.codes, return_inverse=True)
     texts = ["" if code == MISSING else str(column.words[code]) for code in codes]
     return texts, text_of_row
