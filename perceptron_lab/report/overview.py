@@ -81,10 +81,11 @@ def _figures(best: Best) -> dict[Measure, str]:
 def _stop_text(group: Group) -> str:
     """A group's stop test, such as `loss_gap (tol 0.01, hold 5)`."""
     terms = []
-    if group.stop in stopping.WITH_TOLERANCE:
+    if stopping.has_tolerance(group.stop):
         terms.append(f"tol {shown(group.number_of('tol'))}")
     if group.hold > 1 and has_stop_test(group):
-        terms.append(f"{group.hold} epochs" if group.stop == "patience" else f"hold {group.hold}")
+        hold_key = stopping.STOP_TESTS[group.stop].traits.hold_key
+        terms.append(f"hold {group.hold}" if hold_key == "hold" else f"{group.hold} epochs")
     return f"{group.stop} ({', '.join(terms)})" if terms else group.stop
 
 

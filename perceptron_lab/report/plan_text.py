@@ -6,6 +6,7 @@ from typing import Any
 
 from perceptron_lab.analysis.wording import shown
 from perceptron_lab.configuration import GROUPS, MACHINE_KEYS
+from perceptron_lab.learning.stopping import STOP_TESTS
 from perceptron_lab.sweeps.plan import Plan
 from perceptron_lab.sweeps.spec import SpecBlock, length
 
@@ -90,10 +91,11 @@ def _idle_keys(block: SpecBlock) -> set[str]:
 
     has_batches = list(block["batch_size"]) != [1]
     has_text = values("dataset.text")[0] is not None
+    hold_keys = [STOP_TESTS[stop].traits.hold_key for stop in values("stop") if stop in STOP_TESTS]
     has_effect = {
         "reduction": has_batches,
         "last_batch": has_batches,
-        "patience": "patience" in values("stop"),
+        "patience": "patience" in hold_keys,
         "pocket_every": "pocket" in values("keep"),
         "history_every": "epoch" not in values("history_every"),
         "dataset.degree": "polynomial" in values("dataset.expand"),

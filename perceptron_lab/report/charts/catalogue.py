@@ -145,11 +145,11 @@ class Charts:
         return any(group.criterion == group.fit or not group.rates[CONVERGED.column].any() for group in groups)
 
     def has_evidence(self, kind: str, entry: str | None = None) -> bool:
-        """Whether any group has evidence of this kind, and that holds the entry if one is named."""
+        """Whether any group has evidence of this kind, in which the entry, if one is named, is not empty."""
         by_group = self.outcome.evidence.get(kind, {})
         for group in self.outcome.groups:
             evidence = by_group.get(str(group.number))
-            if evidence and (entry is None or evidence.get(entry)):
+            if evidence and (entry is None or evidence[entry]):
                 return True
         return False
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
+from perceptron_lab.engine.measures import SET_LABELS
 from perceptron_lab.report import notes, overview
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import groups_left_out, have_the_same_classes
@@ -14,7 +15,6 @@ from perceptron_lab.report.charts.vega import Chart, Json
 from perceptron_lab.text import printable
 
 MOST_NUMBERED_CLASSES = 15  # the cells of a larger confusion matrix are only shaded
-PART_NAMES = frozendict(train="training", test="held-out", validation="validation")
 ON_TIES = "A score of 0 is the negative class here, as in predictions; the errors count it as wrong."
 
 
@@ -35,9 +35,8 @@ class _Classifier(NamedTuple):
     @property
     def title_with_data(self) -> str:
         """The title, and the part of the data on which it was judged."""
-        otherwise = "test" if self.evidence["held_out"] else "train"
-        part = self.evidence.get("part", otherwise)
-        return f"{self.title}, {PART_NAMES[part]} data"
+        samples = SET_LABELS[self.evidence["part"]]
+        return f"{self.title}, {samples} data"
 
 
 class _Bar(NamedTuple):

@@ -70,9 +70,9 @@ def _remove_text(classifier: dict[str, Any], group: Group) -> None:
     """Take the user's text out of a classifier's largest weights and worst mistakes."""
     names = group.outline.feature_names
     new_names = dict(zip(names, _anonymous_names(names, group.subgrid), strict=True))
-    classifier["weights"] = [(new_names.get(name, name), *rest) for name, *rest in classifier.get("weights", ())]
+    classifier["weights"] = [(new_names.get(name, name), *rest) for name, *rest in classifier["weights"]]
     mistakes = []
-    for sample, *rest in classifier.get("mistakes", ()):
+    for sample, *rest in classifier["mistakes"]:
         row, _, _text = sample.partition(", ")
         mistakes.append((row, *rest))
     classifier["mistakes"] = mistakes
