@@ -1,5 +1,6 @@
 """What users pass to a module, as arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,26 @@ def _as_tensor(x: Any) -> torch.Tensor:
         raise InputError("x must hold only numbers. `perceptron_lab.sweep` can encode nominal columns.") from None
 
 
+def as_samples(x: torch.Tensor | SparseDraws, targets: np.ndarray, stays_a_tensor: bool) -> Samples:
+    """The features with their targets, as one draw or as a draw for each model. On a card they stay a tensor anyway."""
+    shape = x.matrix.shape if isinstance(x, SparseDraws) else tuple(x.shape)
+    if targets.shape not in (shape[:-1], shape[-2:-1]) or not targets.size:
+        raise InputError(f"x has shape {shape}, so y needs a label for each row, not shape {targets.shape}.")
+    draws: Any = x
+    if isinstance(x, torch.Tensor):
+        draws = x if stays_a_tensor or x.is_cuda else x.numpy()
+        draws = draws.reshape(-1, *shape[-2:])
+    return Samples(draws, np.broadcast_to(targets, draws.shape[:2]))
+
+
+def columns_of(x: Any) -> list[Any]:
+    """The names of a DataFrame's columns. Other input has none."""
+    return list(getattr(x, "columns", ()))
+
+
 def in_order_of(columns: list[Any], x: Any) -> Any:
     """The input with these columns in this order, if it is a DataFrame with any of them. Other input goes by place."""
-    names = list(getattr(x, "columns", ()))
+    names = columns_of(x)
     if names == columns:
         return x
     shared = set(names) & set(columns)
@@ -74,6 +92,14 @@ def largest_size(values: torch.Tensor | SparseDraws) -> float:
         return float(np.abs(values.values).max(initial=0))
     extremes = torch.stack(values.aminmax())
     return extremes.abs().max().item()
+
+
+def checked_size(x: torch.Tensor | SparseDraws) -> float:
+    """The largest absolute value among features, which must all be finite."""
+    largest = largest_size(x)
+    if not math.isfinite(largest):
+        raise InputError("x holds NaN or infinite values. Fill them in, or drop their rows.")
+    return largest
 
 
 def name_of(dtype: str | torch.dtype) -> str:

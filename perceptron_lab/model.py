@@ -1,6 +1,5 @@
 """`PerceptronBatch`: many independent perceptrons as one torch module."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Number
@@ -25,16 +24,31 @@ from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array
-from perceptron_lab.inputs import as_features, in_order_of, largest_size, name_of, on_host, with_weights
+from perceptron_lab.inputs import (
+    as_features,
+    as_samples,
+    checked_size,
+    columns_of,
+    in_order_of,
+    largest_size,
+    name_of,
+    on_host,
+    with_weights,
+)
 from perceptron_lab.keys import Key, whole
 from perceptron_lab.learning import stopping
-from perceptron_lab.learning.learner import LEARNER_GROUPS
-from perceptron_lab.migrations.modules import upgrade_extra_state
+from perceptron_lab.learning.learner import LEARNER_GROUPS, Learner
+from perceptron_lab.migrations.modules import upgrade_extra_state, upgrade_pickled_module
+from perceptron_lab.registry import Part
 from perceptron_lab.task import Task
 
 PROGRESS = "progress_"  # begins the name of each buffer that only `partial_fit` needs
 FEATURES = Key(None, whole(1, 2**31 - 1), "The features of a sample.")
 CLASSES = Key(None, whole(0, 1e6, None), "How many classes there are, or 0 for regression.")
+AS_THEY_ARE = slice(None)  # an order of the models
+
+type Labels = list[Any]  # of the classes; empty for regression
+type Order = slice | np.ndarray
 
 
 @contextmanager
@@ -75,11 +89,11 @@ class PerceptronBatch(torch.nn.Module):
     def __init__(
         self,
         features: int,
-        lr: Any = 0.1,
+        lr: Any = Learner.lr,
         *,
         classes: int | None = None,
         device: str | torch.device = "cpu",
-        dtype: str | torch.dtype = "float64",
+        dtype: str | torch.dtype = Learner.dtype,
         threads: int | None = None,
         eager: bool = False,
         **keywords: Any,
@@ -87,17 +101,17 @@ class PerceptronBatch(torch.nn.Module):
         super().__init__()
         self.features: int = FEATURES.checked("features", features)
         self.classes: int | None = CLASSES.checked("classes", classes)
-        self.threads, self.eager = configuration.checked("threads", threads), eager
+        self.threads = configuration.checked("threads", threads)
+        self.eager = eager
         keywords = {name: on_host(value) for name, value in {"lr": lr, **keywords}.items()}
-        self.learner, _, self._numbers = from_keywords(keywords | {"dtype": name_of(dtype)})
-        self.labels: list[Any] | None = None  # of the classes, once known; empty for regression
+        self.learner, self._numbers = from_keywords(keywords | {"dtype": name_of(dtype)})
+        self.labels: Labels | None = None  # once they are known
         self.columns: list[Any] | None = None  # of the DataFrame that it was first fitted on
         self.encoder: Encoder | None = None  # from raw data to features, for a sweep's row
 
         place = resolve_device(configuration.checked("device", str(device)), self.features)
-        self.register_buffer(
-            "lr", torch.tensor(self._numbers.pop("lr"), dtype=getattr(torch, self.learner.dtype), device=place)
-        )
+        real = getattr(torch, self.learner.dtype)
+        self.register_buffer("lr", torch.tensor(self._numbers.pop("lr"), dtype=real, device=place))
         self.register_buffer("seed", torch.tensor(self._numbers.pop("seed"), device=place))
         for name in ("epochs", "updates", "status_code"):
             self.register_buffer(name, torch.zeros_like(self.seed))
@@ -107,63 +121,33 @@ class PerceptronBatch(torch.nn.Module):
         else:  # stored weights are about to be put in; without them, `begin` asks for the function
             self._set_weights(self.lr.new_zeros((len(self.lr), heads, self.features)))
 
-    def save(self, path: saving.Location) -> None:
-        """Everything, the encoding of raw data too. Of a function of your own, only the name is kept."""
-        parts = {}
-        for group in LEARNER_GROUPS:
-            part = getattr(self.learner, group)
-            parts[group] = {"name": part.name, "options": part.values, "is_own": part.is_own}
-        keywords = {key: getattr(self.learner, key) for key in self.learner.plain_keys()} | {
-            "dtype": name_of(self.lr.dtype)
-        }
-        buffers = {name: each.cpu() for name, each in self.named_buffers() if not name.startswith(PROGRESS)}
-        contents = {name: getattr(self, name) for name in ("features", "classes", "labels", "columns", "encoder")}
-        contents |= {
-            "parts": parts,
-            "keywords": keywords | self._numbers | {name: buffers[name] for name in ("lr", "seed")},
-        }
-        progress = {name: each.cpu() for name, each in self._progress().items()}
-        saving.write(path, contents | {"buffers": buffers, "progress": progress})
-
-    @classmethod
-    def load(cls, path: saving.Location, *, name: str | None = None, **own: Any) -> Self:
-        """On the CPU. To train on with a function of your own, give it again, as in `rule=huber`.
-
-        `name` chooses among several modules that version 0.1.0 kept in one file.
-        """
-        if unknown := own.keys() - LEARNER_GROUPS.keys():
-            raise InputError(f"load takes no {min(unknown)}. It takes name, {', '.join(LEARNER_GROUPS)}.")
-        stored = saving.read(path, name)
-        for group, part in stored["parts"].items():
-            registry = LEARNER_GROUPS[group]
-            stored["keywords"][group] = registry.stored_part(
-                part["name"], part["options"], part["is_own"], own.get(group)
-            )
-        module = cls(stored["features"], classes=stored["classes"], **stored["keywords"])
-        for buffer_name, buffer in stored["buffers"].items():
-            module.register_buffer(buffer_name, buffer)
-        module.labels, module.columns, module.encoder = stored["labels"], stored["columns"], stored["encoder"]
-        module._set_progress(stored["progress"])
-        return module
-
     @property
     def status(self) -> np.ndarray:
         """`converged`, `diverged` or `max_epochs` for each model; `running` before `fit`."""
         return np.array(stopping.STATUS_NAMES)[self.status_code.cpu().numpy()]
 
+    def extra_repr(self) -> str:
+        return f"models={len(self.lr)}, features={self.features}, rule={self.learner.rule.name}"
+
+    # Predicting
+
     @torch.no_grad()
     @_on_this_thread()
     def forward(self, x: Any) -> torch.Tensor:
         """Scores [model, sample], or [model, sample, class], for x [sample, feature] or [model, sample, feature]."""
-        x, unit = self._features(x), (self.lr if self.learner.is_plain else torch.ones_like(self.lr))[:, None, None]
-        units = to_units(torch, self._weights(), unit)  # as in training, so that a tie there is a tie here
+        x = self._features(x)
+        unit = self.lr if self.learner.is_plain else torch.ones_like(self.lr)
+        unit = unit[:, None, None]
+        scaled = to_units(torch, self._weights(), unit)  # as in training, so that a tie there is a tie here
+        weights = scaled[..., :-1]
+        biases = scaled[:, None, :, -1]
         if isinstance(x, SparseDraws):
-            by_head = torch.from_numpy(x.matrix @ units.flatten(0, 1)[:, :-1].T.numpy()).to(units)
-            products = by_head.unflatten(1, units.shape[:2]).transpose(0, 1)
+            by_head = torch.from_numpy(x.matrix @ weights.flatten(0, 1).T.numpy()).to(weights)
+            products = by_head.unflatten(1, weights.shape[:2]).transpose(0, 1)
         else:
-            products = x.to(units) @ units[..., :-1].mT
-        scores = (products + units[:, None, :, -1]) * unit
-        return scores if self.weight.ndim == 3 else scores[..., 0]
+            products = x.to(weights) @ weights.mT
+        scores = (products + biases) * unit
+        return scores if self._is_multiclass else scores[..., 0]
 
     @_on_this_thread()
     def predict(self, x: Any) -> torch.Tensor | np.ndarray:
@@ -171,14 +155,18 @@ class PerceptronBatch(torch.nn.Module):
         scores = self(x)
         if self.labels == []:
             return scores
-        if scores.ndim == 3:
+        if self._is_multiclass:
             chosen = scores.argmax(-1)
+            labels = self.labels or list(range(scores.shape[-1]))
         else:
-            chosen = (scores >= 0 if self.learner.rule.tie == "positive" else scores > 0).long()
-        labels = self.labels or (list(range(scores.shape[-1])) if scores.ndim == 3 else [-1, 1])
+            is_positive = scores >= 0 if self.learner.rule.tie == "positive" else scores > 0
+            chosen = is_positive.long()
+            labels = self.labels or [-1, 1]
         if not all(isinstance(label, Number) for label in labels):
             return np.array(labels, dtype=object)[chosen.cpu().numpy()]
         return torch.as_tensor(np.array(labels), device=chosen.device)[chosen]
+
+    # Training
 
     @_on_this_thread()
     def fit(self, x: Any, y: Any, sample_weight: Any = None, validation: tuple[Any, Any] | None = None) -> Self:
@@ -189,7 +177,8 @@ class PerceptronBatch(torch.nn.Module):
         """
         problem, labels = self._problem(x, y, sample_weight, validation, self.labels)
         order = self._training_order(problem)
-        return self._adopt(self.begin(problem, order=order).finish(), order, labels, x)
+        run = self.begin(problem, order=order).finish()
+        return self._adopt(run, order, labels, x)
 
     @_on_this_thread()
     def partial_fit(self, x: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -200,34 +189,16 @@ class PerceptronBatch(torch.nn.Module):
         if self.learner.class_weight:
             raise InputError("class_weight=balanced needs all the samples at once. Give sample_weight to partial_fit.")
         if self.learner.validates:
-            raise InputError("keep=best_validation and stop=patience need validation rows, which only fit takes.")
-        known = self._first_labels(on_host(y), classes) if self.labels is None else self.labels
+            raise InputError(f"{checks.validating_keys(self.learner)} need validation rows, which only fit takes.")
+        known_labels = self._first_labels(on_host(y), classes) if self.labels is None else self.labels
         if sample_weight is not None and not np.asarray(on_host(sample_weight)).any():
-            return self._declared(x, y, known)
-        problem, labels = self._problem(x, y, sample_weight, None, known)
+            return self._only_note_labels(x, y, known_labels)
+        problem, labels = self._problem(x, y, sample_weight, None, known_labels)
         order = self._training_order(problem)
         run = self.begin(problem, order=order, stop="never", max_steps=None, max_updates=None)
         progress = self._progress() or self._progress_from_counts(problem.heads)
-        return self._adopt(run.add_epoch({name: each[order] for name, each in progress.items()}), order, labels, x)
-
-    def _declared(self, x: Any, y: Any, known: list[Any] | None) -> Self:
-        """Samples that all weigh 0 teach nothing, but they are checked, and may make the classes known."""
-        problem, labels = self._problem(x, y, None, None, known)
-        if self.labels is None and not self.learner.init.traits.needs_data:  # whose start is still to be found
-            self.begin(problem)
-            self.labels = labels
-        return self
-
-    def _progress_from_counts(self, heads: int) -> dict[str, torch.Tensor]:
-        """A sweep's row has only its counts. Where an optimizer or `keep` would need more, a new run begins."""
-        counts = {"epochs": self.epochs, "total_updates": self.updates, "status": self.status_code}
-        progress = {name: each[:, None].repeat(1, heads) for name, each in counts.items()}
-        progress["total_updates"][:, 1:] = 0  # a row's are the sum of its heads'
-        was_cut_short = self.learner.max_steps or self.learner.max_updates  # so that its epochs do not tell its steps
-        if self.learner.state_names() or self.learner.keep != "last" or was_cut_short:
-            progress["epochs"].zero_()
-            progress["total_updates"].zero_()
-        return progress
+        run.add_epoch(_in_order(progress, order))
+        return self._adopt(run, order, labels, x)
 
     @_on_this_thread()
     def begin(
@@ -235,87 +206,163 @@ class PerceptronBatch(torch.nn.Module):
         problem: Problem,
         draws: Array = None,
         watched: np.ndarray | None = None,
-        order: Any = np.s_[:],
+        order: Order = AS_THEY_ARE,
         **changes: Any,
     ) -> Run:
-        """The training of these models, not yet started. It is the one way in, for `fit` and for sweeps.
+        """Return the training of these models, not yet started. It is the one way in, for `fit` and for sweeps.
 
         `draws` gives each model's draw of the data, and `watched` whether its history is kept.
         """
-        count, is_fresh = len(self.lr), bool(problem.later_epochs)
-        learner = self.learner.suited_to(problem.classes, is_fresh, dtype=problem.dtype, **changes)
-        checks.check_suits(
-            learner, (problem.samples, problem.features), problem.classes, "validation" in problem.held_out, is_fresh
-        )
-        problem = problem if learner.is_plain else problem.dense()
+        classes = problem.task.classes
+        is_fresh = bool(problem.later_epochs)
+        learner = self.learner.suited_to(classes, is_fresh, dtype=problem.dtype, **changes)
+        shape = (problem.samples, problem.features)
+        checks.check_suits(learner, shape, classes, "validation" in problem.held_out, is_fresh)
+        if not learner.is_plain:
+            problem = problem.dense()
         if draws is None:
-            draws = torch.arange(count, device=self.seed.device) * (problem.draws > 1)
-        is_unstarted = problem.narrowing or learner.init.traits.needs_data or not learner.init.has_function
-        if self.labels is None and (is_unstarted or problem.heads != self.bias[0].numel()):
+            has_a_draw_each = problem.draws > 1
+            draws = torch.arange(len(self.lr)).to(self.seed) if has_a_draw_each else torch.zeros_like(self.seed)
+        if watched is None:
+            watched = np.zeros(len(self.lr), bool)
+        if self._start_awaits(problem):
             self._start_afresh(problem.heads, problem, draws)
         rows = self._numbers | {"lr": self.lr, "seed": self.seed, "draw": draws}
         start = self._weights()[order][..., : self.features + learner.fit_bias]
-        watched = np.zeros(count, bool) if watched is None else watched
-        return Run(problem, learner, {key: each[order] for key, each in rows.items()}, start, watched)
+        return Run(problem, learner, _in_order(rows, order), start, watched)
 
-    def _first_labels(self, y: Any, classes: Any) -> list[Any] | None:
-        """A stream may begin with a sample or two, whose targets would pass for classes."""
-        if classes is not None:
-            return targets_from(on_host(classes), len(classes), True, None)[1]
-        fits_numbers = not self.classes and self.learner.rule.loss and not self.learner.loss.needs_classes
-        return [] if fits_numbers and np.asarray(y).dtype.kind == "f" and np.any(np.asarray(y) % 1) else None
+    def take(self, results: Mapping[str, Array], progress: Mapping[str, Array] | None = None) -> None:
+        """Become the models of a run's `outcome`."""
+        self._set_progress(progress or {})
+        self._set_weights(results["weights"])
+        self.epochs.copy_(torch.as_tensor(results["epochs"]))
+        self.updates.copy_(torch.as_tensor(results["updates"]))
+        self.status_code.copy_(torch.as_tensor(results["status"]))
+
+    def _adopt(self, run: Run, order: Order, labels: Labels, x: Any) -> Self:
+        """Become the models of a run that had them in this order."""
+        back = order if isinstance(order, slice) else order.argsort()
+        self.take(_in_order(run.outcome(), back), _in_order(run.progress(), back))
+        self.labels = labels
+        self.columns = self.columns or columns_of(x) or None
+        return self
+
+    def _training_order(self, problem: Problem) -> Order:
+        """The models by seed. Those that share one see the samples in one order, and train fastest side by side."""
+        if problem.draws > 1 or (self.seed[1:] >= self.seed[:-1]).all():
+            return AS_THEY_ARE
+        return on_host(self.seed.argsort(stable=True))
+
+    def _start_awaits(self, problem: Problem) -> bool:
+        """Whether the starting weights could not be made until this data was known."""
+        if self.labels is not None:
+            return False
+        start = self.learner.init
+        has_other_heads = problem.heads != self.bias[0].numel()
+        return bool(has_other_heads or problem.narrowing or start.traits.needs_data or not start.has_function)
+
+    def _start_afresh(self, heads: int, problem: Problem | None = None, draws: Array = None) -> None:
+        """Set the starting weights. Each is made once: for each draw if there are several, or else for each seed."""
+        owners = torch.as_tensor(draws).to(self.seed) if problem and problem.draws > 1 else self.seed
+        distinct_owners, places = owners.unique_consecutive(return_inverse=True)
+        seeds = on_host(distinct_owners.scatter(0, places, self.seed))
+        backend = self._backend()
+        by_seed = starting_weights(self.learner, Streams(backend, seeds), self.features, heads, problem)
+        weights = by_seed[backend.asarray(places)]
+        if SCALE in self._numbers:
+            weights = weights * backend.asarray(self._numbers[SCALE])[:, None, None]
+        self._set_weights(weights)
+
+    def _only_note_labels(self, x: Any, y: Any, known_labels: Labels | None) -> Self:
+        """Samples that all weigh 0 teach nothing, but they are checked, and may make the classes known."""
+        problem, labels = self._problem(x, y, None, None, known_labels)
+        if self.labels is None and not self.learner.init.traits.needs_data:  # whose start is still to be found
+            self.begin(problem)
+            self.labels = labels
+        return self
+
+    # The data that it is given
+
+    def _features(self, x: Any) -> torch.Tensor | SparseDraws:
+        if self.encoder:
+            x = self.encoder.transform(x)
+        elif self.columns:
+            x = in_order_of(self.columns, x)
+        return as_features(x, len(self.lr), self.features, self.lr.device)
 
     def _problem(
-        self, x: Any, y: Any, weight: Any, validation: Any, known: list[Any] | None
-    ) -> tuple[Problem, list[Any]]:
+        self, x: Any, y: Any, sample_weight: Any, validation: Any, known_labels: Labels | None
+    ) -> tuple[Problem, Labels]:
         dtype = configuration.checked("dtype", name_of(self.lr.dtype))
-        (train, labels), held_out = self._samples(x, y, weight, known), {}
+        train, labels = self._samples(x, y, sample_weight, known_labels)
+        held_out = {}
         if validation:
-            its_x = validation[0] if self.encoder else in_order_of(list(getattr(x, "columns", ())), validation[0])
-            held_out["validation"] = self._samples(its_x, validation[1], None, labels)[0]
-        if any(len(each.y) != len(train.y) for each in held_out.values()):
+            validation_x = validation[0] if self.encoder else in_order_of(columns_of(x), validation[0])
+            held_out["validation"], _ = self._samples(validation_x, validation[1], None, labels)
+        if any(len(samples.y) != len(train.y) for samples in held_out.values()):
             raise InputError("Where each model has training data of its own, it needs validation data of its own too.")
         checks.check_rates(self.lr, dtype)
         return Problem(self._backend(), train, len(labels), dtype, held_out, bool(self.learner.class_weight)), labels
 
-    def _samples(self, x: Any, y: Any, weight: Any, known: list[Any] | None) -> tuple[Samples, list[Any]]:
-        x, needs_classes = self._features(x), self.learner.rule.loss and self.learner.loss.needs_classes
-        targets, labels = targets_from(on_host(y), self.classes, bool(needs_classes), known)
+    def _samples(self, x: Any, y: Any, sample_weight: Any, known_labels: Labels | None) -> tuple[Samples, Labels]:
+        features = self._features(x)
+        needs_classes = bool(self.learner.rule.loss) and self.learner.loss.needs_classes
+        targets, labels = targets_from(on_host(y), self.classes, needs_classes, known_labels)
         if self.classes and self.classes != len(labels):
             raise InputError(f"The module was made with classes={self.classes}, but y has {len(labels)}.")
-        shape = x.matrix.shape if isinstance(x, SparseDraws) else tuple(x.shape)
-        if targets.shape not in (shape[:-1], shape[-2:-1]) or not targets.size:
-            raise InputError(f"x has shape {shape}, so y needs a label for each row, not shape {targets.shape}.")
-        if not math.isfinite(largest := largest_size(x)):
-            raise InputError("x holds NaN or infinite values. Fill them in, or drop their rows.")
-        start = 0.0
-        if self.labels is None:
-            ends = (end for each in (self.weight, self.bias) for end in each.reshape(len(self.lr), -1).aminmax(dim=1))
-            start = largest_size(torch.stack([*ends]).double() / self.lr)
-        checks.check_in_range(name_of(self.lr.dtype), largest, 1.0 if labels else np.abs(targets).max(), start)
-        draws: Any = x
-        if isinstance(x, torch.Tensor):
-            draws = (x if self.eager or x.is_cuda else x.numpy()).reshape(-1, *shape[-2:])
-        samples = Samples(draws, np.broadcast_to(targets, draws.shape[:2]))
-        if weight is not None:
-            samples = with_weights(samples, checks.checked_weights(on_host(weight), targets.shape))
+        samples = as_samples(features, targets, stays_a_tensor=self.eager)
+        largest_target = 1.0 if labels else np.abs(targets).max()
+        checks.check_in_range(name_of(self.lr.dtype), checked_size(features), largest_target, self._largest_start())
+        if sample_weight is not None:
+            samples = with_weights(samples, checks.checked_weights(on_host(sample_weight), targets.shape))
         return samples, labels
 
-    def _training_order(self, problem: Problem) -> Any:
-        """Models that share a seed see the samples in one order, and train fastest side by side."""
-        is_sorted = problem.draws > 1 or (self.seed[1:] >= self.seed[:-1]).all()
-        return np.s_[:] if is_sorted else on_host(self.seed.argsort(stable=True))
+    def _largest_start(self) -> float:
+        """The largest starting weight in units of its rate; or 0, once the module has been trained."""
+        if self.labels is not None:
+            return 0.0
+        extremes: list[torch.Tensor] = []
+        for values in (self.weight, self.bias):
+            extremes += values.reshape(len(self.lr), -1).aminmax(dim=1)
+        return largest_size(torch.stack(extremes).double() / self.lr)
 
-    def _adopt(self, run: Run, order: Any, labels: list[Any], x: Any) -> Self:
-        back = order if isinstance(order, slice) else order.argsort()
-        self.take(*({name: each[back] for name, each in own.items()} for own in (run.outcome(), run.progress())))
-        self.labels, self.columns = labels, self.columns or list(getattr(x, "columns", ())) or None
-        return self
+    def _first_labels(self, y: Any, classes: Any) -> Labels | None:
+        """The labels, if the first call tells them. Its one or two targets could be numbers that look like classes."""
+        if classes is not None:
+            _, labels = targets_from(on_host(classes), len(classes), True, None)
+            return labels
+        may_fit_numbers = not self.classes and self.learner.rule.loss and not self.learner.loss.needs_classes
+        targets = np.asarray(y)
+        has_fractions = targets.dtype.kind == "f" and np.any(targets % 1)
+        return [] if may_fit_numbers and has_fractions else None
+
+    # Its buffers
+
+    @property
+    def _is_multiclass(self) -> bool:
+        return self.weight.ndim == 3
+
+    def _backend(self) -> Backend:
+        return open_backend(str(self.lr.device), self.features, self.threads, self.eager)
+
+    def _weights(self) -> torch.Tensor:
+        """[model, head, feature + 1], with the bias last."""
+        joined = self.weight.new_empty((*self.bias.shape, self.features + 1))  # torch.cat is several times slower
+        joined[..., :-1] = self.weight
+        joined[..., -1] = self.bias
+        return joined.reshape(len(self.lr), -1, self.features + 1)
+
+    def _set_weights(self, weights: Any) -> None:
+        """Set `weight` and `bias` from [model, head, weight]."""
+        weights = torch.as_tensor(weights).to(self.lr).squeeze(1)
+        has_bias = weights.shape[-1] > self.features
+        self.register_buffer("weight", weights[..., : self.features].contiguous())
+        self.register_buffer("bias", weights[..., -1].clone() if has_bias else torch.zeros_like(weights[..., -1]))
 
     def _progress(self) -> dict[str, torch.Tensor]:
-        """See `Run.progress`. It is held in buffers, so that it follows the module's device and dtype."""
+        """What `Run.progress` last gave. It is held in buffers, so that it follows the module's device and dtype."""
         buffers = self.named_buffers(remove_duplicate=False)
-        return {name.removeprefix(PROGRESS): each for name, each in buffers if name.startswith(PROGRESS)}
+        return {name.removeprefix(PROGRESS): values for name, values in buffers if name.startswith(PROGRESS)}
 
     def _set_progress(self, progress: Mapping[str, Array]) -> None:
         for name in self._progress():
@@ -325,11 +372,65 @@ class PerceptronBatch(torch.nn.Module):
             like = self.lr if values.is_floating_point() else self.seed
             self.register_buffer(PROGRESS + name, values.to(like), persistent=False)
 
+    def _progress_from_counts(self, heads: int) -> dict[str, torch.Tensor]:
+        """The progress of a sweep's row, which has only its counts. Where more would be needed, a new run begins."""
+        learner = self.learner
+        counts = {"epochs": self.epochs, "total_updates": self.updates, "status": self.status_code}
+        progress = {name: values[:, None].repeat(1, heads) for name, values in counts.items()}
+        progress["total_updates"][:, 1:] = 0  # a row's are the sum of its heads'
+        lacks_state = learner.state_names() or learner.keeper.start
+        lacks_steps = learner.max_steps or learner.max_updates  # as its last epoch may have been cut short
+        if lacks_state or lacks_steps:
+            progress["epochs"].zero_()
+            progress["total_updates"].zero_()
+        return progress
+
+    # Storing it
+
+    def save(self, path: saving.Location) -> None:
+        """Write everything, the encoding of raw data too. Of a function of your own, only the name is kept."""
+        parts = {}
+        for group in LEARNER_GROUPS:
+            part = getattr(self.learner, group)
+            parts[group] = {"name": part.name, "options": part.values, "is_own": part.is_own}
+        buffers = {name: values.cpu() for name, values in self.named_buffers() if not name.startswith(PROGRESS)}
+        keywords = {key: getattr(self.learner, key) for key in Learner.plain_keys()}
+        keywords |= self._numbers
+        keywords |= {"dtype": name_of(self.lr.dtype), "lr": buffers["lr"], "seed": buffers["seed"]}
+        contents = {name: getattr(self, name) for name in ("features", "classes", "labels", "columns", "encoder")}
+        contents |= {"parts": parts, "keywords": keywords, "buffers": buffers}
+        contents["progress"] = {name: values.cpu() for name, values in self._progress().items()}
+        saving.write(path, contents)
+
+    @classmethod
+    def load(cls, path: saving.Location, *, name: str | None = None, **functions: Any) -> Self:
+        """Read a saved module onto the CPU. To train on with a function of your own, give it again: `rule=huber`.
+
+        `name` chooses among several modules that version 0.1.0 kept in one file.
+        """
+        unknown = functions.keys() - LEARNER_GROUPS.keys()
+        if unknown:
+            raise InputError(f"load takes no {min(unknown)}. It takes name, {', '.join(LEARNER_GROUPS)}.")
+        stored = saving.read(path, name)
+        keywords = stored["keywords"] | _parts_from(stored["parts"], functions)
+        module = cls(stored["features"], classes=stored["classes"], **keywords)
+        for buffer_name, buffer in stored["buffers"].items():
+            module.register_buffer(buffer_name, buffer)
+        module.labels = stored["labels"]
+        module.columns = stored["columns"]
+        module.encoder = stored["encoder"]
+        module._set_progress(stored["progress"])
+        return module
+
     def get_extra_state(self) -> Any:
-        encodes = bool(self.encoder and self.encoder.changes_values)
-        are_plain = all(type(name) in saving.PLAIN for name in self.columns or ())  # or torch.load would refuse them
-        own = {"labels": self.labels, "columns": self.columns if are_plain else None, "encodes": encodes}
-        return own | {"progress": self._progress(), "kept_by": [self.learner.optimizer.name, self.learner.keep]}
+        has_plain_columns = all(type(name) in saving.PLAIN for name in self.columns or ())  # or torch.load refuses them
+        return {
+            "labels": self.labels,
+            "columns": self.columns if has_plain_columns else None,
+            "encodes": bool(self.encoder and self.encoder.changes_values),
+            "progress": self._progress(),
+            "kept_by": [self.learner.optimizer.name, self.learner.keep],
+        }
 
     def set_extra_state(self, state: Any) -> None:
         state = upgrade_extra_state(state)
@@ -338,51 +439,28 @@ class PerceptronBatch(torch.nn.Module):
                 "These weights are for standardized, filled or one-hot features, and a state_dict lacks that step. "
                 "Use perceptron_lab.load(DIR).model(row), or keep the module with its own `save`."
             )
-        self.labels, self.columns = state["labels"], state["columns"]
-        is_alike = state["kept_by"] == self.get_extra_state()["kept_by"]
-        self._set_progress(state["progress"] if is_alike else {})
+        self.labels = state["labels"]
+        self.columns = state["columns"]
+        suits_this_learner = state["kept_by"] == self.get_extra_state()["kept_by"]
+        self._set_progress(state["progress"] if suits_this_learner else {})
 
-    def extra_repr(self) -> str:
-        return f"models={len(self.lr)}, features={self.features}, rule={self.learner.rule.name}"
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle it, as inside an estimator that was stored with `pickle` or joblib."""
+        super().__setstate__(state)
+        older = upgrade_pickled_module(vars(self), self._progress())
+        if older:
+            self.learner, _ = from_keywords(older["keywords"] | _parts_from(older["parts"], older["functions"]))
+            self._set_progress(older["progress"])
 
-    def _backend(self) -> Backend:
-        return open_backend(str(self.lr.device), self.features, self.threads, self.eager)
 
-    def _features(self, x: Any) -> torch.Tensor | SparseDraws:
-        if self.encoder:
-            x = self.encoder.transform(x)
-        elif self.columns:
-            x = in_order_of(self.columns, x)
-        return as_features(x, len(self.lr), self.features, self.lr.device)
+def _parts_from(stored: Mapping[str, Any], functions: Mapping[str, Any]) -> dict[str, Part]:
+    """The parts that a saved module describes, with those of the user's functions that are at hand."""
+    parts = {}
+    for group, part in stored.items():
+        registry = LEARNER_GROUPS[group]
+        parts[group] = registry.stored_part(part["name"], part["options"], part["is_own"], functions.get(group))
+    return parts
 
-    def _weights(self) -> torch.Tensor:
-        """[model, head, feature + 1], with the bias last."""
-        joined = self.weight.new_empty((*self.bias.shape, self.features + 1))  # torch.cat is several times slower
-        joined[..., :-1], joined[..., -1] = self.weight, self.bias
-        return joined.reshape(len(self.lr), -1, self.features + 1)
 
-    def _set_weights(self, weights: Any) -> None:
-        """From [model, head, weight]."""
-        weights = torch.as_tensor(weights).to(self.lr).squeeze(1)
-        has_bias = weights.shape[-1] > self.features
-        self.register_buffer("weight", weights[..., : self.features].contiguous())
-        self.register_buffer("bias", weights[..., -1].clone() if has_bias else torch.zeros_like(weights[..., -1]))
-
-    def _start_afresh(self, heads: int, problem: Problem | None = None, draws: Array = None) -> None:
-        # A start that depends on the data goes with a draw; any other goes with a seed.
-        kinds = torch.as_tensor(draws).to(self.seed) if problem and problem.draws > 1 else self.seed
-        distinct, places = kinds.unique_consecutive(return_inverse=True)
-        seeds = on_host(distinct.scatter(0, places, self.seed))
-        backend = self._backend()
-        by_seed = starting_weights(self.learner, Streams(backend, seeds), self.features, heads, problem)
-        weights = by_seed[backend.asarray(places)]
-        if SCALE in self._numbers:
-            weights = weights * backend.asarray(self._numbers[SCALE])[:, None, None]
-        self._set_weights(weights)
-
-    def take(self, results: Mapping[str, Array], progress: Mapping[str, Array] | None = None) -> None:
-        """Become the models of a run's `outcome`."""
-        self._set_progress(progress or {})
-        self._set_weights(results["weights"])
-        for buffer, name in ((self.epochs, "epochs"), (self.updates, "updates"), (self.status_code, "status")):
-            buffer.copy_(torch.as_tensor(results[name]))
+def _in_order(arrays: Mapping[str, Array], order: Order) -> dict[str, Array]:
+    return {name: values[order] for name, values in arrays.items()}

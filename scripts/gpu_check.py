@@ -23,7 +23,7 @@ if sys.version_info < (3, 12):  # noqa: UP036  # nothing installs this script, s
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = (
     *("torch", "triton", "jax", "numba", "llvmlite", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow"),
-    *("filelock", "platformdirs", "psutil", "pyyaml", "threadpoolctl", "pytest", "pytest-xdist"),
+    *("filelock", "platformdirs", "psutil", "threadpoolctl", "pytest", "pytest-xdist"),
 )
 GRACE_SECONDS = 5  # in which an interrupted stage can say where it was, and what had failed
 MISSED = 10  # the exit status of a stage whose only fault is a missed goal

@@ -19,7 +19,8 @@ from triton.backends.compiler import GPUTarget
 
 from perceptron_lab.backends.cuda.backend import TritonBackend
 from perceptron_lab.engine.run import Run
-from perceptron_lab.learning.parts import Part, Rule
+from perceptron_lab.learning.parts import Rule
+from perceptron_lab.registry import name_of
 
 HUNGRIEST = {"batch_size": 4, "keep": "average", "stop": "small_step"}
 CASES = [
@@ -79,7 +80,7 @@ if __name__ == "__main__":
             registers, stack = re.search(r"REG:(\d+) STACK:(\d+)", dump(kernel, "-res-usage")).groups()
             usage = {
                 "kernel": name,
-                "rule": Part.of("rule", case.rule).name,
+                "rule": case.rule if isinstance(case.rule, str) else name_of(case.rule),
                 "recipe": case.recipe,
                 "features": case.features,
                 "registers": int(registers),

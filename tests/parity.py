@@ -83,7 +83,7 @@ def set_up(backend, case, group_sizes=(5, 1, 2), max_epochs=6):
     y = {0: noisy, 2: np.sign(noisy)}.get(case.classes, scores.argmax(-1).astype(float))
 
     keywords = {"rule": case.rule, "tie": case.tie, "schedule": case.schedule, "max_epochs": max_epochs, **case.recipe}
-    learner, _, numbers = from_keywords(keywords)
+    learner, numbers = from_keywords(keywords)
     recipe, held_out = learner.suited_to(case.classes), {"validation": Samples(x[:, ::2] + 0.5, y[:, ::2])}
     problem = Problem(
         backend,

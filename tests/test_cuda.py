@@ -186,7 +186,7 @@ def test_fresh_samples_train_as_on_the_cpu(backend, name, keep):
         later_epochs = partial(data.epochs, streams)
         problem = Problem(trainer, train, 2, "float64", {"validation": validation}, later_epochs=later_epochs)
         keywords = {"rule": "passive_aggressive", "max_epochs": 4, "lr": [0.1, 0.2] * 2, "keep": keep}
-        learner, _, numbers = from_keywords(keywords)
+        learner, numbers = from_keywords(keywords)
         start, watched = np.zeros((4, 1, problem.features + 1)), np.zeros(4, bool)
         return Run(problem, learner.suited_to(2, True), numbers | rows, start, watched).finish().results()["weights"]
 

@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import os
+import pickle
 import shutil
 import sys
 from pathlib import Path
@@ -264,3 +265,11 @@ def test_a_repeat_does_not_take_over_version_2s_misreadings(lab, sweep):
     )
     as_version_2("quoted", with_no_word_on_quotes)
     assert "dataset.quotes=false" in lab("sweep --from quoted", status=2).err
+
+
+def test_estimators_that_an_older_release_pickled_predict_and_train_on():
+    for estimator, x, y, predictions, trained_on in pickle.loads((FIXTURES / "pickles_2.pkl").read_bytes()):
+        np.testing.assert_allclose(estimator.predict(x), predictions, rtol=1e-12)
+        pickled_anew = pickle.loads(pickle.dumps(estimator))
+        np.testing.assert_allclose(pickled_anew.partial_fit(x, y).coef_, trained_on, rtol=1e-12)
+        assert pickled_anew.n_iter_ == 4

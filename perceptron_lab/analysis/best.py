@@ -105,7 +105,7 @@ class Best:
             sentences = [f"The only setting: {self._leader_text()}."]
         if len(self.ties):
             sentences.append(self._ties_text())
-        measure = self.group.criterion.metric
+        measure = self.group.criterion.measure
         if measure.is_balanced:
             sentences.append("The classes are lopsided, so errors are balanced: the mean of each class's own.")
         if measure.samples == "test" and self.rivals:
@@ -117,13 +117,13 @@ class Best:
         return self.verdict not in (Verdict.DIVERGED, Verdict.NOT_CONVERGED)
 
     def _as_criterion(self, value: float) -> str:
-        return self.group.measure_text(self.group.criterion.metric, value)
+        return self.group.measure_text(self.group.criterion.measure, value)
 
     def _leader_text(self) -> str:
         group = self.group
         rate = "any lr" if self.verdict is Verdict.ANY else f"lr={group.rate_text(self.leader['lr'])}"
         text = f"{group.label}, {rate}, with {self.criterion} {self.value_text('95% interval ')}"
-        if group.criterion.metric.is_held_out and group.constant is not None and self.verdict is not Verdict.CONSTANT:
+        if group.criterion.measure.is_held_out and group.constant is not None and self.verdict is not Verdict.CONSTANT:
             text += f", against {self._as_criterion(group.constant)} for a constant"
         return text
 
@@ -136,9 +136,9 @@ class Best:
     def _test_text(self) -> str:
         """Return what the test rows say of a setting that validation rows chose."""
         criterion = self.group.criterion
-        if criterion.metric.samples != "validation" or not self._has_a_figure:
+        if criterion.measure.samples != "validation" or not self._has_a_figure:
             return ""
-        on_test_rows = criterion.metric.on("test")
+        on_test_rows = criterion.measure.on("test")
         if not (on_test_rows and self.group.outline.test_samples):
             return NO_TEST if self.rivals else ""
         figure = self._as_criterion(self.leader[on_test_rows.column])
@@ -172,15 +172,15 @@ def _edge_reason(group: Group) -> str:
 def _constant_reason(group: Group) -> str:
     assert group.constant is not None
     fit = group.fit
-    beats = "clearly beats" if fit.metric.is_held_out else "beats"
-    level = measure_text(fit.metric, group.constant, group.cap)
+    beats = "clearly beats" if fit.measure.is_held_out else "beats"
+    level = measure_text(fit.measure, group.constant, group.cap)
     remedy = "other features" if _is_hopeless(group, group.constant) else "other rates, more epochs or other features"
     return f"nothing here {beats} a constant, whose {fit.name} is {level}. Try {remedy}."
 
 
 def _is_hopeless(group: Group, constant: float) -> bool:
     """Return whether theory shows that no weights at all beat the constant."""
-    is_least_squares = group.fit.metric is MEASURES["train_loss"] and group.fit.loss == "squared"
+    is_least_squares = group.fit.measure is MEASURES["train_loss"] and group.fit.loss == "squared"
     least_loss = group.theory.get("least_squares_loss")
     return is_least_squares and least_loss is not None and fails_to_beat(least_loss, constant)
 

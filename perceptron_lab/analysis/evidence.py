@@ -77,10 +77,10 @@ def _constants(tables: Tables, sources: Sources) -> Iterator[tuple[int, float]]:
         subgrid = plan.subgrids[number]
         outline = plan.outline(subgrid)
         fit = Criterion.of_fit(subgrid, outline)
-        if fit.metric.is_balanced or fit.metric is MEASURES["teacher_error"]:
+        if fit.measure.is_balanced or fit.measure is MEASURES["teacher_error"]:
             yield number, 1 - 1 / outline.task.classes
             continue
-        if fit.metric is MEASURES["train_loss"] and subgrid.weighs_samples:
+        if fit.measure is MEASURES["train_loss"] and subgrid.weighs_samples:
             continue
         question = (subgrid.data_key, fit, subgrid.config.fit_bias)
         if question not in known and time.monotonic() < deadline:

@@ -34,7 +34,7 @@ def judge(tables: Tables, group: Group, field: pd.DataFrame) -> Best:
 def _interval_and_ties(tables: Tables, group: Group, field: pd.DataFrame) -> tuple[Interval, pd.DataFrame]:
     """Return the interval of the leader's value, and the settings that cannot be told from it."""
     leader = group.leader
-    measure = group.criterion.metric
+    measure = group.criterion.measure
     median_interval = (leader["median_low"], leader["median_high"])
     candidates = field[~mostly_diverged(field) | (field["setting"] == leader["setting"])]
     if group.criterion.is_race and len(candidates) == 1:
@@ -55,7 +55,7 @@ def _interval_and_ties(tables: Tables, group: Group, field: pd.DataFrame) -> tup
 
 def _values_of_runs(tables: Tables, group: Group, settings: pd.DataFrame) -> np.ndarray:
     """Return the criterion's comparable values, as [setting, run]."""
-    measure = group.criterion.metric
+    measure = group.criterion.measure
     seeds = max(2, MOST_COMPARED // len(settings) // group.outline.folds)
     rows = tables.rows.of_settings(settings["setting"], seeds)
     runs = tables.result_rows(rows, [measure.name, "status"])
@@ -91,7 +91,7 @@ def _verdict(group: Group, field: pd.DataFrame, interval: Interval) -> Verdict:
 def _is_no_better_than_a_constant(group: Group, field: pd.DataFrame, interval: Interval) -> bool:
     if not group.constant:
         return False
-    measure = group.fit.metric
+    measure = group.fit.measure
     best_fit = field[measure.column].min()
     if measure.is_held_out and measure.is_error:  # the whole interval must beat it
         best_fit = np.fmax(best_fit, interval[1])

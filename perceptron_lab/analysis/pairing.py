@@ -84,13 +84,13 @@ def _compare(first: Outcome, group: Group, second: Outcome, partner: Group) -> P
 
 def _leading_runs(outcome: Outcome, group: Group) -> pd.DataFrame:
     """Return the criterion and status of the runs of the group's leader, by seed and any fold."""
-    columns = [group.criterion.metric.name, "status"]
+    columns = [group.criterion.measure.name, "status"]
     runs = outcome.runs_with(group.leader["setting"], columns)
     return runs.set_index(runs.columns.drop(columns).tolist())
 
 
 def _difference(group: Group, runs: pd.DataFrame, partner_runs: pd.DataFrame, cap: int) -> str:
-    measure = group.criterion.metric
+    measure = group.criterion.measure
     if measure is EPOCHS and any(comparison.finished(side, cap).mean() < 0.5 for side in (runs, partner_runs)):
         return "most runs of one did not converge"
     base = comparison.comparable(runs, measure, cap)

@@ -115,7 +115,7 @@ def _has_a_telling_confusion(group: Group) -> bool:
     if task.is_regression or task.classes > MOST_CLASSES or mostly_diverged(group.leader):
         return False
     is_the_users_data = bool(group.outline.file_hashes)
-    return task.is_multiclass or group.fit.metric.is_held_out or is_the_users_data
+    return task.is_multiclass or group.fit.measure.is_held_out or is_the_users_data
 
 
 def _confusion_of(group: Group, dataset: Dataset, weights: np.ndarray) -> dict[str, Any]:

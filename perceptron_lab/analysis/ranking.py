@@ -17,7 +17,7 @@ LAST_TIE_BREAKERS = ("epochs_q75", "epochs_q90", "epochs_q25", "mean_train_loss"
 class Criterion:
     """The measure by which settings are ranked."""
 
-    metric: Measure
+    measure: Measure
     loss: str | None = None  # which loss it is, if it is one
 
     @classmethod
@@ -47,25 +47,25 @@ class Criterion:
     def quantity(self) -> str:
         """Its name without its set of samples, such as `squared loss`."""
         if self.loss:
-            return f"{self.loss.replace('_', ' ')} {self.metric.quantity}"
-        return self.metric.quantity
+            return f"{self.loss.replace('_', ' ')} {self.measure.quantity}"
+        return self.measure.quantity
 
     @property
     def name(self) -> str:
         """What sentences call it, such as `held-out squared loss`."""
-        if self.metric.samples:
-            return f"{SET_LABELS[self.metric.samples]} {self.quantity}"
-        return self.metric.title
+        if self.measure.samples:
+            return f"{SET_LABELS[self.measure.samples]} {self.quantity}"
+        return self.measure.title
 
     @property
     def column(self) -> str:
         """Its column of the summary."""
-        return self.metric.column
+        return self.measure.column
 
     @property
     def is_race(self) -> bool:
         """Whether settings are ranked by how soon their runs converge."""
-        return self.metric is EPOCHS
+        return self.measure is EPOCHS
 
 
 def _choosing_samples(outline: Outline) -> str:

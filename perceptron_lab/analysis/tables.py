@@ -89,7 +89,7 @@ class Tables(StoredTables):
     @cached_property
     def _ranking_measures(self) -> list[Measure]:
         """The measure that ranks each subgrid's settings."""
-        return [Criterion.of(subgrid, self.plan.outline(subgrid)).metric for subgrid in self.plan.subgrids]
+        return [Criterion.of(subgrid, self.plan.outline(subgrid)).measure for subgrid in self.plan.subgrids]
 
     def _criterion_values(self, settings: pd.DataFrame) -> np.ndarray:
         values = np.empty(len(settings))

@@ -56,7 +56,7 @@ class Choice(Best):
         learner = self.trainer.module(self.first_run).learner.suited_to(self.group.outline.task.classes, is_fresh)
         if not learner.validates:
             return {}
-        keep = "average" if learner.keep == "average" else "last"
+        keep = "last" if learner.keeper.stores else learner.keep
         return {"stop": "never", "keep": keep, "max_epochs": self._epochs_that_validation_chose()}
 
     def _epochs_that_validation_chose(self) -> int:

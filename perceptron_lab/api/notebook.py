@@ -14,6 +14,7 @@ from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.api.sweep_result import Sweep
 from perceptron_lab.config.request import Request
+from perceptron_lab.datasets import FROM_PYTHON
 from perceptron_lab.errors import InputError
 from perceptron_lab.learning.parts import Rule
 from perceptron_lab.registry import name_of
@@ -103,8 +104,8 @@ def _request_for(overrides: Sequence[Override], config_name: str, config_dir: Fo
 def _with_data(request: Request, has_test_data: bool) -> Request:
     """Return the request with the data in memory as the dataset `arrays`."""
     values = dict(request.values)
-    datasets = values.setdefault("dataset", "arrays")
-    if "arrays" not in str(datasets):
+    datasets = values.setdefault("dataset", FROM_PYTHON)
+    if FROM_PYTHON not in str(datasets):
         raise InputError("Both data and dataset are given. To train on both, add `arrays` to the datasets.")
     return dataclasses.replace(request, values=values, has_data=True, has_test_data=has_test_data)
 

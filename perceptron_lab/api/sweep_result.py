@@ -25,9 +25,6 @@ class Sweep:
         done = f"partial, {self.outcome.finished_runs:,} of " if self.partial else ""
         return f"<Sweep {self.path}: {done}{self.outcome.plan.runs:,} perceptrons>"
 
-    def __getattr__(self, name: str) -> Any:  # TEMPORARY
-        return getattr(self.__dict__.get("outcome"), "sources" if name == "_sources" else name)
-
     @property
     def path(self) -> Path:
         """The sweep's folder."""

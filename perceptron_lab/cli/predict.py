@@ -183,10 +183,10 @@ def _refit_text(best: Choice, test_measures: dict[str, float]) -> str:
     if not test_measures:
         return f"{trained} This model has no test rows."
 
-    measure = group.fit.metric.on("test")
+    measure = group.fit.measure.on("test")
     assert measure
     figure = group.measure_text(measure, test_measures[measure.name])
-    test_rows_chose_it = best.rivals and group.fit.metric.samples != "validation"
+    test_rows_chose_it = best.rivals and group.fit.measure.samples != "validation"
     rows_name = "held-out" if test_rows_chose_it else "test"
     return f"{trained} This model's {rows_name} {group.fit.quantity} is {figure}."
 

@@ -77,16 +77,22 @@ def _check_suits_regression(learner: Learner) -> None:
         raise InputError(f"class_weight=balanced {continuous}")
 
 
+def validating_keys(learner: Learner) -> str:
+    """Return the values of `keep` and `stop` that look at validation rows, as a message names them."""
+    keep = learner.keep if learner.keeper.asks_for("validation_cost") else "best_validation"
+    stop = learner.stop if learner.stops_by_validation else "patience"
+    return f"keep={keep} and stop={stop}"
+
+
 def _check_validation(learner: Learner, has_validation: bool) -> None:
     if learner.validates and not has_validation:
-        stop = learner.stop if learner.stops_by_validation else "patience"
         raise InputError(
-            f"keep=best_validation and stop={stop} need validation rows. Set dataset.validation_fraction or "
+            f"{validating_keys(learner)} need validation rows. Set dataset.validation_fraction or "
             "dataset.validation_path, or give fit validation=(x, y)."
         )
-    if learner.stops_by_validation and learner.keep == "pocket":
+    if learner.stops_by_validation and learner.keeper.asks_for("train_cost"):
         raise InputError(
-            f"stop={learner.stop} goes by the validation rows, and keep=pocket by the training rows. "
+            f"stop={learner.stop} goes by the validation rows, and keep={learner.keep} by the training rows. "
             "Use keep=best_validation."
         )
 
@@ -97,10 +103,10 @@ def _check_suits_fresh_samples(learner: Learner) -> None:
         raise InputError(
             f"dataset.fresh has no least loss and no class shares, so stop={stop} and class_weight do not apply."
         )
-    if learner.keep == "pocket":
+    if learner.keeper.asks_for("train_cost"):
         raise InputError(
-            "keep=pocket compares weights on one training set, and fresh samples have none. Use keep=best_validation, "
-            "with dataset.validation_samples."
+            f"keep={learner.keep} compares weights on one training set, and fresh samples have none. "
+            "Use keep=best_validation, with dataset.validation_samples."
         )
 
 

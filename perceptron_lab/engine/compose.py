@@ -7,7 +7,6 @@ from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.reviews import Reviewer
 from perceptron_lab.learning import ending, stopping, visiting
 from perceptron_lab.learning.graph import Graph, graph_of, input_node
-from perceptron_lab.learning.keeping import KEEPERS
 from perceptron_lab.learning.learner import PLAIN_STEP, Learner
 from perceptron_lab.learning.threshold import threshold_of
 
@@ -20,11 +19,11 @@ def algorithm_for(learner: Learner, problem: Problem) -> Algorithm:
     scoring = _scoring_for(learner, problem)
     rule = learner.rule_graph(problem.is_weighted)
     step = learner.step_graph()
-    keeper = KEEPERS[learner.keep]
+    keeper = learner.keeper
     reviewer = _reviewer_for(learner, problem, scoring.loss, rule, step)
     is_batched = learner.batch_of(problem.samples) > 1
     divisor = visiting.divisor_for(learner.reduction, learner.last_batch) if is_batched else visiting.by_one
-    reviews_each_update = learner.keep == "pocket" and learner.pocket_every == "update"
+    reviews_each_update = keeper.asks_for("train_cost") and learner.pocket_every == "update"
     asked_criteria = [name for name in ("goal", "tol") if name in reviewer.test.inputs]
     return Algorithm(
         scoring=scoring,
@@ -73,7 +72,7 @@ def _reviewer_for(learner: Learner, problem: Problem, loss: Graph, rule: Graph, 
     may_pass_over_samples = order is not None and not order.is_shuffle
     reviewer = Reviewer(
         stop_test=stopping.STOP_TESTS.part(learner.stop).function,
-        stores=KEEPERS[learner.keep].stores,
+        stores=learner.keeper.stores,
         loss=loss,
         cost=loss if problem.task.is_regression else mistake,
         rule=rule,

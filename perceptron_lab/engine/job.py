@@ -16,7 +16,6 @@ from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.reviews import least_of
 from perceptron_lab.formulas import Array, Namespace, apply
 from perceptron_lab.learning import stopping
-from perceptron_lab.learning.keeping import KEEPERS
 from perceptron_lab.learning.learner import Learner
 
 NO_BUDGET = 2**62
@@ -104,7 +103,7 @@ class _Preparation:
 
     def state(self, weights: Array) -> TrainState:
         dtype = self.learner.dtype
-        keeper = KEEPERS[self.learner.keep]
+        keeper = self.learner.keeper
         kept = self._zeros(dtype, self.scoring.width if keeper.start else 0)
         if keeper.start:
             kept[:] = apply(keeper.start, self.backend.xp, {"weight": weights})

@@ -15,8 +15,8 @@ from perceptron_lab.registry import Part
 type Numbers = dict[str, np.ndarray]  # [model], by key
 
 
-def from_keywords(given: Mapping[str, Any]) -> tuple[Learner, Part, Numbers]:
-    """Check the keywords. Return the learner, its start, and the numbers of which each model has its own."""
+def from_keywords(given: Mapping[str, Any]) -> tuple[Learner, Numbers]:
+    """Check the keywords. Return the learner, and the numbers of which each model has its own."""
     parts = _chosen_parts(given)
     keys, values = _keys_and_defaults(parts)
     for word, value in given.items():
@@ -34,7 +34,7 @@ def from_keywords(given: Mapping[str, Any]) -> tuple[Learner, Part, Numbers]:
     learner = Learner(**members)
     checks.check_formulas(learner)
     checks.check_rates(numbers["lr"], learner.dtype)
-    return learner, learner.init, numbers
+    return learner, numbers
 
 
 def _chosen_parts(given: Mapping[str, Any]) -> dict[str, Part]:

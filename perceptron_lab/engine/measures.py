@@ -201,13 +201,13 @@ def measure_named(name: str) -> Measure:
     return _COUNTED[name] if name in _COUNTED else MEASURES[name]
 
 
-def measure_rows(problem: Problem, scoring: Scoring, models: Models, units: Array) -> Columns:
+def measure_rows(problem: Problem, scoring: Scoring, models: Models, scaled_weights: Array) -> Columns:
     """Return a value for each row, of each measure that applies. A row's models are its heads."""
     sets = {"train": problem.train, **problem.held_out}
     data = DataFacts(problem.task, sets, has_teacher=problem.train.teacher is not None)
     measures = [measure for measure in MEASURES.values() if measure.applies_to(data)]
     balanced_sets = {measure.samples or "train" for measure in measures if measure.is_balanced}
-    weights = Weights(problem, scoring, models, units)
+    weights = Weights(problem, scoring, models, scaled_weights)
     fits = {name: Fit(weights, samples, counts_by_class=name in balanced_sets) for name, samples in sets.items()}
     columns = {}
     with np.errstate(all="ignore"):

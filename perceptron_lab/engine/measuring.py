@@ -17,13 +17,13 @@ SCORES_AT_ONCE = 2**22
 
 
 class Weights:
-    """The weights of some rows, which the back end holds as `models.unit * units`."""
+    """The weights of some rows, which the back end holds as `models.unit * scaled`."""
 
-    def __init__(self, problem: Problem, scoring: Scoring, models: Models, units: Array):
+    def __init__(self, problem: Problem, scoring: Scoring, models: Models, scaled: Array):
         self.problem = problem
         self.scoring = scoring
         self.models = models
-        self.units = units
+        self.scaled = scaled
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -37,7 +37,7 @@ class Weights:
         problem = self.problem
         by_row = self._on_device.reshape(-1, problem.task.heads * self.scoring.width)
         scaled, scale = _scaled_down(problem.backend.xp, by_row)
-        without_bias = scaled.reshape(self.units.shape)[:, : problem.features]
+        without_bias = scaled.reshape(self.scaled.shape)[:, : problem.features]
         squares = problem.on_host(problem.backend.dot(without_bias, without_bias))
         return np.sqrt(squares).reshape(-1, problem.task.heads), problem.on_host(scale)
 
@@ -45,14 +45,14 @@ class Weights:
         """Each row's cosine with its draw's unit normal [draw, feature]. That has no bias, so a bias adds an angle."""
         problem = self.problem
         backend = problem.backend
-        direction, _ = _scaled_down(backend.xp, self.units)  # not the weights, which each rate rounds in its own way
+        direction, _ = _scaled_down(backend.xp, self.scaled)  # not the weights, which each rate rounds in its own way
         without_bias = backend.asarray(direction[:, : problem.features], "float64")
         overlap = backend.to_host(backend.dot(without_bias, normals[self.models.draw]))
         return overlap / np.sqrt(problem.on_host(backend.dot(direction, direction)))
 
     @cached_property
     def _on_device(self) -> Array:
-        return self.units * self.models.unit[:, None]
+        return self.scaled * self.models.unit[:, None]
 
 
 def _scaled_down(xp: Namespace, rows: Array) -> tuple[Array, Array]:
@@ -98,7 +98,7 @@ class Fit:
     def totals(self) -> Totals:
         """The findings of the one pass over the samples, which all the measures on them share."""
         heads = self._task.heads
-        rows = len(self._weights.units) // heads
+        rows = len(self._weights.scaled) // heads
         rows_at_once = rows
         if self._task.is_multiclass:  # whose every score is kept, to find the highest
             rows_at_once = max(1, SCORES_AT_ONCE // (heads * self.size))
@@ -113,7 +113,7 @@ class Fit:
         heads = self._task.heads
         chosen = slice(first_row * heads, end_row * heads)
         models = Models(*(values[chosen] for values in self._weights.models))
-        measured = self._backend.measure(self._weights.scoring, models, self._weights.units[chosen], self.samples)
+        measured = self._backend.measure(self._weights.scoring, models, self._weights.scaled[chosen], self.samples)
         loss = self._by_row(measured.loss).mean(1)
         misses = np.empty((len(loss), 0))
         if self._task.is_multiclass:

@@ -44,7 +44,6 @@ class Problem:
         self.dtype = dtype
         self.later_epochs = later_epochs
         self.narrowing = narrowing
-        self.classes = classes
         self.task = Task(classes)
         self.heads = self.task.heads
         self.draws, self.samples, self.features = train.x.shape
@@ -87,7 +86,7 @@ class Problem:
     def _densified(self) -> "Problem":
         train = replace(self._given, x=self._dense_x)
         return Problem(
-            self.backend, train, self.classes, self.dtype, self.held_out, self._balances, None, self.narrowing
+            self.backend, train, self.task.classes, self.dtype, self.held_out, self._balances, None, self.narrowing
         )
 
     def narrow(self, weights: Array, draws: Array) -> Array:

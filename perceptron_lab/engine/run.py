@@ -20,7 +20,6 @@ from perceptron_lab.engine.measures import Columns, measure_rows
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array, apply
 from perceptron_lab.learning import stopping
-from perceptron_lab.learning.keeping import KEEPERS
 from perceptron_lab.learning.learner import Learner
 
 FINGERPRINTED_ROWS = 8
@@ -40,7 +39,7 @@ class Run:
         self.problem = problem
         self.learner = learner
         self.backend = problem.backend
-        self.keeper = KEEPERS[learner.keep]
+        self.keeper = learner.keeper
         self.job, self.state = prepare(problem, learner, rows, start, watched)
         self.fingerprint = np.empty(0)  # of the arithmetic: some of the first rows' weights after one epoch
         steps_per_epoch = self.job.steps_per_epoch
@@ -191,8 +190,6 @@ class Run:
         stored = {}
         for name, values in progress.items():
             stored[name] = self.backend.asarray(values).reshape(count, *values.shape[2:])
-        if "updates" in stored:  # TEMPORARY
-            stored["total_updates"] = stored.pop("updates")
         if "kept" in stored:
             stored |= self._as_edited(stored)
         return stored

@@ -7,7 +7,7 @@ names.
 
 from dataclasses import dataclass
 
-from perceptron_lab.formulas import Array, Formula, Namespace
+from perceptron_lab.formulas import Array, Formula, Namespace, inputs
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class Keeper:
     start: Formula | None = None  # `kept`, from the starting `weight`; with none, there is no such vector
     after_step: Formula | None = None  # the new `kept`; it may ask for `weight`, `change` and `steps_before` too
     stores: Formula | None = None  # whether to copy the weights to `kept`; it may ask for what a stop test may
+
+    def asks_for(self, quantity: str) -> bool:
+        """Return whether it chooses the weights to store by this quantity."""
+        return self.stores is not None and quantity in inputs(self.stores)
 
 
 def current_weight(xp: Namespace, weight: Array) -> Array:

@@ -14,7 +14,7 @@ from perceptron_lab.formulas import Array, Formula, Namespace, apply, inputs
 from perceptron_lab.keys import Number, OneOf, OrNone, flag, key, keys_of, whole
 from perceptron_lab.learning import stopping
 from perceptron_lab.learning.graph import FUNCTIONS, Graph, trace
-from perceptron_lab.learning.keeping import KEEPERS
+from perceptron_lab.learning.keeping import KEEPERS, Keeper
 from perceptron_lab.learning.losses import LOSSES, Loss
 from perceptron_lab.learning.optimizers import OPTIMIZERS, sgd
 from perceptron_lab.learning.parts import MARGIN, TIE
@@ -132,9 +132,13 @@ class Learner:
         return self.optimizer.has_function and self.penalty.has_function and self.step_graph() == PLAIN_STEP
 
     @property
+    def keeper(self) -> Keeper:
+        return KEEPERS[self.keep]
+
+    @property
     def validates(self) -> bool:
         """Whether training looks at the validation rows."""
-        return self.keep == "best_validation" or self.stops_by_validation
+        return self.keeper.asks_for("validation_cost") or self.stops_by_validation
 
     @property
     def stops_by_validation(self) -> bool:

@@ -8,7 +8,7 @@ from perceptron_lab.formulas import Formula, inputs
 from perceptron_lab.keys import Key, Number, OneOf, OrNone
 from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.learning.stopping import STOP_TESTS
-from perceptron_lab.registry import Option, Part, Registry  # noqa: F401  # TEMPORARY: Part
+from perceptron_lab.registry import Option, Part, Registry  # noqa: F401  # older pickles look for `Part` here
 
 LOSS = Key(None, OrNone(OneOf(*LOSSES)), "The loss that reports on the rule.")
 STOP = Key(None, OrNone(OneOf(*STOP_TESTS)), "The stop test that stop=auto means.")

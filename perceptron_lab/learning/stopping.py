@@ -90,9 +90,6 @@ def has_tolerance(stop: str) -> bool:
     return asks_for(stop, "tol", "goal")
 
 
-WITH_TOLERANCE = tuple(filter(has_tolerance, STOP_TESTS))  # TEMPORARY
-
-
 def epochs_to_hold(stop: str, hold: int | str, patience: int) -> int:
     """Return the epochs in a row that must pass the stop test of this name, given those two keys."""
     traits = STOP_TESTS[stop].traits

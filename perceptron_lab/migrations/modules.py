@@ -1,4 +1,4 @@
-"""Migrations of a saved `PerceptronBatch`: its file, and the extra state in its `state_dict`.
+"""Migrations of a saved `PerceptronBatch`: its file, the extra state in its `state_dict`, and its pickle.
 
 Format 1 had no file of its own. Users pickled the module with `torch.save`, so it is read from its objects' attributes.
 """
@@ -44,6 +44,24 @@ def upgrade_extra_state(state: Contents) -> Contents:
     """What `PerceptronBatch.get_extra_state` would give now. Format 1 kept neither columns nor progress."""
     state = {"columns": None, "kept_by": None, "progress": {}} | state
     return state | {"progress": upgrade_progress(state["progress"])}
+
+
+def upgrade_pickled_module(attributes: Contents, progress: Contents) -> Contents | None:
+    """What it takes to rebuild the learner and progress of a module that format 2 pickled whole; None for a newer one.
+
+    That is the only way to store an estimator. The attributes that have no place now are removed.
+    """
+    if "_init" not in attributes:
+        return None
+    keywords = dict(vars(attributes.pop("learner")))
+    keywords.pop("is_plain", None)  # a cached property
+    parts = {group: vars(keywords.pop(group)) for group in ("rule", "optimizer", "penalty", "schedule")}
+    functions = {group: part["function"] for group, part in parts.items() if part["is_own"]}
+    start = attributes.pop("_init")
+    parts["init"] = {"name": start.pop("name"), "options": start, "is_own": False}
+    if attributes["encoder"]:
+        vars(attributes["encoder"].schema).setdefault("tokens", TOKENS_BEFORE_FORMAT_3)
+    return {"keywords": keywords, "parts": parts, "functions": functions, "progress": upgrade_progress(progress)}
 
 
 def upgrade_progress(progress: Contents) -> Contents:

@@ -74,7 +74,7 @@ def _figures(best: Best) -> dict[Measure, str]:
     if not group.subgrid.config.dataset.fresh:
         measures.append(MEASURES["train_loss" if group.outline.task.is_regression else "train_error"])
     figures = {measure: group.measure_text(measure, best.leader[measure.column]) for measure in measures}
-    figures[group.criterion.metric] = best.value_text()
+    figures[group.criterion.measure] = best.value_text()
     return figures
 
 
@@ -116,7 +116,7 @@ def table_note(outcome: Outcome) -> str:
 
 def _aim_text(bests: list[Best]) -> str:
     """What the groups are ranked by, such as `the least median epochs or training error`."""
-    criteria = {best.criterion: best.group.criterion.metric for best in bests}
+    criteria = {best.criterion: best.group.criterion.measure for best in bests}
     names_by_direction = defaultdict(list)
     for name, measure in criteria.items():
         direction = "least" if measure.less_is_better else "greatest"
@@ -179,4 +179,4 @@ def caveats(outcome: Outcome) -> list[str]:
 
 
 def _is_judged_on_its_first_epoch(group: Group) -> bool:
-    return bool(group.subgrid.config.dataset.fresh) and group.criterion.metric.samples == "train"
+    return bool(group.subgrid.config.dataset.fresh) and group.criterion.measure.samples == "train"

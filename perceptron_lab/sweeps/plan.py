@@ -16,7 +16,6 @@ from perceptron_lab.engine.history import recorded_steps
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps import preflight
 from perceptron_lab.sweeps.memory import HOST_BATCH_BYTES, NUMBER_BYTES, draw_bytes, stored_features
-from perceptron_lab.sweeps.memory import card_batch_bytes as card_batch_bytes  # TEMPORARY
 from perceptron_lab.sweeps.sources import Sources
 from perceptron_lab.sweeps.spec import Spec, length
 from perceptron_lab.sweeps.subgrids import Subgrid, subgrids_of

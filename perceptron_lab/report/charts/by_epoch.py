@@ -65,7 +65,7 @@ class ByEpoch:
 
     def learning_curves(self, measure: Measure | None = None) -> Chart:
         """The learning curves of a measure. Without one, each panel has that by which its fit is judged."""
-        measures = {group: measure or group.fit.metric for group in self._lines}
+        measures = {group: measure or group.fit.measure for group in self._lines}
         panels = [self._learning_panel(group, measures[group]) for group in self._lines]
         return Chart("Learning curves", panels, self._learning_note(measures), shares_legend=False)
 

@@ -83,7 +83,7 @@ class Charts:
     def _colour_beside(self, x: str) -> str | None:
         """The key with the most values that colours can tell apart."""
         excluded = {x}
-        measures_of_fit = {group.fit.metric for group in self.outcome.groups}
+        measures_of_fit = {group.fit.measure for group in self.outcome.groups}
         if len(measures_of_fit) > 1:  # a panel keeps to one of them
             excluded |= {"dataset", "rule"}
         keys = [key for key in self.outcome.varying_keys if key not in excluded]

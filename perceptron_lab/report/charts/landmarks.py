@@ -38,7 +38,7 @@ def _best_rate_layers(lines: Sequence[RateLine], measure: Measure) -> list[Json 
     """A ring and a label at each best rate, if this is the measure that chose it."""
     rings: list[Json] = []
     for best, _ in lines:
-        if best.verdict is Verdict.BEST and best.group.criterion.metric is measure:
+        if best.verdict is Verdict.BEST and best.group.criterion.measure is measure:
             rate = best.group.rate_text(best.leader["lr"])
             rings.append({"x": best.lr, "y": vega.number(best.value), "text": f"best {rate}"})
     from_the_top = sorted(rings, key=lambda ring: ring["y"] or 0, reverse=True)

@@ -105,7 +105,7 @@ def outcome_map(outcome: Outcome, x: str, y: str) -> Chart:
     """The median epochs over the keys `x` and `y`, or the fit if no run can converge. Other keys make panels."""
     settings = outcome.settings if "lr" in (x, y) else outcome.leaders
     settings = settings.dropna(subset=[x, y])
-    measure = EPOCHS if has_stop_test(*outcome.groups) else outcome.groups[0].fit.metric
+    measure = EPOCHS if has_stop_test(*outcome.groups) else outcome.groups[0].fit.measure
     shading = _Shading.of(measure, settings)
 
     panel_keys = [key for key in outcome.varying_keys if key not in (x, y)]

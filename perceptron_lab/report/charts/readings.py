@@ -85,7 +85,7 @@ class Reader:
         """The measure by which the setting's fit is judged."""
         best = self.best_of(setting)
         group = best.group if best else self.outcome.group(self._group_number(setting))
-        return group.fit.metric
+        return group.fit.measure
 
     def _group_number(self, setting: Setting) -> int:
         return setting["setting"] // self.outcome.rate_count

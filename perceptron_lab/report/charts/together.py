@@ -45,13 +45,13 @@ def _lines_by_panel(sweeps: Mapping[str, Outcome]) -> list[list[_Line]]:
     panels = defaultdict(list)
     for match_number, groups in enumerate(matched_groups(outcomes)):
         for index, group in groups.items():
-            panels[match_number, group.criterion.metric].append(_Line(labels[index], outcomes[index], group))
+            panels[match_number, group.criterion.measure].append(_Line(labels[index], outcomes[index], group))
     return list(panels.values())
 
 
 def _panel(lines: list[_Line], colour: Json) -> Json:
     first_group = lines[0].group
-    measure = first_group.criterion.metric
+    measure = first_group.criterion.measure
     points = [*_points(line, measure) for line in lines]
     best_points = [point for point in points if point["is_best"]]
     layers = [

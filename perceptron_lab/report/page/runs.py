@@ -52,7 +52,7 @@ class RunViews:
         columns = [measure.name for measure in (*COUNTS, *self.outcome.mean_measures)]
         runs = self.outcome.runs_with(setting, ["status", *columns])
 
-        measure = group.criterion.metric
+        measure = group.criterion.measure
         values = runs[measure.name] if measure.less_is_better else -runs[measure.name]
         lost_the_race = (runs["status"] != "converged") & group.criterion.is_race
         diverged = runs["status"] == "diverged"
@@ -153,7 +153,7 @@ def _replay_charts(replayed: Replayed, section: Section) -> list[vega.Chart]:
 
 def _spread_chart(group: Group, results: Mapping[int, Result], shares: list[float]) -> vega.Chart:
     """Some runs, given by their rows, against the share of all runs that rank no lower."""
-    measure = group.criterion.metric
+    measure = group.criterion.measure
     points = []
     for share, (row, result) in zip(shares, results.items(), strict=True):
         value = result[measure.name]
