@@ -57,7 +57,7 @@ def test_other_test_rows_change_no_choice_vocabulary_or_weight(sweep, choosing, 
         done = sweep(f"{keys} {choosing} {testing}")
         best = done.best()
         assert best.criterion == "validation error"
-        chosen = best.leader["setting"], best.group.outline.feature_names, best.refit().weight.tolist()
+        chosen = best.leader["setting"], best.group.data_info.feature_names, best.refit().weight.tolist()
         return done.results["test_loss"].tolist(), (np.stack(done.results["weights"]).tolist(), *chosen)
 
     loss, choice = outcome(1)
@@ -96,8 +96,8 @@ def test_text_is_counted_by_scikit_learn_on_the_training_rows(sweep):
     done = sweep(f"{keys} dataset.text=review dataset.ngrams=2 dataset.binary=true", data=train, test_data=test)
     counter = CountVectorizer(binary=True, ngram_range=(1, 2)).fit(train["review"])
     plain = sweep(keys, data=(counter.transform(train["review"]).toarray(), train["label"]))
-    assert done.best().group.outline.is_sparse
-    assert done.best().group.outline.feature_names == tuple(counter.get_feature_names_out())
+    assert done.best().group.data_info.is_sparse
+    assert done.best().group.data_info.feature_names == tuple(counter.get_feature_names_out())
     assert done.results["weights"][0].tobytes() == plain.results["weights"][0].tobytes()
     assert np.mean(done.model(0).predict(test)[0] != test["label"]) == done.results["test_error"][0] < 0.1
 

@@ -37,14 +37,14 @@ def write(tmp_path):
 
 def read(path, **options):
     data = open_real("file", {"path": path, **options}, wants_classes=True)
-    return data.outline, *data.draw(Streams(None, np.array([0])))[:2]
+    return data.data_info, *data.draw(Streams(None, np.array([0])))[:2]
 
 
 def assert_clean(path, **options):
-    outline, train, _ = read(path, **options)
+    data_info, train, _ = read(path, **options)
     assert train.x.tolist() == [X]
     assert train.y.tolist() == [Y]
-    return outline
+    return data_info
 
 
 def quoted(text, separator=","):
@@ -141,12 +141,12 @@ def test_options_settle_doubtful_files(write):
 
 def test_missing_values_are_dropped_or_filled_and_counted(write):
     path = write("1,10,a\n?,20,b\n3,oops,a\n8,60,b\n")
-    outline, train, _ = read(path, missing="drop")
+    data_info, train, _ = read(path, missing="drop")
     assert train.x.tolist() == [[[1, 10], [8, 60]]]
-    assert "2 incomplete rows dropped" in outline.description
-    outline, train, _ = read(path, missing="mean")
+    assert "2 incomplete rows dropped" in data_info.description
+    data_info, train, _ = read(path, missing="mean")
     assert train.x.tolist() == [[[1, 10], [4, 20], [3, 30], [8, 60]]]
-    assert "2 missing values filled" in outline.description
+    assert "2 missing values filled" in data_info.description
 
 
 def test_a_column_is_typed_by_the_whole_file(write):
@@ -157,11 +157,11 @@ def test_a_column_is_typed_by_the_whole_file(write):
 def test_a_large_file_keeps_every_bit_and_spelling(write):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((100_000, 3)) * 10.0 ** rng.integers(-30, 30, (100_000, 3))  # enough to parse in parallel
-    outline, train, _ = read(
+    data_info, train, _ = read(
         write(pd.DataFrame(x).add_prefix("x").assign(y=np.where(x[:, 0] > 0, "TRUE", "FALSE")).to_csv())
     )
     assert np.array_equal(train.x[0], x)
-    assert outline.classes == ("FALSE", "TRUE")
+    assert data_info.classes == ("FALSE", "TRUE")
     assert np.array_equal(train.y[0], np.sign(x[:, 0]))
 
 
@@ -169,17 +169,17 @@ def test_an_id_is_left_out_aloud_and_the_label_is_suggested(write):
     path = write("".join(f"{842302 + 7 * i},{'BM'[i % 2]},{i / 7},{i / 3}\n" for i in range(20)))
     with pytest.raises(InputError, match=r"(?s)B, M.*set: dataset.label=1$"):
         read(path)
-    outline, _, _ = read(path, label=1)
-    assert outline.feature_names == ("column 2", "column 3")
-    assert "column 0 left out as an id" in outline.description
+    data_info, _, _ = read(path, label=1)
+    assert data_info.feature_names == ("column 2", "column 3")
+    assert "column 0 left out as an id" in data_info.description
     assert read(path, label=1, columns=[0, 2])[1].x[0, 1].tolist() == [842309, 1 / 7]
 
 
 def test_a_named_column_is_not_dropped_for_its_values(write):
     shuffled = pd.concat([FRAME] * 3, ignore_index=True).sample(frac=1, random_state=0)
-    outline = read(write(shuffled.rename_axis("day").to_csv()))[0]
-    assert outline.feature_names == ("day", "length", "width")
-    assert "counts the rows" in outline.description
+    data_info = read(write(shuffled.rename_axis("day").to_csv()))[0]
+    assert data_info.feature_names == ("day", "length", "width")
+    assert "counts the rows" in data_info.description
 
 
 def test_free_text_is_not_one_hot_encoded_unasked(write):
@@ -234,8 +234,8 @@ def test_arff(write):
         "% A comment\n@relation r\n@attribute 'size' numeric\n@attribute 'vote' { 'n', 'y'}\n"
         "@attribute 'class' {'b','a'}\n@data\n1,'y','a'\n2,?,'b'\n?,'n','a'\n6,'y','b'\n"
     )
-    outline, train, _ = read(write(text, "votes.arff"), missing="mean")
-    assert outline.feature_names == ("size", "vote=n", "vote=y")
+    data_info, train, _ = read(write(text, "votes.arff"), missing="mean")
+    assert data_info.feature_names == ("size", "vote=n", "vote=y")
     assert train.x.tolist() == [[[1, 0, 1], [2, 1 / 3, 2 / 3], [3, 1, 0], [6, 0, 1]]]
     assert train.y.tolist() == [[-1, 1, -1, 1]]
 
@@ -294,8 +294,8 @@ def test_wekas_own_arff(write):
         "@RELATION r\n@ATTRIBUTE a\t{low,mid, 'very high'}\n@attribute n INTEGER [0,9]\n@attribute c {no,yes}\n"
         "@data\nlow, 1.5, no\n% remark\n'very high',2,yes\n{0 mid, 2 yes}\n"
     )
-    outline, train, _ = read(write(text, "data.arff"))
-    assert outline.feature_names == ("a=low", "a=mid", "a=very high", "n")
+    data_info, train, _ = read(write(text, "data.arff"))
+    assert data_info.feature_names == ("a=low", "a=mid", "a=very high", "n")
     assert train.x.tolist() == [[[1, 0, 0, 1.5], [0, 0, 1, 2], [0, 1, 0, 0]]]
 
 
@@ -334,5 +334,7 @@ def test_damaged_files(write, suffix):
 def test_a_note_names_the_held_out_file_that_it_is_about(write):
     test_path = write(HEADER + "1,2,yes\n3,,no\n", "test.csv")
     validation_path = write(HEADER + "1,2,yes\n3,4,\n5,6,\n", "validation.csv")
-    outline, _, _ = read(write(CLEAN), test_path=test_path, validation_path=validation_path, missing="drop")
-    assert outline.description.endswith("test.csv: 1 incomplete row dropped; validation.csv: 2 unlabelled rows dropped")
+    data_info, _, _ = read(write(CLEAN), test_path=test_path, validation_path=validation_path, missing="drop")
+    assert data_info.description.endswith(
+        "test.csv: 1 incomplete row dropped; validation.csv: 2 unlabelled rows dropped"
+    )

@@ -68,11 +68,11 @@ def remove_new_keys(path):
     stored = checksums.unsealed_json(json.loads(path.read_text()))
     (block,) = stored["config"]["blocks"]
     stored["config"]["blocks"] = [{key: values for key, values in block.items() if key not in NEW_KEYS}]
-    ((data_key, outline),) = stored["datasets"].items()
+    ((data_key, data_info),) = stored["datasets"].items()
     options, is_free = json.loads(data_key)
     older = {name: value for name, value in options.items() if f"dataset.{name}" not in NEW_KEYS}
     assert len(older) == len(options) - 2
-    stored["datasets"] = {json.dumps([older, is_free]): outline}
+    stored["datasets"] = {json.dumps([older, is_free]): data_info}
     path.write_text(checksums.sealed_json(stored))
 
 

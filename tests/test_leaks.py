@@ -73,7 +73,7 @@ def save(frame, name, kind):
 def rows_trained_on(done, row):
     """Of the training file, from 0."""
     batch = done.outcome.rows.locate(row)
-    dataset = done.outcome.sources.dataset(batch.section.subgrid, batch.section.outline)
+    dataset = done.outcome.sources.dataset(batch.section.subgrid, batch.section.data_info)
     dataset = getattr(dataset, "plain", dataset)
     table, _ = dataset.examples.origins["train"]
     first = 1 if table.layout["format"] == "libsvm" else 2
@@ -81,9 +81,9 @@ def rows_trained_on(done, row):
 
 
 def weights_by_name(done, row):
-    outline = done.outcome.rows.locate(row).section.outline
-    by_feature = done.results["weights"][row].reshape(outline.task.heads, -1).T
-    named = zip(outline.feature_names, by_feature, strict=True)
+    data_info = done.outcome.rows.locate(row).section.data_info
+    by_feature = done.results["weights"][row].reshape(data_info.task.heads, -1).T
+    named = zip(data_info.feature_names, by_feature, strict=True)
     return {name: weights.tobytes() for name, weights in named if weights.any()}
 
 
@@ -149,7 +149,7 @@ def test_no_change_to_the_test_rows_changes_the_choice(sweep, kind, split):
 
     if "test_fraction" in split:
         (group,) = before.outcome.groups
-        tested, _ = before.outcome.sources.dataset(group.subgrid, group.outline).examples.origins["test"]
+        tested, _ = before.outcome.sources.dataset(group.subgrid, group.data_info).examples.origins["test"]
         rows = tested.row_numbers - (1 if kind == "libsvm" else 2)
         frame.iloc[rows] = table(kind, 2, is_strange=True).iloc[rows]
     save(frame, "train", kind)
@@ -224,7 +224,7 @@ def test_a_file_of_arrays_validates_on_its_own_pair_and_never_on_the_training_ro
     y = (x[:, :1] > 0).astype(float)
     scipy.io.savemat("all.mat", {"X": x[:24], "y": y[:24], "Xval": x[24:], "yval": y[24:]})
     keys = "dataset=file dataset.path=all.mat"
-    assert sweep(f"{keys} dataset.validation_path=all.mat").outcome.groups[0].outline.validation_samples == 10
+    assert sweep(f"{keys} dataset.validation_path=all.mat").outcome.groups[0].data_info.validation_samples == 10
     with pytest.raises(InputError, match=r"test rows, in all\.mat, are the same as the training rows"):
         sweep(f"{keys} dataset.test_path=all.mat")
 
@@ -247,7 +247,7 @@ def test_a_presets_folds_choose_and_a_test_file_only_tests():
     save(table("numbers", 1), "other", "numbers")
     keys = "experiment=cross_validation dataset=file dataset.path=train dataset.test_path=other rule=hinge seed=0"
     best = perceptron_lab.sweep(*keys.split(), views=False).best()
-    assert (best.group.outline.folds, best.criterion) == (5, "validation error")
+    assert (best.group.data_info.folds, best.criterion) == (5, "validation error")
 
 
 def test_a_labels_file_takes_the_place_of_the_formats_own_labels(sweep):

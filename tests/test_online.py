@@ -53,7 +53,7 @@ def test_the_geometry_is_that_of_the_weights(sweep):
 def test_keys_follow_the_swept_keys_that_they_name(sweep):
     done = sweep("dataset=teacher dataset.features=4,10 dataset.load=2.5 lr=${div:1.5,${dataset.features}} seed=0,1")
     assert done.summary[["dataset.features", "lr"]].to_numpy().tolist() == [[4, 0.375], [10, 0.15]]
-    assert [each.samples for each in done.outcome.plan.outlines.values()] == [10, 25]
+    assert [each.samples for each in done.outcome.plan.data_infos.values()] == [10, 25]
 
     done = sweep("batch_size=1,2 max_epochs=${pow:3,${batch_size}} lr=${mul:0.1,${max_epochs}},1 stop=never")
     assert done.results["epochs"].tolist() == [3, 3, 9, 9]

@@ -28,13 +28,13 @@ def expanded(data, kernel, **options):
 def test_bundled_features_have_scikit_learns_names(name, load):
     dataset = open_dataset(configuration.defaults("dataset", name), wants_classes=True)
     expected = [each.replace(" ", "_") for each in load().feature_names]
-    assert list(dataset.outline.feature_names) == expected
+    assert list(dataset.data_info.feature_names) == expected
 
 
 def test_validation_rows_are_a_fraction_of_those_that_the_folds_leave(sweep):
     done = sweep("dataset.folds=5 dataset.validation_fraction=0.25 max_epochs=1", data=two_classes(50, 50))
-    outline = done.outcome.groups[0].outline
-    assert (outline.test_samples, outline.validation_samples, outline.samples) == (20, 20, 60)
+    data_info = done.outcome.groups[0].data_info
+    assert (data_info.test_samples, data_info.validation_samples, data_info.samples) == (20, 20, 60)
 
 
 @pytest.mark.parametrize(("usual", "criterion"), [(39, "held-out error"), (40, "held-out balanced error")])

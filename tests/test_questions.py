@@ -21,9 +21,9 @@ def read(path, *overrides):
     sources = Sources()
     plan = plan_for(request.resolve()[0], sources)
     (subgrid,) = plan.subgrids
-    outline = plan.outline(subgrid)
-    sets = sources.dataset(subgrid, outline).draw(Streams(None, np.zeros(1, int)))
-    return outline, sets.train
+    data_info = plan.data_info(subgrid)
+    sets = sources.dataset(subgrid, data_info).draw(Streams(None, np.zeros(1, int)))
+    return data_info, sets.train
 
 
 def advice(text, rule="perceptron"):
@@ -80,8 +80,8 @@ ASKED = {
 
 @pytest.mark.parametrize(("text", "features", "classes"), ASKED.values(), ids=ASKED)
 def test_one_question_leads_to_the_right_table(text, features, classes):
-    outline, train = read("data.csv", *advice(text))
-    assert (outline.features, outline.classes) == (features, classes)
+    data_info, train = read("data.csv", *advice(text))
+    assert (data_info.features, data_info.classes) == (features, classes)
     assert train.y.size >= text.count("\n") - 1
 
 
@@ -160,5 +160,5 @@ def test_a_stray_word_among_whole_labels_gets_a_question():
     text = "size,label\n" + rows(12, lambda i: f"{i / 7},{i % 3 if i != 5 else 'many'}")
     answers = advice(text, rule="delta")
     assert answers == ["dataset.missing=drop", "dataset.task=classes"]
-    outline, _ = read("data.csv", *answers)
-    assert (outline.samples, outline.classes) == (11, ("0", "1", "2"))
+    data_info, _ = read("data.csv", *answers)
+    assert (data_info.samples, data_info.classes) == (11, ("0", "1", "2"))

@@ -70,12 +70,12 @@ def test_iris_needs_no_heavy_import():
 def test_choosing_classes_and_columns():
     data = bundled("iris", columns=[0, "petal_length"])
     train, _ = draw(data)
-    assert data.outline.classes == ("setosa", "versicolor")
+    assert data.data_info.classes == ("setosa", "versicolor")
     assert train.x[0, [0, 99]].tolist() == [[5.1, 1.4], [5.7, 4.1]]
     assert train.y[0].tolist() == [-1] * 50 + [1] * 50
 
     data = bundled("iris", positive="Versicolor")
-    assert data.outline.classes == ("not versicolor", "versicolor")
+    assert data.data_info.classes == ("not versicolor", "versicolor")
     assert draw(data)[0].y[0].tolist() == [-1] * 50 + [1] * 50 + [-1] * 50
 
     data = bundled("digits", classes=["8", 3], positive="3")
@@ -112,13 +112,13 @@ def test_bad_options(options, message):
 
 def test_classes_or_regression():
     x = np.arange(6.0)
-    assert arrays((x, [10, 9, 100, 9, 10, 100])).outline.classes == ("9", "10", "100")
+    assert arrays((x, [10, 9, 100, 9, 10, 100])).data_info.classes == ("9", "10", "100")
     assert arrays((x, [0.5, 0.25] * 3)).labels == [0.25, 0.5]
     assert arrays((x, x > 2)).labels == [False, True]
-    assert arrays((x, 2 * x), task="classes").outline.task.heads == 6
+    assert arrays((x, 2 * x), task="classes").data_info.task.heads == 6
     data = arrays((x, 2 * x), wants_classes=False)
-    assert (data.outline.classes, data.labels) == ((), [])
-    assert "regression" in data.outline.description
+    assert (data.data_info.classes, data.labels) == ((), [])
+    assert "regression" in data.data_info.description
     assert draw(data)[0].y.tolist() == [[0, 2, 4, 6, 8, 10]]
     assert draw(arrays((x, x % 2), wants_classes=False, task="regression"))[0].y.tolist() == [[0, 1] * 3]
     with pytest.raises(InputError, match=r"continuous values, not classes.*rule=delta"):
@@ -177,7 +177,7 @@ def numbered_rows(**options):
 def test_a_test_fraction_is_stratified_ordered_and_uniform():
     data = numbered_rows(test_fraction=0.2)
     train, test = draw(data, range(4000))
-    assert (data.outline.samples, data.outline.test_samples, data.outline.per_seed) == (38, 9, True)
+    assert (data.data_info.samples, data.data_info.test_samples, data.data_info.per_seed) == (38, 9, True)
     assert (np.sort(test.y) == [0] * 6 + [1] * 2 + [2]).all()
     assert (np.diff(train.x[..., 0]) > 0).all()
     assert (np.sort(np.hstack([train.x, test.x])[..., 0]) == np.arange(47)).all()
@@ -188,7 +188,7 @@ def test_a_test_fraction_is_stratified_ordered_and_uniform():
 def test_folds_test_each_row_once():
     data = numbered_rows(folds=5)
     tests = [draw(data, [3, 4], fold)[1] for fold in range(5)]
-    assert (data.outline.samples, data.outline.test_samples, data.outline.folds) == (38, 10, 5)
+    assert (data.data_info.samples, data.data_info.test_samples, data.data_info.folds) == (38, 10, 5)
     assert (np.sort(np.hstack([test.x for test in tests])[..., 0]) == np.arange(47)).all()
     assert all((np.sum(test.y == 0, axis=1) == 6).all() for test in tests)
 

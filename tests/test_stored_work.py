@@ -218,7 +218,7 @@ def test_what_version_2_stored_keeps_its_words_and_its_held_out_rows(lab):
     pd.testing.assert_frame_equal(perceptron_lab.load(folder / "unfinished").results, finished.results)
 
     lab(f"sweep --from {folder}/finished hydra.run.dir=again")
-    assert {"of", "5"} & set(perceptron_lab.load("again").outcome.groups[0].outline.feature_names) == {"of"}
+    assert {"of", "5"} & set(perceptron_lab.load("again").outcome.groups[0].data_info.feature_names) == {"of"}
 
 
 def as_version_2(folder, change=lambda manifest: None):
@@ -255,9 +255,9 @@ def test_a_repeat_does_not_take_over_version_2s_misreadings(lab, sweep):
 
     def with_no_word_on_quotes(manifest):
         manifest["config"]["blocks"][0].pop("dataset.quotes")
-        ((key, outline),) = manifest["datasets"].items()
-        outline["reading"]["layouts"][0].pop("quotes")
-        manifest["datasets"] = {key.replace('"quotes": true, ', ""): outline}
+        ((key, data_info),) = manifest["datasets"].items()
+        data_info["reading"]["layouts"][0].pop("quotes")
+        manifest["datasets"] = {key.replace('"quotes": true, ', ""): data_info}
 
     Path("notes.txt").write_text('ham\tone\nspam\t"two\nham\tthree\nspam\tfour"\nham\tfive\n')
     sweep(

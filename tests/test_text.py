@@ -27,7 +27,7 @@ from perceptron_lab import InputError, PerceptronBatch
 def test_words_stay_whole_and_text_without_spaces_is_cut_into_characters(sweep, texts, words):
     rows = pd.DataFrame({"text": texts * 2, "label": ["a", "b"] * 2})
     done = sweep("dataset.text=text", data=rows)
-    assert done.outcome.groups[0].outline.feature_names == tuple(words.split())
+    assert done.outcome.groups[0].data_info.feature_names == tuple(words.split())
     done.model(0).save("model.pt")
     assert PerceptronBatch.load("model.pt").predict(rows[:2]).tolist() == [["a", "b"]]
 
@@ -51,7 +51,7 @@ def test_stray_quotes_swallow_no_rows_in_silence(sweep, separator, label_first, 
     keys = messages(separator, label_first, quoted)
     with pytest.raises(InputError, match=r"(?s)row 4.*dataset\.quotes=false"):
         sweep(keys)
-    assert sweep(f"{keys} dataset.quotes=false").outcome.groups[0].outline.samples == 12
+    assert sweep(f"{keys} dataset.quotes=false").outcome.groups[0].data_info.samples == 12
 
 
 def test_stray_quotes_are_doubted_although_a_swallowed_row_has_a_rare_level(sweep):
@@ -66,10 +66,10 @@ def test_stray_quotes_are_doubted_although_a_swallowed_row_has_a_rare_level(swee
 def test_quoted_text_of_several_lines_needs_no_key(sweep, lab):
     texts = ["good,\nreally good", "bad\nvery, very bad\nso there", "fine", "poor"]
     pd.DataFrame({"text": texts * 2, "label": ["yes", "no"] * 4}).to_csv("lines.csv", index=False)
-    assert sweep("dataset=file dataset.path=lines.csv dataset.text=text").outcome.groups[0].outline.samples == 8
+    assert sweep("dataset=file dataset.path=lines.csv dataset.text=text").outcome.groups[0].data_info.samples == 8
 
     keys = messages("\t", True, {3: "start", 8: "end"})
-    assert sweep(f"{keys} dataset.quotes=true").outcome.groups[0].outline.samples == 7
+    assert sweep(f"{keys} dataset.quotes=true").outcome.groups[0].data_info.samples == 7
     sweep(f"{keys} dataset.quotes=false", folder="run")
     assert "12 predictions" in lab("predict run messages.txt").out
 

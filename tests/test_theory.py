@@ -43,14 +43,14 @@ def test_the_theory_of_on_line_learning_and_where_it_ends(sweep, keys, errors):
         f"{ON_LINE} dataset=teacher dataset.features=200 dataset.margin=0 max_epochs=1 {keys}"
     ).outcome.groups
     steps = 200 * np.array([1, 5, 20, 100])
-    found = predictions.by_step(group.subgrid, group.outline, group.leader, "teacher_error", steps)
+    found = predictions.by_step(group.subgrid, group.data_info, group.leader, "teacher_error", steps)
     assert (found and found.values.tolist()) == (errors and pytest.approx(errors, abs=2e-4))
 
 
 def test_the_theory_of_lms_is_what_is_measured(sweep):
     keys = "dataset=regression dataset.samples=8 dataset.test_samples=50 rule=delta batch_size=4 init.scale=0.3"
     (group,) = sweep(f"{ON_LINE} {keys} max_epochs=5 seed=range(3000)").outcome.groups
-    (expected,) = predictions.at_the_end(group.subgrid, group.outline, group.leader, "test_loss").values
+    (expected,) = predictions.at_the_end(group.subgrid, group.data_info, group.leader, "test_loss").values
     assert group.leader["mean_test_loss"] == pytest.approx(expected, abs=4 * group.leader["sem_test_loss"])
 
 

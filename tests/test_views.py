@@ -126,7 +126,7 @@ def test_every_frame_is_shaded_and_the_last_is_the_rows_own(sweep):
     row = done.results.iloc[0]
     assert replayed.frames[-1].weights.tolist() == [[*row["weights"], row["bias"]]]
     assert replayed.history["updates"].sum() == row["updates"]
-    plane = Plane(replayed.x, replayed.y, done.outcome.groups[0].outline, "negative")
+    plane = Plane(replayed.x, replayed.y, done.outcome.groups[0].data_info, "negative")
     for weights in [np.zeros((1, 3)), *(frame.weights for frame in replayed.frames)]:
         negative, positive = plane.regions(weights)
         assert area(negative) + area(positive) == pytest.approx(2.5**2)

@@ -139,7 +139,7 @@ class Best:
         if criterion.measure.samples != "validation" or not self._has_a_figure:
             return ""
         on_test_rows = criterion.measure.on("test")
-        if not (on_test_rows and self.group.outline.test_samples):
+        if not (on_test_rows and self.group.data_info.test_samples):
             return NO_TEST if self.rivals else ""
         figure = self._as_criterion(self.leader[on_test_rows.column])
         if self.group.subgrid.tests_on_folds:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from perceptron_lab.analysis.statistics import CONFIDENCE, TAIL, share_interval
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.engine.measures import EPOCHS, Measure
 from perceptron_lab.sweeps.subgrids import Subgrid
 
@@ -23,11 +23,11 @@ class Sampling:
     one_test_set: Any = False
 
     @classmethod
-    def of(cls, subgrid: Subgrid, outline: Outline, measure: Measure, runs: int) -> Sampling:
+    def of(cls, subgrid: Subgrid, data_info: DataInfo, measure: Measure, runs: int) -> Sampling:
         on_validation = measure.samples == "validation"
-        held_out = outline.validation_samples if on_validation else outline.test_samples
-        others = outline.samples + outline.spare_samples
-        is_split = _splits_one_table(subgrid, outline, on_validation)
+        held_out = data_info.validation_samples if on_validation else data_info.test_samples
+        others = data_info.samples + data_info.spare_samples
+        is_split = _splits_one_table(subgrid, data_info, on_validation)
         overlap = held_out / others if is_split else 0.0
         if not (held_out and measure.is_held_out and measure.is_error):
             return cls(overlap)
@@ -37,7 +37,7 @@ class Sampling:
         if is_split:
             tested_rows = min(tested_rows, others + held_out)
         if measure.is_balanced:
-            tested_rows *= outline.balance
+            tested_rows *= data_info.balance
         return cls(overlap, tested_rows, one_test_set=runs == 1 or not is_redrawn)
 
     def half_width(self, sem: Any, runs: Any, tail: float) -> np.ndarray:
@@ -47,14 +47,14 @@ class Sampling:
         return t * sem * np.sqrt(1 + self.overlap * runs)
 
 
-def _splits_one_table(subgrid: Subgrid, outline: Outline, on_validation: bool) -> bool:
+def _splits_one_table(subgrid: Subgrid, data_info: DataInfo, on_validation: bool) -> bool:
     """Return whether the runs hold out different rows of one table, as validation rows or else as test rows."""
     dataset = subgrid.config.dataset
     if not dataset.traits.is_real:
         return False
     if on_validation:
         return bool(dataset.folds or dataset.validation_fraction)
-    if outline.validation_samples:
+    if data_info.validation_samples:
         return False
     return bool(dataset.folds or dataset.test_fraction)
 

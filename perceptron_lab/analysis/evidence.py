@@ -23,7 +23,7 @@ from perceptron_lab.analysis.groups import Group, spread_over
 from perceptron_lab.analysis.pictures import streams_of
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.tables import Tables
-from perceptron_lab.datasets.record import Draw, Outline, Samples
+from perceptron_lab.datasets.record import DataInfo, Draw, Samples
 from perceptron_lab.engine.measures import MEASURES
 from perceptron_lab.errors import first_line
 from perceptron_lab.learning import optimum
@@ -75,10 +75,10 @@ def _constants(tables: Tables, sources: Sources) -> Iterator[tuple[int, float]]:
     known: dict[tuple, float] = {}
     for number in dict.fromkeys([*shown, *range(len(plan.subgrids))]):
         subgrid = plan.subgrids[number]
-        outline = plan.outline(subgrid)
-        fit = Criterion.of_fit(subgrid, outline)
+        data_info = plan.data_info(subgrid)
+        fit = Criterion.of_fit(subgrid, data_info)
         if fit.measure.is_balanced or fit.measure is MEASURES["teacher_error"]:
-            yield number, 1 - 1 / outline.task.classes
+            yield number, 1 - 1 / data_info.task.classes
             continue
         if fit.measure is MEASURES["train_loss"] and subgrid.weighs_samples:
             continue
@@ -91,15 +91,15 @@ def _constants(tables: Tables, sources: Sources) -> Iterator[tuple[int, float]]:
 
 def _mean_constant_fit(plan: Plan, sources: Sources, subgrid: Subgrid, fit: Criterion) -> float:
     """Return the best constant's fit over the folds, and over as many seeds as make one batch."""
-    outline = plan.outline(subgrid)
-    dataset = sources.dataset(subgrid, outline)
-    affordable = HOST_BATCH_BYTES // len(plan.outlines) // outline.folds // draw_bytes(outline, dense=False)
+    data_info = plan.data_info(subgrid)
+    dataset = sources.dataset(subgrid, data_info)
+    affordable = HOST_BATCH_BYTES // len(plan.data_infos) // data_info.folds // draw_bytes(data_info, dense=False)
     seeds = min(length(subgrid.seeds), max(1, affordable))
     fits = []
-    for fold in spread_over(range(outline.folds), MOST_FOLDS):
+    for fold in spread_over(range(data_info.folds), MOST_FOLDS):
         draw = dataset.draw(streams_of(subgrid, range(seeds)), fold)
         if fit.loss:
-            fits.append(_constant_loss(draw, outline.task, LOSSES[fit.loss], subgrid.config.fit_bias))
+            fits.append(_constant_loss(draw, data_info.task, LOSSES[fit.loss], subgrid.config.fit_bias))
         else:
             fits.append(_constant_error(draw))
     return float(np.mean(fits))
@@ -143,7 +143,7 @@ def _theory(tables: Tables, sources: Sources) -> Iterator[tuple[int, dict[str, A
 
 
 def _has_fixed_dense_data(group: Group) -> bool:
-    return not (group.subgrid.config.dataset.fresh or group.outline.is_sparse)
+    return not (group.subgrid.config.dataset.fresh or group.data_info.is_sparse)
 
 
 def _design_key(group: Group) -> tuple[str, bool]:
@@ -154,23 +154,23 @@ def _design_key(group: Group) -> tuple[str, bool]:
 def _training_draws(sources: Sources, group: Group, work: float) -> Iterator[Samples]:
     """Yield the training samples of the first seeds and folds, as many as so much work can solve."""
     subgrid = group.subgrid
-    outline = group.outline
-    distinct = MOST_DRAWS if outline.per_seed else 1
-    count = min(distinct, int(work / _solver_work(outline)))
+    data_info = group.data_info
+    distinct = MOST_DRAWS if data_info.per_seed else 1
+    count = min(distinct, int(work / _solver_work(data_info)))
     seeds = range(min(count, length(subgrid.seeds)))
-    for seed, fold in itertools.islice(itertools.product(seeds, range(outline.folds)), count):
-        yield sources.dataset(subgrid, outline).draw(streams_of(subgrid, [seed]), fold).train
+    for seed, fold in itertools.islice(itertools.product(seeds, range(data_info.folds)), count):
+        yield sources.dataset(subgrid, data_info).draw(streams_of(subgrid, [seed]), fold).train
 
 
-def _solver_work(outline: Outline) -> float:
+def _solver_work(data_info: DataInfo) -> float:
     """Return roughly the multiply-adds that solving one draw takes."""
-    width = outline.features + 1
-    return outline.task.heads * outline.samples * width * (min(width, outline.samples) + 30)
+    width = data_info.features + 1
+    return data_info.task.heads * data_info.samples * width * (min(width, data_info.samples) + 30)
 
 
 def _theory_of(draws: Iterator[Samples], group: Group, deadline: float) -> dict[str, Any]:
     """Return the median of each fact over the draws that were solved in time, with its range under `ranges`."""
-    task = group.outline.task
+    task = group.data_info.task
     solved = []
     try:
         for samples in draws:

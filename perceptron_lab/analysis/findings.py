@@ -44,8 +44,8 @@ def stability_limit(group: Group) -> StabilityLimit | None:
     config = group.subgrid.config
     if group.subgrid.built_in_rule != "delta" or not config.schedule.traits.is_constant:
         return None
-    samples = group.outline.samples
-    batch = group.subgrid.batch_of(group.outline)
+    samples = group.data_info.samples
+    batch = group.subgrid.batch_of(group.data_info)
     eigenvalues = _range_of(group, "largest_eigenvalue")
     if batch == samples and config.order != "random" and eigenvalues and all(eigenvalues):
         divisor = samples if config.reduction == "mean" else 1
@@ -73,7 +73,7 @@ def _range_text(group: Group, fact: str) -> str:
 
 def _solved_draws(group: Group) -> str:
     """Return such as `the first 20 draws`, or nothing if the data has only one draw."""
-    total = length(group.subgrid.seeds) * group.outline.folds if group.outline.per_seed else 1
+    total = length(group.subgrid.seeds) * group.data_info.folds if group.data_info.per_seed else 1
     if total == 1:
         return ""
     solved = group.theory.get("draws", 0)
@@ -88,7 +88,7 @@ def data_findings(outcome: Outcome) -> list[str]:
     by_data: dict[tuple[str, tuple[str, ...]], list[Group]] = {}
     for group in outcome.groups:
         label = outcome.label(group.leader, keys)
-        by_data.setdefault((label, group.outline.classes), []).append(group)
+        by_data.setdefault((label, group.data_info.classes), []).append(group)
     by_label = {label: _on_the_data(groups) for (label, _), groups in by_data.items()}
     return [f"{label}: {facts}." for label, facts in by_label.items() if facts]
 
@@ -104,7 +104,7 @@ def _on_the_data(groups: list[Group]) -> str:
     if _range_of(first, "margin"):
         facts.append(f"margin {_range_text(first, 'margin')}, radius {_range_text(first, 'radius')}")
         if any(map(_is_novikoffs_perceptron, groups)):
-            unit = "updates a class" if first.outline.task.is_multiclass else "updates"
+            unit = "updates a class" if first.data_info.task.is_multiclass else "updates"
             facts.append(f"Novikoff's bound from zero weights {_range_text(first, 'novikoff_bound')} {unit}")
     if _range_of(first, "least_squares_loss") and any(group.loss == "squared" for group in groups):
         facts.append(f"least squared loss {_range_text(first, 'least_squares_loss')}")
@@ -124,7 +124,7 @@ def _separability(group: Group) -> str:
         text = f"{separable} separable"
     if not group.subgrid.config.fit_bias:
         text += " through the origin"
-    if group.outline.task.is_multiclass:
+    if group.data_info.task.is_multiclass:
         which = "each" if separable else "at least one"
         text += f" ({which} class from the rest)"
     return text

@@ -10,7 +10,7 @@ import pandas as pd
 
 from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.wording import measure_text
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.engine.measures import EPOCHS, Measure
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.subgrids import Subgrid
@@ -27,9 +27,9 @@ def spread_over[Item](items: Sequence[Item], count: int) -> list[Item]:
     return [items[place] for place in places.round().astype(int)]
 
 
-def epochs_to_hold(subgrid: Subgrid, outline: Outline) -> int:
+def epochs_to_hold(subgrid: Subgrid, data_info: DataInfo) -> int:
     """Return how many epochs in a row must pass the subgrid's stop test."""
-    _, stop = subgrid.loss_and_stop(outline)
+    _, stop = subgrid.loss_and_stop(data_info)
     return stopping.epochs_to_hold(stop, subgrid.config.hold, subgrid.config.patience)
 
 
@@ -40,7 +40,7 @@ class Group:
     number: int
     label: str
     subgrid: Subgrid
-    outline: Outline
+    data_info: DataInfo
     rates: pd.DataFrame  # its rows of the summary, by rising rate
     leader: pd.Series  # the one of them that ranks first
     theory: Mapping[str, Any]  # see `analysis.evidence`
@@ -53,25 +53,25 @@ class Group:
 
     @property
     def loss(self) -> str:
-        return self.subgrid.loss_and_stop(self.outline)[0]
+        return self.subgrid.loss_and_stop(self.data_info)[0]
 
     @property
     def stop(self) -> str:
-        return self.subgrid.loss_and_stop(self.outline)[1]
+        return self.subgrid.loss_and_stop(self.data_info)[1]
 
     @property
     def hold(self) -> int:
-        return epochs_to_hold(self.subgrid, self.outline)
+        return epochs_to_hold(self.subgrid, self.data_info)
 
     @property
     def criterion(self) -> Criterion:
         """What its settings are ranked by."""
-        return Criterion.of(self.subgrid, self.outline)
+        return Criterion.of(self.subgrid, self.data_info)
 
     @property
     def fit(self) -> Criterion:
         """What says how well its weights fit. That is the `criterion`, unless settings are ranked by epochs."""
-        return Criterion.of_fit(self.subgrid, self.outline)
+        return Criterion.of_fit(self.subgrid, self.data_info)
 
     @property
     def limits(self) -> dict[str, int]:
@@ -87,7 +87,7 @@ class Group:
     @property
     def scaling_advice(self) -> str:
         """A clause to end some advice with, if the features could be standardized and are not."""
-        if self.subgrid.config.dataset.standardize is False and not self.outline.is_sparse:
+        if self.subgrid.config.dataset.standardize is False and not self.data_info.is_sparse:
             return ", or dataset.standardize=true"
         return ""
 

@@ -38,7 +38,7 @@ def _intervals_of_means(tables: Tables, settings: pd.DataFrame) -> dict[Measure,
         by_case = np.empty((cases.shape[1], 3))
         for case, (subgrid_number, run_count) in enumerate(cases.T):
             subgrid = tables.plan.subgrids[subgrid_number]
-            by_case[case] = astuple(Sampling.of(subgrid, tables.plan.outline(subgrid), measure, run_count))
+            by_case[case] = astuple(Sampling.of(subgrid, tables.plan.data_info(subgrid), measure, run_count))
         sampling = Sampling(*by_case[places.ravel()].T)
         mean, sem = settings.reindex(columns=[measure.column, measure.sem_column]).to_numpy(float).T
         low, high = mean_interval(mean, sem, runs, sampling)

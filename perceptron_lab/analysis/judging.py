@@ -42,7 +42,7 @@ def _interval_and_ties(tables: Tables, group: Group, field: pd.DataFrame) -> tup
 
     values = _values_of_runs(tables, group, candidates)
     place = candidates["setting"].tolist().index(leader["setting"])
-    sampling = Sampling.of(group.subgrid, group.outline, measure, runs=values.shape[1])
+    sampling = Sampling.of(group.subgrid, group.data_info, measure, runs=values.shape[1])
     compared = values
     if measure.kind is Kind.LOSS:  # a few runs near divergence would make it vary so much that no gap could be told
         compared = np.log(np.maximum(values, np.finfo(float).tiny))
@@ -56,7 +56,7 @@ def _interval_and_ties(tables: Tables, group: Group, field: pd.DataFrame) -> tup
 def _values_of_runs(tables: Tables, group: Group, settings: pd.DataFrame) -> np.ndarray:
     """Return the criterion's comparable values, as [setting, run]."""
     measure = group.criterion.measure
-    seeds = max(2, MOST_COMPARED // len(settings) // group.outline.folds)
+    seeds = max(2, MOST_COMPARED // len(settings) // group.data_info.folds)
     rows = tables.rows.of_settings(settings["setting"], seeds)
     runs = tables.result_rows(rows, [measure.name, "status"])
     values = comparison.comparable(runs, measure, settings["max_epochs"].max())

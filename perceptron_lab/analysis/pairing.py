@@ -73,7 +73,7 @@ def pairs(first: Outcome, second: Outcome) -> list[Pair]:
 
 
 def _compare(first: Outcome, group: Group, second: Outcome, partner: Group) -> Pair:
-    if group.criterion != partner.criterion or group.outline.folds != partner.outline.folds:
+    if group.criterion != partner.criterion or group.data_info.folds != partner.data_info.folds:
         return Pair(group, partner, 0, "judged differently")
     runs, partner_runs = _leading_runs(first, group).align(_leading_runs(second, partner), join="inner", axis=0)
     if runs.empty:
@@ -95,7 +95,7 @@ def _difference(group: Group, runs: pd.DataFrame, partner_runs: pd.DataFrame, ca
         return "most runs of one did not converge"
     base = comparison.comparable(runs, measure, cap)
     values = comparison.comparable(partner_runs, measure, cap)
-    sampling = comparison.Sampling.of(group.subgrid, group.outline, measure, len(runs))
+    sampling = comparison.Sampling.of(group.subgrid, group.data_info, measure, len(runs))
     gap, reach = comparison.paired_gaps(values[None], base, sampling)[:, 0]
     if not math.isfinite(gap + reach):
         return "some runs diverged"

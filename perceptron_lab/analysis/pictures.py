@@ -50,18 +50,18 @@ def plane_edges(x: np.ndarray, cells: int = 1) -> np.ndarray:
 def planes(tables: Tables, sources: Sources) -> ByGroup:
     """Yield, for classes in the plane, the first seed's points and its boundaries."""
     for group in _pictured_groups(tables, MOST_PICTURES):
-        if group.outline.task.is_regression:
+        if group.data_info.task.is_regression:
             continue
-        dataset = sources.dataset(group.subgrid, group.outline)
+        dataset = sources.dataset(group.subgrid, group.data_info)
         plain = plain_of(dataset)
-        if plain.outline.features != 2:
+        if plain.data_info.features != 2:
             continue
         train = _first_draw(plain, group).train
         points = spread_over(range(train.y.shape[1]), MOST_POINTS)
         plane = {"x": train.x[0, points].tolist(), "y": train.y[0, points].tolist()}
         if isinstance(dataset, Expanded):
             plane["pixels"] = _pixel_classes(tables, group, dataset, train, points)
-            plane["names"] = plain.outline.feature_names
+            plane["names"] = plain.data_info.feature_names
         else:
             plane["lines"] = _lines(tables, group)
         yield group.number, plane
@@ -69,7 +69,7 @@ def planes(tables: Tables, sources: Sources) -> ByGroup:
 
 def _lines(tables: Tables, group: Group) -> list[dict[str, Any]]:
     """Return the weights at a few rates; with several classes, at the leading rate alone."""
-    if group.outline.task.is_multiclass:
+    if group.data_info.task.is_multiclass:
         rates = group.rates.loc[[group.leader["setting"]]]
     else:
         rates = group.some_rates(MOST_LINES)
@@ -91,14 +91,14 @@ def _pixel_classes(tables: Tables, group: Group, dataset: Expanded, train: Sampl
 def fits(tables: Tables, sources: Sources) -> ByGroup:
     """Yield, for regression, the first seed's targets and what the leader predicts for them."""
     for group in _pictured_groups(tables, MOST_PICTURES):
-        if group.outline.task.is_classification or group.leader["share_diverged"]:
+        if group.data_info.task.is_classification or group.leader["share_diverged"]:
             continue
-        train = _first_draw(sources.dataset(group.subgrid, group.outline), group).train
+        train = _first_draw(sources.dataset(group.subgrid, group.data_info), group).train
         points = spread_over(range(train.y.shape[1]), MOST_POINTS)
         train = train.take(np.array([points]))
         predicted = _scores(train, _leading_weights(tables, group))[:, 0]
         fit = {"y": train.y[0].tolist(), "predicted": predicted.tolist()}
-        if group.outline.features == 1:
+        if group.data_info.features == 1:
             fit["x"] = train.x[0, :, 0].tolist()
         yield group.number, fit
 
@@ -106,20 +106,20 @@ def fits(tables: Tables, sources: Sources) -> ByGroup:
 def confusion(tables: Tables, sources: Sources) -> ByGroup:
     """Yield, for classes, the leader's counts, worst mistakes and largest weights, on the rows that chose it."""
     for group in filter(_has_a_telling_confusion, _pictured_groups(tables, MOST_CLASSIFIERS)):
-        dataset = sources.dataset(group.subgrid, group.outline)
+        dataset = sources.dataset(group.subgrid, group.data_info)
         yield group.number, _confusion_of(group, dataset, _leading_weights(tables, group))
 
 
 def _has_a_telling_confusion(group: Group) -> bool:
-    task = group.outline.task
+    task = group.data_info.task
     if task.is_regression or task.classes > MOST_CLASSES or mostly_diverged(group.leader):
         return False
-    is_the_users_data = bool(group.outline.file_hashes)
+    is_the_users_data = bool(group.data_info.file_hashes)
     return task.is_multiclass or group.fit.measure.is_held_out or is_the_users_data
 
 
 def _confusion_of(group: Group, dataset: Dataset, weights: np.ndarray) -> dict[str, Any]:
-    task = group.outline.task
+    task = group.data_info.task
     sets = _first_draw(dataset, group).named()
     set_name = next(name for name in ("validation", "test", "train") if name in sets)
     scores = _scores(sets[set_name], weights)
@@ -157,14 +157,14 @@ def _places_in_the_data(dataset: Dataset, group: Group, set_name: str, samples: 
 
 def _largest_weights(weights: np.ndarray, group: Group) -> list[tuple[str, int, float]]:
     """Return for each the feature's name, the class that the weight speaks for, and the weight."""
-    names = group.outline.feature_names
+    names = group.data_info.feature_names
     order = np.argsort(-abs(weights), axis=None, kind="stable")[:LISTED_WEIGHTS]
     largest = []
     for head, feature in zip(*np.unravel_index(order, weights.shape), strict=True):
         weight = weights[head, feature].item()
         if weight:
             name = names[feature] if names else f"x{feature + 1}"
-            favoured_class = head if group.outline.task.is_multiclass else weight > 0
+            favoured_class = head if group.data_info.task.is_multiclass else weight > 0
             largest.append((name, int(favoured_class), weight))
     return largest
 
@@ -204,7 +204,7 @@ def _scores(samples: Samples, weights: np.ndarray) -> np.ndarray:
 
 
 def _predicted_classes(scores: np.ndarray, group: Group) -> np.ndarray:
-    if group.outline.task.is_multiclass:
+    if group.data_info.task.is_multiclass:
         return scores.argmax(axis=1)
     if group.subgrid.config.rule.tie == "positive":
         return (scores[:, 0] >= 0).astype(int)

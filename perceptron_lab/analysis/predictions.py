@@ -10,7 +10,7 @@ lazy from scipy.integrate import solve_ivp
 
 from perceptron_lab.analysis import theory
 from perceptron_lab.configuration import Config
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.engine.measures import BEST_RATE, CONVERGED
 from perceptron_lab.formulas import apply
 from perceptron_lab.sweeps.subgrids import Subgrid
@@ -32,7 +32,7 @@ class _Setting:
     """One setting of a subgrid, as theory needs to know it."""
 
     subgrid: Subgrid
-    outline: Outline
+    data_info: DataInfo
     row: Mapping[str, Any]  # of the summary
 
     @property
@@ -41,7 +41,7 @@ class _Setting:
 
     @property
     def batch(self) -> int:
-        return self.subgrid.batch_of(self.outline)
+        return self.subgrid.batch_of(self.data_info)
 
     @property
     def lr(self) -> float:
@@ -59,10 +59,10 @@ class _Setting:
 
 
 def by_step(
-    subgrid: Subgrid, outline: Outline, row: Mapping[str, Any], measure: str, steps: np.ndarray
+    subgrid: Subgrid, data_info: DataInfo, row: Mapping[str, Any], measure: str, steps: np.ndarray
 ) -> Prediction | None:
     """Return the named measure after so many steps, if a theory covers the setting in this row of the summary."""
-    setting = _Setting(subgrid, outline, row)
+    setting = _Setting(subgrid, data_info, row)
     if not _is_on_line(setting):
         return None
     if measure == "test_loss" and _is_lms(setting):
@@ -72,29 +72,29 @@ def by_step(
     return None
 
 
-def at_the_end(subgrid: Subgrid, outline: Outline, row: Mapping[str, Any], measure: str) -> Prediction | None:
+def at_the_end(subgrid: Subgrid, data_info: DataInfo, row: Mapping[str, Any], measure: str) -> Prediction | None:
     """Return the named measure at the end of training, if a theory covers the setting in this row of the summary."""
     config = subgrid.config
     if measure == CONVERGED.name:
-        return _cover_share(config, outline)
+        return _cover_share(config, data_info)
     if measure == BEST_RATE.name:
-        return _best_lms_rate(_Setting(subgrid, outline, row))
-    steps = min(config.max_epochs * subgrid.steps_per_epoch(outline), config.max_steps or math.inf)
-    return by_step(subgrid, outline, row, measure, np.array([steps]))
+        return _best_lms_rate(_Setting(subgrid, data_info, row))
+    steps = min(config.max_epochs * subgrid.steps_per_epoch(data_info), config.max_steps or math.inf)
+    return by_step(subgrid, data_info, row, measure, np.array([steps]))
 
 
-def _cover_share(config: Config, outline: Outline) -> Prediction | None:
+def _cover_share(config: Config, data_info: DataInfo) -> Prediction | None:
     dataset = config.dataset
     if not dataset.is_built_in("random_labels") or dataset.expand or dataset.fresh:
         return None
-    share = theory.cover_share(outline.samples, outline.features + config.fit_bias)
+    share = theory.cover_share(data_info.samples, data_info.features + config.fit_bias)
     return Prediction("separable (Cover's theorem)", np.array([share]))
 
 
 def _is_on_line(setting: _Setting) -> bool:
     """Return whether each step is on new samples, from a known start, with nothing else at work."""
     config = setting.config
-    _, stop = setting.subgrid.loss_and_stop(setting.outline)
+    _, stop = setting.subgrid.loss_and_stop(setting.data_info)
     sees_each_sample_once = bool(config.dataset.fresh) and config.order != "random"
     runs_to_the_end = stop == "never" and config.max_updates is None
     is_plain = not config.fit_bias and config.keep == "last" and config.penalty.traits.is_none
@@ -107,14 +107,14 @@ def _is_lms(setting: _Setting) -> bool:
     config = setting.config
     is_delta_rule = config.rule.is_built_in("delta") and config.rule.loss == "squared"
     has_equal_steps = config.optimizer.traits.is_plain and config.schedule.traits.is_constant
-    has_equal_batches = setting.outline.samples % setting.batch == 0
+    has_equal_batches = setting.data_info.samples % setting.batch == 0
     return config.dataset.is_built_in("regression") and is_delta_rule and has_equal_steps and has_equal_batches
 
 
 def _lms_loss(setting: _Setting, steps: np.ndarray) -> np.ndarray:
     """Return the expected test loss. Each step multiplies the mean of |w - w*|^2 by one number and adds another."""
     batch = setting.batch
-    features = setting.outline.features
+    features = setting.data_info.features
     noise_variance = setting.config.dataset.noise**2
     rate = setting.lr * batch if setting.config.reduction == "sum" else setting.lr
     factor = 1 - 2 * rate + rate**2 * (batch + features + 1) / batch
@@ -132,7 +132,7 @@ def _best_lms_rate(setting: _Setting) -> Prediction | None:
     if not (_is_on_line(setting) and _is_lms(setting)) or setting.config.dataset.noise:
         return None
     divisor = setting.batch if setting.config.reduction == "mean" else 1
-    return Prediction("theory", np.array([divisor / (setting.batch + setting.outline.features + 1)]))
+    return Prediction("theory", np.array([divisor / (setting.batch + setting.data_info.features + 1)]))
 
 
 class _Student(NamedTuple):
@@ -198,7 +198,7 @@ def _dynamics_of(setting: _Setting) -> _Dynamics | None:
     config = setting.config
     dataset = config.dataset
     has_plain_teacher = dataset.is_built_in("teacher") and dataset.margin == 0 and dataset.noise == 0
-    if not has_plain_teacher or setting.batch != 1 or setting.outline.features < FEWEST_FEATURES:
+    if not has_plain_teacher or setting.batch != 1 or setting.data_info.features < FEWEST_FEATURES:
         return None
     dynamics = DYNAMICS.get((config.rule.name, config.optimizer.name))
     if dynamics and dynamics.has_unit_length and not setting.start_variance:
@@ -208,13 +208,13 @@ def _dynamics_of(setting: _Setting) -> _Dynamics | None:
 
 def _teacher_error(setting: _Setting, dynamics: _Dynamics, steps: np.ndarray) -> np.ndarray:
     """Return the expected angle to the teacher, over pi. It is NaN if the equations cannot be solved."""
-    features = setting.outline.features
+    features = setting.data_info.features
     schedule = setting.config.schedule
     unscheduled_rate = setting.lr * features * dynamics.size_of_g
 
     def derivatives(steps_per_feature: float, state: np.ndarray) -> tuple[float, float]:
         step = steps_per_feature * features
-        epochs = step / setting.outline.samples
+        epochs = step / setting.data_info.samples
         epoch = epochs // 1 if epochs < WHOLE_EPOCHS else epochs - 0.5
         factor = apply(schedule.function, np, {**schedule.values, "step": step, "epoch": epoch})
         return dynamics.derivatives(unscheduled_rate * factor, _Student.of(*state))

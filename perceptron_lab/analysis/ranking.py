@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.engine.measures import CONVERGED, DIVERGED, EPOCHS, MEASURES, SET_LABELS, Measure
 from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.sweeps.subgrids import Subgrid
@@ -21,25 +21,25 @@ class Criterion:
     loss: str | None = None  # which loss it is, if it is one
 
     @classmethod
-    def of(cls, subgrid: Subgrid, outline: Outline) -> Criterion:
+    def of(cls, subgrid: Subgrid, data_info: DataInfo) -> Criterion:
         """Return the fit on held-out data; without any, how soon runs stop; if they never do, the training fit."""
-        _, stop = subgrid.loss_and_stop(outline)
-        if outline.test_samples or outline.validation_samples or stop == "never":
-            return cls.of_fit(subgrid, outline)
+        _, stop = subgrid.loss_and_stop(data_info)
+        if data_info.test_samples or data_info.validation_samples or stop == "never":
+            return cls.of_fit(subgrid, data_info)
         return cls(EPOCHS)
 
     @classmethod
-    def of_fit(cls, subgrid: Subgrid, outline: Outline) -> Criterion:
+    def of_fit(cls, subgrid: Subgrid, data_info: DataInfo) -> Criterion:
         """Return the measure that best says how well a setting's weights fit the data."""
-        loss, _ = subgrid.loss_and_stop(outline)
-        samples = _choosing_samples(outline)
+        loss, _ = subgrid.loss_and_stop(data_info)
+        samples = _choosing_samples(data_info)
         on_training_set = samples == "train"
         if on_training_set and subgrid.has_teacher and subgrid.config.dataset.fresh:
             return cls(MEASURES["teacher_error"])
         # Under a loss that is descended, the training error drops at once, and so tells little.
-        if outline.task.is_regression or (on_training_set and LOSSES[loss].is_descended):
+        if data_info.task.is_regression or (on_training_set and LOSSES[loss].is_descended):
             return cls(MEASURES[f"{samples}_loss"], loss)
-        if outline.is_lopsided and not on_training_set:
+        if data_info.is_lopsided and not on_training_set:
             return cls(MEASURES[f"{samples}_balanced_error"])
         return cls(MEASURES[f"{samples}_error"])
 
@@ -68,10 +68,10 @@ class Criterion:
         return self.measure is EPOCHS
 
 
-def _choosing_samples(outline: Outline) -> str:
-    if outline.validation_samples:
+def _choosing_samples(data_info: DataInfo) -> str:
+    if data_info.validation_samples:
         return "validation"
-    return "test" if outline.test_samples else "train"
+    return "test" if data_info.test_samples else "train"
 
 
 def mostly_diverged(settings: pd.DataFrame | pd.Series) -> pd.Series:

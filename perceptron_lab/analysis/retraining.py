@@ -50,15 +50,15 @@ class Replayed:
 
 def replayed(trainer: Trainer, batch: Batch, early_steps: int) -> Replayed:
     """Train a batch of one row again. `early_steps` of its steps are taken one by one, for their frames."""
-    outline = batch.section.outline
+    data_info = batch.section.data_info
     run = trainer.start(batch, watch_all=True).finish()
     results = run.results()
     history = _history_of(run)
-    is_in_the_plane = outline.features == 2 and not batch.section.subgrid.config.dataset.expand
-    if not (is_in_the_plane and outline.task.is_classification):
+    is_in_the_plane = data_info.features == 2 and not batch.section.subgrid.config.dataset.expand
+    if not (is_in_the_plane and data_info.task.is_classification):
         return Replayed(results, history, NO_POINTS, np.empty(0), [])
     x, y = shown_samples(run)
-    return Replayed(results, history, x, y, _frames(trainer, batch, results, early_steps), outline.feature_names)
+    return Replayed(results, history, x, y, _frames(trainer, batch, results, early_steps), data_info.feature_names)
 
 
 def _history_of(run: Run) -> pd.DataFrame:
@@ -71,7 +71,7 @@ def _frames(trainer: Trainer, batch: Batch, results: Columns, early_steps: int) 
     """Return the boundary at each update of the early steps, and then after some epochs."""
     last_epoch = int(results["epochs"][0])
     steps = []
-    if batch.section.outline.task.is_binary:
+    if batch.section.data_info.task.is_binary:
         steps = list(itertools.islice(replay(trainer.start(batch), 0, last_epoch), early_steps))
     frames = update_frames(steps)
 

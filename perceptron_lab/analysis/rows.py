@@ -27,7 +27,7 @@ class RowMap:
         """Return the map of a finished sweep. However it was cut into batches, its rows are in this order."""
         batches: list[Batch] = []
         for section in plan.sections():
-            for fold in range(section.outline.folds):
+            for fold in range(section.data_info.folds):
                 batches.append(Batch(len(batches), section, fold, range(section.runs_per_fold)))
         return cls(batches)
 

@@ -85,7 +85,7 @@ class StoredTables:
 
     def weights_of(self, rows: np.ndarray, subgrid: Subgrid) -> np.ndarray:
         """Return the weights of some results of one subgrid, as [row, head, weight] with any bias last."""
-        task = self.plan.outline(subgrid).task
+        task = self.plan.data_info(subgrid).task
         columns = ["weights"]
         if subgrid.config.fit_bias:
             columns.append("biases" if task.is_multiclass else "bias")
@@ -96,7 +96,7 @@ class StoredTables:
     def runs_with(self, setting: int, columns: list[str]) -> pd.DataFrame:
         """Return up to `MOST_RUNS` of a setting's results, with their seeds and any folds, by their rows' numbers."""
         rows = self.rows.of_settings([setting], MOST_RUNS)[:MOST_RUNS]
-        has_folds = self.plan.outline(self.subgrid_of(setting)).folds > 1
+        has_folds = self.plan.data_info(self.subgrid_of(setting)).folds > 1
         keys = ["seed", FOLD] if has_folds else ["seed"]
         others = [column for column in columns if column not in keys]
         return self.result_rows(rows, keys + list(dict.fromkeys(others))).set_index(rows)

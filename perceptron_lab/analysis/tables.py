@@ -13,7 +13,7 @@ from perceptron_lab.analysis.ranking import Criterion
 from perceptron_lab.analysis.stored import StoredTables
 from perceptron_lab.analysis.wording import shown
 from perceptron_lab.configuration import PATH_KEYS
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.engine.measures import MEASURES, UPDATES, Measure
 from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.merge import as_stored
@@ -63,7 +63,7 @@ class Tables(StoredTables):
         """The measures whose means the views offer. An older folder has fewer."""
         by_column = {measure.column: measure for measure in (*MEASURES.values(), UPDATES)}
         known = [by_column[name] for name in self.settings if name in by_column and self.settings[name].notna().any()]
-        if any(outline.validation_samples for outline in self.plan.outlines.values()):
+        if any(data_info.validation_samples for data_info in self.plan.data_infos.values()):
             return [measure for measure in known if measure.samples != "test"]  # test rows must not help to choose
         return known
 
@@ -89,7 +89,7 @@ class Tables(StoredTables):
     @cached_property
     def _ranking_measures(self) -> list[Measure]:
         """The measure that ranks each subgrid's settings."""
-        return [Criterion.of(subgrid, self.plan.outline(subgrid)).measure for subgrid in self.plan.subgrids]
+        return [Criterion.of(subgrid, self.plan.data_info(subgrid)).measure for subgrid in self.plan.subgrids]
 
     def _criterion_values(self, settings: pd.DataFrame) -> np.ndarray:
         values = np.empty(len(settings))
@@ -106,7 +106,7 @@ class Tables(StoredTables):
     @cached_property
     def comparable_sets(self) -> pd.Series:
         """For each group, a number that it shares with the groups that can be ranked against it."""
-        terms = [_terms_of_comparison(subgrid, self.plan.outline(subgrid)) for subgrid in self.plan.subgrids]
+        terms = [_terms_of_comparison(subgrid, self.plan.data_info(subgrid)) for subgrid in self.plan.subgrids]
         by_subgrid = pd.DataFrame(terms, columns=["task", "tol_matters"])
         by_group = by_subgrid.iloc[self.subgrid_numbers(self.leaders["setting"])].set_index(self.leaders.index)
         tolerances = np.where(by_group["tol_matters"], self.leaders.get("tol", 0), 0)
@@ -137,7 +137,7 @@ class Tables(StoredTables):
             number=number,
             label=self.label(leader, self.varying_keys),
             subgrid=subgrid,
-            outline=self.plan.outline(subgrid),
+            data_info=self.plan.data_info(subgrid),
             rates=self.settings.iloc[begin:end].sort_values("lr"),
             leader=leader,
             theory=self.evidence.get("theory", {}).get(str(number), {}),
@@ -174,15 +174,15 @@ class Tables(StoredTables):
         return rates.iloc[sorted(places)]
 
 
-def _terms_of_comparison(subgrid: Subgrid, outline: Outline) -> tuple[str, bool]:
+def _terms_of_comparison(subgrid: Subgrid, data_info: DataInfo) -> tuple[str, bool]:
     """Return what subgrids must share to be ranked together, and whether they must share `tol` as well."""
-    criterion = Criterion.of(subgrid, outline)
+    criterion = Criterion.of(subgrid, data_info)
     data = subgrid.config.dataset.to_config() | dict.fromkeys(ENCODING_KEYS)
-    terms = [data, outline.task, criterion.name]
+    terms = [data, data_info.task, criterion.name]
     if not criterion.is_race:
         return repr(terms), False
-    loss, stop = subgrid.loss_and_stop(outline)
-    terms += [stop, epochs_to_hold(subgrid, outline)]
+    loss, stop = subgrid.loss_and_stop(data_info)
+    terms += [stop, epochs_to_hold(subgrid, data_info)]
     if stop == "loss_gap":  # whose goal depends on both
         terms += [loss, subgrid.config.fit_bias]
     return repr(terms), stopping.has_tolerance(stop)

@@ -37,8 +37,8 @@ class Choice(Best):
         if self.verdict in (Verdict.DIVERGED, Verdict.UNFINISHED):
             raise InputError(f"There is no setting to refit: {self.reason()}")
         subgrid = self.group.subgrid
-        dataset = _with_nothing_to_choose(self.trainer.sources.dataset(subgrid, self.group.outline))
-        module = self.trainer.module(self.first_run, dataset.outline.features, **self._keys_without_validation())
+        dataset = _with_nothing_to_choose(self.trainer.sources.dataset(subgrid, self.group.data_info))
+        module = self.trainer.module(self.first_run, dataset.data_info.features, **self._keys_without_validation())
         backend = self.trainer.backend(self.first_run)
         streams = Streams(backend, module.seed.cpu().numpy())
         ((_, problem),) = problems_of(subgrid, dataset, backend, streams, fold=0)
@@ -53,7 +53,7 @@ class Choice(Best):
     def _keys_without_validation(self) -> dict[str, Any]:
         """Return the keys that must change, now that there are no validation rows to end training."""
         is_fresh = bool(self.group.subgrid.config.dataset.fresh)
-        learner = self.trainer.module(self.first_run).learner.suited_to(self.group.outline.task.classes, is_fresh)
+        learner = self.trainer.module(self.first_run).learner.suited_to(self.group.data_info.task.classes, is_fresh)
         if not learner.validates:
             return {}
         keep = "last" if learner.keeper.stores else learner.keep
@@ -83,10 +83,10 @@ def for_raw_data(module: PerceptronBatch, dataset: Dataset, fold: int) -> Percep
         module.encoder = plain.encoder(seed, fold)
         module.labels = plain.labels
     else:
-        module.labels = [int(name) for name in plain.outline.classes]
+        module.labels = [int(name) for name in plain.data_info.classes]
     if isinstance(dataset, Expanded):
         streams = Streams(open_backend("cpu", 1), np.array([seed]))
         (expansion,) = dataset.expansions_of(plain.draw(streams, fold).train)
-        encoder = module.encoder or Encoder(Schema.of_numbers(plain.outline.features), Scaling())
+        encoder = module.encoder or Encoder(Schema.of_numbers(plain.data_info.features), Scaling())
         module.encoder = replace(encoder, expansion=expansion)
     return module

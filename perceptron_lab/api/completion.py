@@ -97,7 +97,7 @@ def _check_all_data(store: Store, sources: Sources) -> None:
     plan = store.manifest.plan
     subgrid_by_data = {subgrid.data_key: subgrid for subgrid in plan.subgrids}
     for subgrid in subgrid_by_data.values():
-        sources.dataset(subgrid, plan.outline(subgrid))
+        sources.dataset(subgrid, plan.data_info(subgrid))
 
 
 def _write_tables(store: Store) -> None:

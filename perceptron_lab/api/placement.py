@@ -68,7 +68,7 @@ def _fitted_to_the_cards(plan: Plan, asked: str, launcher: str | None) -> Plan:
     if asked == "auto":
         _check_that_a_card_pays(plan)
     free = _free_bytes_per_process(plan, asked, is_launched=launcher is not None)
-    needed = max(draw_bytes(outline) for outline in plan.outlines.values())
+    needed = max(draw_bytes(data_info) for data_info in plan.data_infos.values())
     if needed > free:
         raise DeviceError(f"the data needs {needed / 1e9:,.2f} GB on the card, and {free / 1e9:,.2f} GB is free")
     if _has_sparse_data(plan):
@@ -77,7 +77,7 @@ def _fitted_to_the_cards(plan: Plan, asked: str, launcher: str | None) -> Plan:
 
 
 def _has_sparse_data(plan: Plan) -> bool:
-    return any(outline.is_sparse for outline in plan.outlines.values())
+    return any(data_info.is_sparse for data_info in plan.data_infos.values())
 
 
 def _check_that_a_card_pays(plan: Plan) -> None:
@@ -93,12 +93,12 @@ def _most_work(plan: Plan) -> int:
     work = 0
     for subgrid in plan.subgrids:
         config = subgrid.config
-        outline = plan.outline(subgrid)
-        samples_seen = config.max_epochs * outline.samples
+        data_info = plan.data_info(subgrid)
+        samples_seen = config.max_epochs * data_info.samples
         if config.max_steps:
-            samples_seen = min(samples_seen, config.max_steps * subgrid.batch_of(outline))
-        weights = outline.task.heads * (outline.features + 1)
-        work += subgrid.runs * outline.folds * samples_seen * weights
+            samples_seen = min(samples_seen, config.max_steps * subgrid.batch_of(data_info))
+        weights = data_info.task.heads * (data_info.features + 1)
+        work += subgrid.runs * data_info.folds * samples_seen * weights
     return work
 
 

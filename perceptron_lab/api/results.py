@@ -115,7 +115,7 @@ class OpenedSweep(Outcome):
             ending = Machine().trainer(self._store, self.sources).start(batch).finish().results()
         module = Trainer(self.plan, self.sources).module(batch)
         module.take(ending)
-        dataset = self.sources.dataset(batch.section.subgrid, batch.section.outline)
+        dataset = self.sources.dataset(batch.section.subgrid, batch.section.data_info)
         return for_raw_data(module, dataset, batch.fold)
 
     def _stored_ending(self, row: int, batch: Batch) -> Columns:

@@ -148,7 +148,7 @@ def _best(sweep: OpenedSweep, choice: dict[str, Any], arguments: Sequence[str]) 
 
 def _encoder_of(run: Batch, trainer: Trainer) -> Encoder:
     """The encoder from raw rows to the run's features. Finding it needs no training."""
-    dataset = trainer.sources.dataset(run.section.subgrid, run.section.outline)
+    dataset = trainer.sources.dataset(run.section.subgrid, run.section.data_info)
     untrained = for_raw_data(trainer.module(run), dataset, run.fold)
     return untrained.encoder or _encoder_of_numbers(untrained.features)
 
@@ -163,7 +163,7 @@ def _read_rows(path: str, typed_layout: dict[str, Any], run: Batch, encoder: Enc
     dataset = run.section.subgrid.config.dataset
     layout = {name: dataset.values[name] for name in INHERITED_LAYOUT if name in dataset.values}
     layout |= {key.removeprefix("dataset."): value for key, value in typed_layout.items()}
-    training_layouts = run.section.outline.reading.get("layouts", [{}])
+    training_layouts = run.section.data_info.reading.get("layouts", [{}])
     table = read_to_predict(path, FileLayout(**layout), encoder.schema, training_layouts[0])
     encoder.transform(table)  # so that a bad column is told of before any training
     return table

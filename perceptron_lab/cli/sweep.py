@@ -94,7 +94,7 @@ def _repeat(folder: Path, changes: Request, arguments: Sequence[str]) -> None:
     """Runs a folder's sweep again, with some keys changed. Its data is found, and read, as `resume` would."""
     store = Store(folder)
     plan = store.manifest.plan
-    sources = Sources(folder=store.path, earlier=plan.outlines)
+    sources = Sources(folder=store.path, earlier=plan.data_infos)
     names_other_data = any(key == "dataset" or key in PATH_KEYS for key in changes.values)
     new_paths = {}
     for path in plan.spec.paths():

@@ -19,7 +19,7 @@ from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.backends.devices import resolve_device
 from perceptron_lab.cli.arguments import Parser, changed_keys, moved_files, request_from
 from perceptron_lab.config.request import Request
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.engine.replay import Step, replay, step_losses
 from perceptron_lab.engine.run import Run
 from perceptron_lab.errors import InputError
@@ -65,24 +65,24 @@ def trace(arguments: Sequence[str]) -> None:
     if perceptron.named_folder:
         _refuse_if_taken(perceptron.named_folder)
 
-    outline = perceptron.batch.section.outline
+    data_info = perceptron.batch.section.data_info
     finished = perceptron.trainer.start(perceptron.batch).finish()
     untrained = perceptron.trainer.start(perceptron.batch)
     steps_by_head = _replay_heads(untrained, finished, options.steps)
     rows = []
     for head, steps in enumerate(steps_by_head):
-        rows += step_views.step_rows(steps, outline, head, functools.partial(step_losses, untrained))
+        rows += step_views.step_rows(steps, data_info, head, functools.partial(step_losses, untrained))
 
     folder = Path(perceptron.named_folder or dated_folder("trace"))
     folder.mkdir(parents=True, exist_ok=True)
-    step_views.write_csv(rows, folder / TABLE, outline.features, untrained.learner.fit_bias)
+    step_views.write_csv(rows, folder / TABLE, data_info.features, untrained.learner.fit_bias)
     for weights in untrained.current_weights():
-        terminal.say(f"Start: weights {step_views.vector_text(weights, outline.features)}")
-    _print_steps(rows, finished, outline.features)
-    _print_ending(finished, perceptron.recorded, outline.features)
+        terminal.say(f"Start: weights {step_views.vector_text(weights, data_info.features)}")
+    _print_steps(rows, finished, data_info.features)
+    _print_ending(finished, perceptron.recorded, data_info.features)
     terminal.say(f"Table: {folder / TABLE}")
-    if outline.features == 2 and outline.task.is_binary:
-        _animate(steps_by_head[0], untrained, outline, folder / ANIMATION)
+    if data_info.features == 2 and data_info.task.is_binary:
+        _animate(steps_by_head[0], untrained, data_info, folder / ANIMATION)
 
 
 def _parser() -> Parser:
@@ -120,7 +120,7 @@ def _perceptron_from_keys(request: Request) -> Perceptron:
     device = plan.spec.value("device")
     if device == "auto":  # one model is no job for a card
         device = "cpu"
-    trainer = Trainer(plan, sources, resolve_device(device, batch.section.outline.features))
+    trainer = Trainer(plan, sources, resolve_device(device, batch.section.data_info.features))
     return Perceptron(trainer, batch, request.named_folder(plan.spec), recorded={})
 
 
@@ -178,9 +178,9 @@ def _print_ending(finished: Run, recorded: Row, features: int) -> None:
         terminal.say(f"{finished.keeper.label} weights: {step_views.vector_text(weights, features, digits=10)}")
 
 
-def _animate(steps: Sequence[Step], untrained: Run, outline: Outline, path: Path) -> None:
+def _animate(steps: Sequence[Step], untrained: Run, data_info: DataInfo, path: Path) -> None:
     x, y = retraining.shown_samples(untrained)
-    plane = Plane(x, y, outline, untrained.learner.rule.tie)
+    plane = Plane(x, y, data_info, untrained.learner.rule.tie)
     failures = Failures()
     with failures.noted("the animation"):
         step_views.write_animation(steps, plane, path)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from perceptron_lab.datasets.conventions import Conventions
 from perceptron_lab.datasets.narrowing import are_mostly_zeros
-from perceptron_lab.datasets.record import Dataset, Draw, Outline, Samples, Streams
+from perceptron_lab.datasets.record import DataInfo, Dataset, Draw, Samples, Streams
 from perceptron_lab.datasets.sparse import as_matrix, is_sparse_matrix, require_memory
 from perceptron_lab.errors import InputError
 from perceptron_lab.waiting import patiently
@@ -114,8 +114,8 @@ class Expanded:
     conventions: Conventions
 
     @functools.cached_property
-    def outline(self) -> Outline:
-        plain = self.plain.outline
+    def data_info(self) -> DataInfo:
+        plain = self.plain.data_info
         width = min(plain.samples, MOST_LANDMARKS)
         landmarks = f"all {width:,}" if width == plain.samples else f"only {width:,} of the {plain.samples:,}"
         description = f"{self.kernel} features, with {landmarks} training rows as landmarks"
@@ -144,7 +144,7 @@ class Expanded:
             columns = np.flatnonzero(train.seen.used[draw]) if train.seen else None
             x = _take_columns(_rows_of(train, draw), columns, sparse)
             gamma = self.gamma or 1 / max(1, x.shape[1])
-            expansion = Expansion.learn(x, self.outline.features, self.kernel, self.degree, gamma)
+            expansion = Expansion.learn(x, self.data_info.features, self.kernel, self.degree, gamma)
             yield replace(expansion, columns=columns)
 
     def _are_sparse(self, train: Samples) -> np.ndarray:
@@ -156,7 +156,7 @@ class Expanded:
     def _expand(self, sets: dict[str, Samples]) -> Draw:
         expanded = {}
         for name, samples in sets.items():
-            x = np.empty((*samples.y.shape, self.outline.features))
+            x = np.empty((*samples.y.shape, self.data_info.features))
             expanded[name] = Samples(x, samples.y, samples.weight)
         for draw, expansion in enumerate(self.expansions_of(sets["train"])):
             for name, samples in sets.items():

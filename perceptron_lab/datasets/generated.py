@@ -10,7 +10,7 @@ import numpy as np
 from perceptron_lab import registry, seeding
 from perceptron_lab.datasets.kinds import DATASETS, DRAWING_KEYS, SIZE_KEYS
 from perceptron_lab.datasets.on_host import host_streams
-from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
+from perceptron_lab.datasets.record import DataInfo, Draw, Samples, Streams
 from perceptron_lab.errors import InputError
 from perceptron_lab.formulas import Array, Formula, Namespace
 from perceptron_lab.registry import Function, Part
@@ -93,7 +93,7 @@ class Generated:
         self._part = part
         task = _task_of(part)
         features = _try_own(part) if part.is_own else (part.features or PLANE)
-        self.outline = Outline(
+        self.data_info = DataInfo(
             samples=_training_samples(part, features),
             test_samples=part.test_samples,
             validation_samples=part.validation_samples,
@@ -104,25 +104,25 @@ class Generated:
 
     def draw(self, streams: Streams, fold: int = 0) -> Draw:
         sizes = {
-            Purpose.TRAIN: self.outline.samples,
-            Purpose.TEST: self.outline.test_samples,
-            Purpose.VALIDATION: self.outline.validation_samples,
+            Purpose.TRAIN: self.data_info.samples,
+            Purpose.TEST: self.data_info.test_samples,
+            Purpose.VALIDATION: self.data_info.validation_samples,
         }
         return Draw._make(self._generate(streams, purpose, size) if size else None for purpose, size in sizes.items())
 
     def epochs(self, streams: Streams, first: int, last: int) -> Samples:
         """Return the fresh samples of those epochs, end to end. Epoch 0 has those of `draw`."""
-        size = self.outline.samples
+        size = self.data_info.samples
         return self._generate(streams, Purpose.TRAIN, (last - first) * size, first * size)
 
     def _generate(self, streams: Streams, purpose: Purpose, samples: int, first: int = 0) -> Samples:
-        if not self.outline.per_seed:
+        if not self.data_info.per_seed:
             streams = replace(streams, seeds=np.zeros(1, dtype=np.int64))
         if not self._part.is_own:
             return registry.call(self._part, Sampler(streams, purpose, samples, first), {})
         x, y = _run_own(self._part, Sampler(host_streams(streams.seeds), purpose, samples, first))
-        if x.shape[-1] != self.outline.features:
-            registry.refuse(self._part, f"gives {self.outline.features} features at first, and then {x.shape[-1]}")
+        if x.shape[-1] != self.data_info.features:
+            registry.refuse(self._part, f"gives {self.data_info.features} features at first, and then {x.shape[-1]}")
         return Samples(streams.arrays.asarray(x), streams.arrays.asarray(y))
 
 

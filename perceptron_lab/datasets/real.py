@@ -12,10 +12,10 @@ from scipy.sparse import vstack
 
 from perceptron_lab.datasets.bundled import BUNDLED, bundled_table
 from perceptron_lab.datasets.conventions import CONVENTIONS_KEY, Conventions
+from perceptron_lab.datasets.describing import data_info_of, full_digest
 from perceptron_lab.datasets.files import read_files
 from perceptron_lab.datasets.options import Options
-from perceptron_lab.datasets.outlining import full_digest, outline_of
-from perceptron_lab.datasets.record import Draw, Outline, Samples, SeenFeatures, Streams
+from perceptron_lab.datasets.record import DataInfo, Draw, Samples, SeenFeatures, Streams
 from perceptron_lab.datasets.row_choice import RowChoice
 from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.datasets.tabular.encoding import Encoder, Scaling, unseen_indicators
@@ -39,12 +39,12 @@ class RealData:
     file_hashes: Mapping[str, str]
 
     @functools.cached_property
-    def outline(self) -> Outline:
-        return outline_of(self.examples, self.options, self._choice, self.file_hashes)
+    def data_info(self) -> DataInfo:
+        return data_info_of(self.examples, self.options, self._choice, self.file_hashes)
 
     @property
     def labels(self) -> list[Any]:
-        """The user's own value for each of `outline.classes`."""
+        """The user's own value for each of `data_info.classes`."""
         return self.examples.classes.labels.tolist() if self.examples.classes else []
 
     def rows(self, seeds: np.ndarray, fold: int) -> dict[str, np.ndarray]:
@@ -165,7 +165,7 @@ class RealData:
 def open_real(
     name: str, dataset_keys: Mapping[str, Any], *, wants_classes: bool, data: Any = None, test_data: Any = None
 ) -> RealData:
-    """Read and check a dataset. `dataset_keys` are those of its YAML file; `data` is for the name `arrays`."""
+    """Read and check a dataset. `dataset_keys` are those of its option; `data` is for the name `arrays`."""
     conventions = Conventions.of(dataset_keys)
     options = Options.of({key: value for key, value in dataset_keys.items() if key != CONVENTIONS_KEY})
     if name == "iris" and options.classes is None and options.positive is None and options.label is None:

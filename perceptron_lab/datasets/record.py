@@ -68,7 +68,7 @@ class Draw(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outline:
+class DataInfo:
     """What is known of a dataset before any of it is drawn."""
 
     samples: int  # for training; the most of any fold
@@ -136,7 +136,7 @@ class Dataset(Protocol):
     """A source of samples, generated or real."""
 
     @property
-    def outline(self) -> Outline: ...
+    def data_info(self) -> DataInfo: ...
 
     def draw(self, streams: Streams, fold: int = 0) -> Draw:
         """Samples in float64: a draw for each seed if `per_seed`, or else one for all."""

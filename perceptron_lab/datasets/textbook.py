@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from perceptron_lab.datasets.kinds import DATASETS, Kind
-from perceptron_lab.datasets.record import Draw, Outline, Samples, Streams
+from perceptron_lab.datasets.record import DataInfo, Draw, Samples, Streams
 from perceptron_lab.formulas import Namespace
 from perceptron_lab.keys import Key, whole
 
@@ -21,9 +21,9 @@ class Textbook:
     classes: tuple[str, ...]
 
     @property
-    def outline(self) -> Outline:
+    def data_info(self) -> DataInfo:
         samples, features = self.x.shape
-        return Outline(samples, test_samples=0, features=features, classes=self.classes, per_seed=False)
+        return DataInfo(samples, test_samples=0, features=features, classes=self.classes, per_seed=False)
 
     def draw(self, streams: Streams, fold: int = 0) -> Draw:
         return Draw(Samples(self.x[None], self.y[None]))

@@ -62,31 +62,31 @@ def _manifest_from_1_to_2(manifest: Json) -> None:
     rules = {block["rule.name"][0] for block in config["blocks"]}
     config["own_parts"] = [f"rule={name}" for name in rules if name not in RULES_OF_FORMAT_1]
 
-    for options, outline in _real_datasets(manifest):
-        outline["reading"] = _reading_in_format_1(options, outline)
+    for options, data_info in _real_datasets(manifest):
+        data_info["reading"] = _reading_in_format_1(options, data_info)
 
 
 def _manifest_from_2_to_3(manifest: Json) -> None:
-    for options, outline in _real_datasets(manifest):
-        reading = outline["reading"]
+    for options, data_info in _real_datasets(manifest):
+        reading = data_info["reading"]
         reading["conventions"] = dict(CONVENTIONS_BEFORE_FORMAT_3)
         reading["tokens"] = TOKENS_BEFORE_FORMAT_3
         if "nominal" in reading:  # the list lacked a label that the user had declared nominal
             reading["nominal"] += options["nominal"] or []
-        if not options.get("expand"):  # an expansion's outline is of the dense features that it gives
-            reading["sparse"] = outline.get("is_sparse", False)
+        if not options.get("expand"):  # an expansion's record describes the dense features that it gives
+            reading["sparse"] = data_info.get("is_sparse", False)
 
     if any(_validates_fresh_runs(block) for block in manifest["config"]["blocks"]):
         manifest["fault"] = "judged fresh samples on the wrong rows"
 
 
 def _real_datasets(manifest: Json) -> list[tuple[Json, Json]]:
-    """The keys and the outline of each dataset that was read from a table."""
+    """The keys and the stored `DataInfo` of each dataset that was read from a table."""
     datasets = []
-    for data_key, outline in manifest["datasets"].items():
+    for data_key, data_info in manifest["datasets"].items():
         options = json.loads(data_key)[0]
         if "task" in options:
-            datasets.append((options, outline))
+            datasets.append((options, data_info))
     return datasets
 
 
@@ -96,14 +96,14 @@ def _validates_fresh_runs(block: Json) -> bool:
     return is_fresh and validates
 
 
-def _reading_in_format_1(options: Json, outline: Json) -> Json:
+def _reading_in_format_1(options: Json, data_info: Json) -> Json:
     """How a table was read. Format 1 guessed, and kept its guesses only in the description that it printed."""
-    task = "classes" if outline["classes"] else "regression"
+    task = "classes" if data_info["classes"] else "regression"
     if options["name"] not in ("file", "arrays"):
         return {"task": task}
-    labels = _described_columns(outline["description"], "; label {}: ")
-    identifiers = _described_columns(outline["description"], "; {} left out as an id")
-    has_header = not all(UNNAMED_FEATURE.match(name) for name in outline["feature_names"])
+    labels = _described_columns(data_info["description"], "; label {}: ")
+    identifiers = _described_columns(data_info["description"], "; {} left out as an id")
+    has_header = not all(UNNAMED_FEATURE.match(name) for name in data_info["feature_names"])
     return {
         "task": task,
         "label": labels[0],

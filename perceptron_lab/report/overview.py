@@ -72,7 +72,7 @@ def _figures(best: Best) -> dict[Measure, str]:
     if has_stop_test(group):
         measures.append(EPOCHS)
     if not group.subgrid.config.dataset.fresh:
-        measures.append(MEASURES["train_loss" if group.outline.task.is_regression else "train_error"])
+        measures.append(MEASURES["train_loss" if group.data_info.task.is_regression else "train_error"])
     figures = {measure: group.measure_text(measure, best.leader[measure.column]) for measure in measures}
     figures[group.criterion.measure] = best.value_text()
     return figures

@@ -52,7 +52,7 @@ def plan_lines(plan: Plan) -> list[tuple[str, str]]:
     for key, values in plan.spec.axes.items():
         if key not in GROUPS:
             lines.append((key, values_text(values)))
-    folds = max(outline.folds for outline in plan.outlines.values())
+    folds = max(data_info.folds for data_info in plan.data_infos.values())
     if folds > 1:
         lines.append(("dataset.fold", values_text(range(folds))))
     lines.append(("and", _fixed_keys_text(plan, plan.spec.blocks[0], group="")))
@@ -115,7 +115,7 @@ def _cases_that_never_stop(plan: Plan) -> list[str]:
         config = subgrid.config
         if config.stop != "auto" or config.rule.stop == "never":
             continue
-        _, stop = subgrid.loss_and_stop(plan.outline(subgrid))
+        _, stop = subgrid.loss_and_stop(plan.data_info(subgrid))
         if stop != "never":
             continue
         if config.dataset.fresh:

@@ -13,7 +13,7 @@ from PIL import Image
 from perceptron_lab.analysis.groups import spread_over
 from perceptron_lab.analysis.retraining import Frame, update_frames
 from perceptron_lab.analysis.summary import spreadsheet_text
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.engine.replay import Step
 from perceptron_lab.report.charts.planes import Plane
 from perceptron_lab.report.renderer import render
@@ -31,26 +31,28 @@ LAST_FRAME_MS = 2500
 type StepRow = dict[str, Any]
 
 
-def step_rows(steps: Sequence[Step], outline: Outline, head: int, loss: Callable[[Step], np.ndarray]) -> list[StepRow]:
+def step_rows(
+    steps: Sequence[Step], data_info: DataInfo, head: int, loss: Callable[[Step], np.ndarray]
+) -> list[StepRow]:
     """A row for each sample, with its loss before the change. In a batch, only the last has the change."""
     rows = []
     for step in steps:
         losses = loss(step)
         for index in range(len(step.samples)):
-            rows.append(_sample_row(step, index, losses[index], outline, head))
+            rows.append(_sample_row(step, index, losses[index], data_info, head))
     return rows
 
 
-def _sample_row(step: Step, index: int, loss: float, outline: Outline, head: int) -> StepRow:
+def _sample_row(step: Step, index: int, loss: float, data_info: DataInfo, head: int) -> StepRow:
     row: StepRow = {}
-    if outline.task.is_multiclass:
-        row["class"] = outline.classes[head]
+    if data_info.task.is_multiclass:
+        row["class"] = data_info.classes[head]
     row["epoch"] = step.epoch
     row["sample"] = step.samples[index]
     row["x"] = step.x[index]
     row["t"] = step.target[index]
     row["score"] = step.score[index]
-    if outline.task.is_classification:
+    if data_info.task.is_classification:
         row["output"] = step.output[index]
     row["loss"] = loss
     ends_the_batch = index == len(step.samples) - 1

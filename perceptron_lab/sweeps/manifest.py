@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.errors import InputError
 from perceptron_lab.migrations import FORMAT_VERSION
 from perceptron_lab.migrations.folders import needs_checksum, upgrade_manifest
@@ -42,8 +42,8 @@ class Manifest:
     def file_hashes(self) -> dict[str, str]:
         """The SHA-256 of each data file, by its absolute path."""
         hashes: dict[str, str] = {}
-        for outline in self.plan.outlines.values():
-            hashes |= outline.file_hashes
+        for data_info in self.plan.data_infos.values():
+            hashes |= data_info.file_hashes
         return hashes
 
     def to_text(self) -> str:
@@ -59,7 +59,7 @@ class Manifest:
             "axes": list(plan.spec.axes),
             "data_files": self.file_hashes,
             "config": plan.spec.to_json(),
-            "datasets": {data_key: vars(outline) for data_key, outline in plan.outlines.items()},
+            "datasets": {data_key: vars(data_info) for data_key, data_info in plan.data_infos.items()},
             "batch_bytes": plan.batch_bytes,
         }
         return checksums.sealed_json(stored, indent=1)
@@ -100,10 +100,10 @@ def _checked(stored: dict[str, Any], origin: object) -> dict[str, Any]:
 
 
 def _plan_from(stored: dict[str, Any]) -> Plan:
-    outlines = {data_key: _outline_from(fields) for data_key, fields in stored["datasets"].items()}
-    return Plan(Spec.from_json(stored["config"]), outlines, stored["batch_bytes"])
+    data_infos = {data_key: _data_info_from(fields) for data_key, fields in stored["datasets"].items()}
+    return Plan(Spec.from_json(stored["config"]), data_infos, stored["batch_bytes"])
 
 
-def _outline_from(fields: dict[str, Any]) -> Outline:
+def _data_info_from(fields: dict[str, Any]) -> DataInfo:
     tuples: dict[str, Any] = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return Outline(**fields | tuples)
+    return DataInfo(**fields | tuples)

@@ -1,6 +1,6 @@
 """How much memory a sweep's data needs, and how much a batch may take."""
 
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 
 NUMBER_BYTES = 8
 COPIES_OF_A_DRAW = 3  # at most, while it is being made
@@ -9,15 +9,15 @@ LEAST_CARD_BATCH_BYTES = 2**20
 MOST_CARD_BATCH_BYTES = 2**30  # more would not fill a card any better, and the host holds a batch's results too
 
 
-def stored_features(outline: Outline, dense: bool) -> int:
+def stored_features(data_info: DataInfo, dense: bool) -> int:
     """The number of features that one sample holds in memory."""
-    return outline.non_zeros if outline.is_sparse and not dense else outline.features
+    return data_info.non_zeros if data_info.is_sparse and not dense else data_info.features
 
 
-def draw_bytes(outline: Outline, dense: bool = True) -> int:
+def draw_bytes(data_info: DataInfo, dense: bool = True) -> int:
     """The memory for one draw of the data, with the copies that making it needs."""
-    numbers_per_row = stored_features(outline, dense) + 2  # with its target and its weight
-    return COPIES_OF_A_DRAW * NUMBER_BYTES * outline.rows * numbers_per_row
+    numbers_per_row = stored_features(data_info, dense) + 2  # with its target and its weight
+    return COPIES_OF_A_DRAW * NUMBER_BYTES * data_info.rows * numbers_per_row
 
 
 def card_batch_bytes(free_bytes: int) -> int:

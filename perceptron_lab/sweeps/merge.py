@@ -36,10 +36,10 @@ def measures_of(plan: Plan) -> list[Measure]:
 
 
 def _data_facts(plan: Plan, subgrid: Subgrid) -> DataFacts:
-    outline = plan.outline(subgrid)
-    sizes = {"train": outline.samples, "test": outline.test_samples, "validation": outline.validation_samples}
+    data_info = plan.data_info(subgrid)
+    sizes = {"train": data_info.samples, "test": data_info.test_samples, "validation": data_info.validation_samples}
     sets = tuple(name for name, size in sizes.items() if size)
-    return DataFacts(outline.task, sets, subgrid.has_teacher)
+    return DataFacts(data_info.task, sets, subgrid.has_teacher)
 
 
 def integer_fields(names: Iterable[str]) -> Fields:
@@ -59,7 +59,7 @@ class KeyColumns:
     """The columns that say which setting, or which run, a row is."""
 
     def __init__(self, plan: Plan):
-        self.has_folds = any(outline.folds > 1 for outline in plan.outlines.values())
+        self.has_folds = any(data_info.folds > 1 for data_info in plan.data_infos.values())
         self.types = {key: _type_of(values) for key, values in plan.spec.axes.items() if key != "seed"}
 
     def setting_fields(self) -> Fields:
@@ -92,7 +92,7 @@ class KeyColumns:
         settings = setting_places[rows]
         columns = self.of_settings(batch.section, settings)
         columns["seed"] = batch.section.subgrid.seeds_at(seed_places[rows])
-        if batch.section.outline.folds > 1:
+        if batch.section.data_info.folds > 1:
             columns[FOLD] = np.full(len(settings), batch.fold)
         return columns
 
@@ -149,7 +149,7 @@ def merge_results(store: Store, batches: Iterable[Batch], path: Path) -> None:
         ("bias", pa.float64()),
         *measures[FIXED_MEASURES:],
     ]
-    if any(outline.task.is_multiclass for outline in plan.outlines.values()):
+    if any(data_info.task.is_multiclass for data_info in plan.data_infos.values()):
         fields.append(("biases", NUMBER_LIST))
     schema = pa.schema(fields)
 
@@ -164,11 +164,11 @@ def _result_columns(batch: Batch, part: Columns) -> dict[str, Any]:
     columns: dict[str, Any] = part | {"status": _text_column(STATUS_NAMES, part["status"])}
     if "weights" not in part:
         return columns
-    outline = batch.section.outline
-    weights = part["weights"].reshape(len(batch.rows), outline.task.heads, -1).astype(float, copy=False)
-    columns["weights"] = _list_column(weights[..., : outline.features])
+    data_info = batch.section.data_info
+    weights = part["weights"].reshape(len(batch.rows), data_info.task.heads, -1).astype(float, copy=False)
+    columns["weights"] = _list_column(weights[..., : data_info.features])
     if batch.section.subgrid.config.fit_bias:
-        if outline.task.is_multiclass:
+        if data_info.task.is_multiclass:
             columns["biases"] = _list_column(weights[..., -1])
         else:
             columns["bias"] = weights[:, 0, -1]

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.engine.history import recorded_steps
 from perceptron_lab.errors import InputError
 from perceptron_lab.sweeps import preflight
@@ -48,7 +48,7 @@ class Section:
     """Some settings of a subgrid, with all their seeds and folds: as much as is summarised at once."""
 
     subgrid: Subgrid = field(compare=False)
-    outline: Outline = field(compare=False)
+    data_info: DataInfo = field(compare=False)
     settings: range  # counted within the subgrid
     first_setting: int  # its first row in the summary
 
@@ -74,10 +74,10 @@ class Batch:
 
 @dataclass(frozen=True)
 class Plan:
-    """A sweep's spec with the outlines of its data: all that decides its rows, their order and their batches."""
+    """A sweep's spec with the facts of its data: all that decides its rows, their order and their batches."""
 
     spec: Spec
-    outlines: Mapping[str, Outline]  # by `Subgrid.data_key`
+    data_infos: Mapping[str, DataInfo]  # by `Subgrid.data_key`
     batch_bytes: int = HOST_BATCH_BYTES
 
     @cached_property
@@ -91,7 +91,7 @@ class Plan:
     @cached_property
     def runs(self) -> int:
         """The number of rows in the results."""
-        return sum(subgrid.runs * self.outline(subgrid).folds for subgrid in self.subgrids)
+        return sum(subgrid.runs * self.data_info(subgrid).folds for subgrid in self.subgrids)
 
     @cached_property
     def settings(self) -> int:
@@ -101,19 +101,19 @@ class Plan:
     @property
     def feature_counts(self) -> set[int]:
         """The numbers of features that its datasets have."""
-        return {outline.features for outline in self.outlines.values()}
+        return {data_info.features for data_info in self.data_infos.values()}
 
-    def outline(self, subgrid: Subgrid) -> Outline:
-        return self.outlines[subgrid.data_key]
+    def data_info(self, subgrid: Subgrid) -> DataInfo:
+        return self.data_infos[subgrid.data_key]
 
     def descriptions(self, only_users_data: bool = False) -> list[str]:
         """The lines that say what was read, each once."""
         lines = []
-        for outline in self.outlines.values():
-            if outline.description and (outline.file_hashes or not only_users_data):
-                lines.append(outline.description)
+        for data_info in self.data_infos.values():
+            if data_info.description and (data_info.file_hashes or not only_users_data):
+                lines.append(data_info.description)
         for subgrid in self.subgrids:
-            if self.outline(subgrid).is_sparse and subgrid.moves_every_weight:
+            if self.data_info(subgrid).is_sparse and subgrid.moves_every_weight:
                 cause = preflight.key_that_moves_every_weight(subgrid)
                 lines.append(f"{cause} moves every weight at each step, so for it the sparse data is made dense.")
         return list(dict.fromkeys(lines))
@@ -121,11 +121,11 @@ class Plan:
     def history_per_setting(self, subgrid: Subgrid) -> int:
         """The most rows of history that one of the subgrid's settings can have."""
         seeds = min(self.spec.value("history_seeds"), length(subgrid.seeds))
-        return seeds * self.outline(subgrid).folds * self._history_per_run(subgrid)
+        return seeds * self.data_info(subgrid).folds * self._history_per_run(subgrid)
 
     def _history_per_run(self, subgrid: Subgrid) -> int:
         config = subgrid.config
-        steps_per_epoch = subgrid.steps_per_epoch(self.outline(subgrid))
+        steps_per_epoch = subgrid.steps_per_epoch(self.data_info(subgrid))
         steps = recorded_steps(config.history_every, steps_per_epoch, config.max_epochs, config.max_steps)
         return max(1, len(steps))
 
@@ -141,11 +141,11 @@ class Plan:
         copies = 2
         total = VIEWS_BYTES + SUMMARY_ROW_BYTES * self.settings
         for subgrid in self.subgrids:
-            outline = self.outline(subgrid)
+            data_info = self.data_info(subgrid)
             columns = RESULT_COLUMNS
             if self.spec.value("save_weights"):
-                columns += outline.task.heads * (outline.features + 1)
-            result_rows = subgrid.runs * outline.folds
+                columns += data_info.task.heads * (data_info.features + 1)
+            result_rows = subgrid.runs * data_info.folds
             history_rows = subgrid.settings * self.history_per_setting(subgrid)
             total += copies * result_rows * columns * NUMBER_BYTES
             total += copies * history_rows * HISTORY_ROW_BYTES // self.history_stride
@@ -158,14 +158,14 @@ class Plan:
             size = max(LEAST_SECTION_SETTINGS, SECTION_RUNS // length(subgrid.seeds))
             for start in range(0, subgrid.settings, size):
                 settings = range(start, min(start + size, subgrid.settings))
-                yield Section(subgrid, self.outline(subgrid), settings, settings_before + start)
+                yield Section(subgrid, self.data_info(subgrid), settings, settings_before + start)
             settings_before += subgrid.settings
 
     def batches(self) -> Iterator[Batch]:
         """Yields every batch, in the order of the results."""
         indices = itertools.count()
         for section in self.sections():
-            for fold in range(section.outline.folds):
+            for fold in range(section.data_info.folds):
                 for rows in self._cut_fold(section):
                     yield Batch(next(indices), section, fold, rows)
 
@@ -194,19 +194,19 @@ class Plan:
         return int(max(1, rows))
 
     def _rows_within_memory(self, section: Section) -> float:
-        outline = section.outline
+        data_info = section.data_info
         rows_per_seed = len(section.settings)
-        row_bytes = outline.task.heads * (BYTES_PER_WEIGHT * (outline.features + 1) + BYTES_PER_MODEL)
-        seed_bytes = draw_bytes(outline, section.subgrid.moves_every_weight) if outline.per_seed else 0
+        row_bytes = data_info.task.heads * (BYTES_PER_WEIGHT * (data_info.features + 1) + BYTES_PER_MODEL)
+        seed_bytes = draw_bytes(data_info, section.subgrid.moves_every_weight) if data_info.per_seed else 0
         rows_with_their_data = self.batch_bytes / (row_bytes + seed_bytes / rows_per_seed)
         # One seed's data is needed however few of its rows are in the batch, so it does not count against them.
         rows_of_one_seed = min(rows_per_seed, self.batch_bytes / row_bytes)
         return max(rows_with_their_data, rows_of_one_seed)
 
     def _rows_within_work(self, section: Section) -> float:
-        outline = section.outline
-        features = stored_features(outline, section.subgrid.moves_every_weight)
-        work_per_row = outline.task.heads * outline.samples * (features + WORK_PER_SAMPLE)
+        data_info = section.data_info
+        features = stored_features(data_info, section.subgrid.moves_every_weight)
+        work_per_row = data_info.task.heads * data_info.samples * (features + WORK_PER_SAMPLE)
         return max(LEAST_ROWS_FOR_WORK, WORK_PER_BYTE * self.batch_bytes / work_per_row)
 
     def pieces(self, batch: Batch) -> Iterator[Batch]:
@@ -233,16 +233,16 @@ def make_plan(spec: Spec, sources: Sources, batch_bytes: int, free_memory: int) 
 
     # If any rule needs a dataset's targets as classes, every rule gets them so.
     datasets_of_classes = {_dataset_identity(subgrid) for subgrid in subgrids if subgrid.needs_classes}
-    outlines: dict[str, Outline] = {}
+    data_infos: dict[str, DataInfo] = {}
     for subgrid in subgrids:
-        if subgrid.data_key not in outlines:
+        if subgrid.data_key not in data_infos:
             wants_classes = _dataset_identity(subgrid) in datasets_of_classes
-            outlines[subgrid.data_key] = sources.read(subgrid, wants_classes)
-        preflight.check_subgrid(subgrid, outlines[subgrid.data_key], sources, free_memory)
+            data_infos[subgrid.data_key] = sources.read(subgrid, wants_classes)
+        preflight.check_subgrid(subgrid, data_infos[subgrid.data_key], sources, free_memory)
 
     if "max_steps" in spec.axes and "max_epochs" not in spec.axes:  # it is then an axis of charts and scaling laws
-        preflight.check_budgets_are_reached(subgrids, outlines)
-    plan = Plan(spec, outlines, batch_bytes)
+        preflight.check_budgets_are_reached(subgrids, data_infos)
+    plan = Plan(spec, data_infos, batch_bytes)
     if any(plan.history_per_setting(subgrid) > MOST_HISTORY for subgrid in plan.subgrids):
         raise InputError(f"One setting's history could exceed {MOST_HISTORY:,} rows. Lower history_seeds.")
     return plan

@@ -11,7 +11,7 @@ from typing import Any
 
 from perceptron_lab.configuration import key_named
 from perceptron_lab.datasets import FROM_PYTHON, open_dataset
-from perceptron_lab.datasets.record import Dataset, Outline
+from perceptron_lab.datasets.record import DataInfo, Dataset
 from perceptron_lab.errors import InputError
 from perceptron_lab.learning.learner import LEARNER_GROUPS, Learner
 from perceptron_lab.migrations.folders import reading_to_repeat
@@ -30,29 +30,32 @@ class Sources:
     parts: Mapping[str, Part] = field(default_factory=dict)  # the user's own, by names such as `rule=huber`
     moved_files: Sequence[str] = ()  # where the user says that data files now are
     folder: Path | None = None  # the sweep's, with which its data may have moved
-    earlier: Mapping[str, Outline] = field(default_factory=dict)  # of a sweep that this one repeats, by `data_key`
+    earlier: Mapping[str, DataInfo] = field(default_factory=dict)  # of a sweep that this one repeats, by `data_key`
     _opened: OrderedDict[str, Dataset] = field(default_factory=OrderedDict, init=False)
 
-    def read(self, subgrid: Subgrid, wants_classes: bool) -> Outline:
-        """Open a subgrid's data for the first time, when it may still have questions, and return its outline."""
+    def read(self, subgrid: Subgrid, wants_classes: bool) -> DataInfo:
+        """Open a subgrid's data for the first time, when it may still have questions, and return its facts."""
         options = subgrid.config.dataset.to_config()
         if subgrid.config.dataset.traits.is_real:
             options |= self._earlier_reading(options)
-        return self._open(subgrid, options, wants_classes).outline
+        return self._open(subgrid, options, wants_classes).data_info
 
-    def dataset(self, subgrid: Subgrid, outline: Outline) -> Dataset:
-        """Return a subgrid's data just as it was when the outline was made."""
+    def dataset(self, subgrid: Subgrid, data_info: DataInfo) -> Dataset:
+        """Return a subgrid's data just as it was when these facts were noted."""
         if subgrid.data_key in self._opened:
             return self._opened[subgrid.data_key]
         part = subgrid.config.dataset
-        options = part.to_config() | dict(outline.reading)
+        options = part.to_config() | dict(data_info.reading)
         for name, path in part.values.items():
             if path and part.key(name).is_path:
-                options[name] = self.find(path, outline.file_hashes[path])
+                options[name] = self.find(path, data_info.file_hashes[path])
         dataset = self._open(subgrid, options, subgrid.needs_classes)
-        if not _is_the_same(outline, dataset.outline):
+        if not _is_the_same(data_info, dataset.data_info):
             del self._opened[subgrid.data_key]
-            now = dataset.outline.description or f"{dataset.outline.samples:,} x {dataset.outline.features:,} numbers."
+            now = (
+                dataset.data_info.description
+                or f"{dataset.data_info.samples:,} x {dataset.data_info.features:,} numbers."
+            )
             raise InputError(f"The data has changed since this sweep began. It is now read as {now}")
         return dataset
 
@@ -110,10 +113,10 @@ class Sources:
         if not self.earlier:
             return {}
         wanted = _what_is_read(options, _hash_of)
-        for data_key, outline in self.earlier.items():
+        for data_key, data_info in self.earlier.items():
             earlier_options, _ = json.loads(data_key)
-            if _what_is_read(earlier_options, outline.file_hashes.get) == wanted:
-                reading = reading_to_repeat(outline.reading, options)
+            if _what_is_read(earlier_options, data_info.file_hashes.get) == wanted:
+                reading = reading_to_repeat(data_info.reading, options)
                 reading.pop("sparse", None)  # which also depends on keys that apply after reading
                 return reading
         return {}
@@ -139,10 +142,10 @@ def _what_is_read(options: Mapping[str, Any], hash_of: Callable[[str], str | Non
     return deciding
 
 
-def _is_the_same(before: Outline, now: Outline) -> bool:
-    def facts(outline: Outline) -> tuple[Any, ...]:
-        shape = (outline.samples, outline.test_samples, outline.features)
-        return shape, outline.feature_names, outline.classes, sorted(outline.file_hashes.values())
+def _is_the_same(before: DataInfo, now: DataInfo) -> bool:
+    def facts(data_info: DataInfo) -> tuple[Any, ...]:
+        shape = (data_info.samples, data_info.test_samples, data_info.features)
+        return shape, data_info.feature_names, data_info.classes, sorted(data_info.file_hashes.values())
 
     has_same_numbers = not before.digest or before.digest == now.digest  # an older folder has no digest
     return has_same_numbers and facts(before) == facts(now)

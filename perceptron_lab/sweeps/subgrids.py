@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_lab.configuration import GROUPS, Config, values_in_group
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.errors import InputError
 from perceptron_lab.learning.losses import LOSSES
 from perceptron_lab.sweeps.spec import Spec, SpecBlock, length
@@ -38,7 +38,7 @@ class Subgrid:
 
     @cached_property
     def data_key(self) -> str:
-        """Text that is the same for subgrids with the same data. A manifest finds their outline by it."""
+        """Text that is the same for subgrids with the same data. A manifest finds their `DataInfo` by it."""
         return json.dumps([self.stored_dataset, not self.needs_classes])
 
     def numbers(self, settings: np.ndarray) -> dict[str, np.ndarray]:
@@ -51,15 +51,15 @@ class Subgrid:
             return self.seeds.start + places * self.seeds.step
         return np.array(self.seeds, dtype=np.int64)[places]
 
-    def loss_and_stop(self, outline: Outline) -> tuple[str, str]:
+    def loss_and_stop(self, data_info: DataInfo) -> tuple[str, str]:
         """Return the names of its loss and its stop test on this data."""
-        return self.config.loss_and_stop(outline.task.classes, bool(self.config.dataset.fresh))
+        return self.config.loss_and_stop(data_info.task.classes, bool(self.config.dataset.fresh))
 
-    def batch_of(self, outline: Outline) -> int:
-        return self.config.batch_of(outline.samples)
+    def batch_of(self, data_info: DataInfo) -> int:
+        return self.config.batch_of(data_info.samples)
 
-    def steps_per_epoch(self, outline: Outline) -> int:
-        return self.config.steps_per_epoch(outline.samples)
+    def steps_per_epoch(self, data_info: DataInfo) -> int:
+        return self.config.steps_per_epoch(data_info.samples)
 
     @property
     def own_parts(self) -> tuple[str, ...]:

@@ -37,7 +37,7 @@ class Trainer:
     _cached_problems: Problems | None = None
 
     def backend(self, batch: Batch) -> Backend:
-        return open_backend(self.device, batch.section.outline.features, self.threads)
+        return open_backend(self.device, batch.section.data_info.features, self.threads)
 
     def module(
         self, batch: Batch, features: int | None = None, places: Any = ALL_ROWS, **changes: Any
@@ -51,8 +51,8 @@ class Trainer:
         for key, numbers in numbers_by_setting.items():
             keywords[key] = numbers[setting_places[places]]
         keywords["seed"] = subgrid.seeds_at(seed_places[places])
-        keywords |= {"classes": section.outline.task.classes, "device": self.device, "threads": self.threads}
-        return PerceptronBatch(features or section.outline.features, **keywords | changes)
+        keywords |= {"classes": section.data_info.task.classes, "device": self.device, "threads": self.threads}
+        return PerceptronBatch(features or section.data_info.features, **keywords | changes)
 
     def start(self, batch: Batch, watch_all: bool = False, **changes: Any) -> Run:
         """Returns the training of a batch that has only one seed, not yet begun."""
@@ -65,7 +65,7 @@ class Trainer:
         seeds = batch.section.subgrid.seeds_at(np.arange(seed_places[0], seed_places[-1] + 1))
         problems = self._problems(batch, seeds)
         watched = self._keeps_history(batch.section.first_setting + setting_places, seed_places) | watch_all
-        draws = seed_places - seed_places[0] if batch.section.outline.per_seed else np.zeros_like(seed_places)
+        draws = seed_places - seed_places[0] if batch.section.data_info.per_seed else np.zeros_like(seed_places)
 
         runs = []
         places_by_run = []
@@ -86,12 +86,12 @@ class Trainer:
     def _problems(self, batch: Batch, seeds: np.ndarray) -> Problems:
         """The batch's data. The last is cached: the next batch often shares it, and its least loss is dear to find."""
         subgrid = batch.section.subgrid
-        outline = batch.section.outline
-        drawn_seeds = seeds.tobytes() if outline.per_seed else None
+        data_info = batch.section.data_info
+        drawn_seeds = seeds.tobytes() if data_info.per_seed else None
         key = (subgrid.data_key, subgrid.config.dtype, subgrid.config.class_weight, batch.fold, drawn_seeds)
         if self._cached_problems is None or key != self._problems_key:
             self._cached_problems = None  # frees their memory first
-            dataset = self.sources.dataset(subgrid, outline)
+            dataset = self.sources.dataset(subgrid, data_info)
             backend = self.backend(batch)
             self._cached_problems = problems_of(subgrid, dataset, backend, Streams(backend, seeds), batch.fold)
             self._problems_key = key
@@ -104,7 +104,7 @@ def problems_of(subgrid: Subgrid, dataset: Dataset, backend: Backend, streams: S
     later_epochs = None
     if config.dataset.fresh:
         later_epochs = functools.partial(dataset.epochs, streams)  # type: ignore[attr-defined]
-    classes = dataset.outline.task.classes
+    classes = dataset.data_info.task.classes
     balances = bool(config.class_weight)
     problems = []
     for draws, sets, narrowing in group_alike(dataset.draw(streams, fold)):

@@ -92,7 +92,7 @@ class Trial:
     def check_back_ends(self):
         expected = self.expectation.row()
         if "weights" in expected and self.whole.outcome.plan.spec.value("save_weights"):
-            features = self.batch.section.outline.features
+            features = self.batch.section.data_info.features
             np.testing.assert_array_equal(self.result["weights"], self.weights[:, :features].ravel())
         rows = {"the CPU's kernels": {**self.result, "weights": self.weights}}
         histories = {"the CPU's kernels": self.trainer.start(self.batch, watch_all=True).finish().history()}

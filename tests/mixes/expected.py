@@ -19,9 +19,9 @@ class Expectation:
         seed_places, settings = batch.places()
         numbers = {key: values[0] for key, values in subgrid.numbers(settings + section.settings.start).items()}
         self.config = {**subgrid.config.by_key, **numbers, "seed": int(subgrid.seeds_at(seed_places)[0])}
-        self.classes = len(section.outline.classes)
-        self.heads = section.outline.task.heads
-        self.dataset = trainer.sources.dataset(subgrid, section.outline)
+        self.classes = len(section.data_info.classes)
+        self.heads = section.data_info.task.heads
+        self.dataset = trainer.sources.dataset(subgrid, section.data_info)
         self.streams = Streams(open_backend("cpu", 1), subgrid.seeds_at(seed_places))
         self.sets = self.dataset.draw(self.streams, batch.fold).named()
         run = trainer.start(batch)

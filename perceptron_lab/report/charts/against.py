@@ -215,7 +215,7 @@ class AgainstKey:
         expected = []
         for setting in settings:
             subgrid = self.outcome.subgrid_of(setting["setting"])
-            prediction = predictions.at_the_end(subgrid, self.outcome.plan.outline(subgrid), setting, measure.name)
+            prediction = predictions.at_the_end(subgrid, self.outcome.plan.data_info(subgrid), setting, measure.name)
             if prediction is None:
                 return None
             expected.append(prediction)

@@ -187,4 +187,4 @@ def scaling_note(groups: Iterable[Group]) -> str:
 
 def have_the_same_classes(groups: Iterable[Group]) -> bool:
     """Whether one legend of classes serves all the groups."""
-    return len({group.outline.classes for group in groups}) == 1
+    return len({group.data_info.classes for group in groups}) == 1

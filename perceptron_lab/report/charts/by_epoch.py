@@ -124,8 +124,8 @@ class ByEpoch:
     def _theory_for(self, group: Group, setting: Setting, measure: Measure, xs: list[float]) -> Overlay | None:
         steps = np.array(xs)
         if not self.outcome.records_steps:
-            steps *= group.subgrid.steps_per_epoch(group.outline)
-        expected = predictions.by_step(group.subgrid, group.outline, setting, measure.name, steps)
+            steps *= group.subgrid.steps_per_epoch(group.data_info)
+        expected = predictions.by_step(group.subgrid, group.data_info, setting, measure.name, steps)
         if expected is None:
             return None
         return Overlay(expected.source, xs, expected.values.tolist())

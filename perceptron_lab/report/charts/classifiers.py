@@ -26,7 +26,7 @@ class _Classifier(NamedTuple):
 
     @property
     def class_names(self) -> list[str]:
-        return [printable(name) for name in self.group.outline.classes]
+        return [printable(name) for name in self.group.data_info.classes]
 
     @property
     def title(self) -> str:
@@ -71,7 +71,7 @@ def _classifiers(outcome: Outcome) -> list[_Classifier]:
 def _chart_of_predictions(outcome: Outcome, title: str, draw: Callable[[_Classifier], Json], note: str = "") -> Chart:
     """A chart whose note also tells where its predictions differ from those that the errors count."""
     groups = [classifier.group for classifier in _classifiers(outcome)]
-    ties = [group.subgrid.config.rule.tie for group in groups if group.outline.task.is_binary]
+    ties = [group.subgrid.config.rule.tie for group in groups if group.data_info.task.is_binary]
     if "mistake" in ties:
         note = notes.joined(note, ON_TIES)
     return _chart(outcome, title, draw, note)
@@ -81,7 +81,7 @@ def _chart(outcome: Outcome, title: str, draw: Callable[[_Classifier], Json], no
     """A chart with a panel for each classifier."""
     classifiers = _classifiers(outcome)
     groups = [classifier.group for classifier in classifiers]
-    run = "seed and fold" if any(group.outline.folds > 1 for group in groups) else "seed"
+    run = "seed and fold" if any(group.data_info.folds > 1 for group in groups) else "seed"
     return Chart(
         f"{title} of the first {run}",
         panels=[draw(classifier) for classifier in classifiers],
@@ -153,7 +153,7 @@ def _weights_panel(classifier: _Classifier) -> Json:
     bars = []
     for feature, class_index, weight in classifier.evidence["weights"]:
         label = printable(feature)
-        if classifier.group.outline.task.is_multiclass:
+        if classifier.group.data_info.task.is_multiclass:
             label += f" ({names[class_index]})"
         bars.append(_Bar(label, names[class_index], weight))
     bars.sort(key=lambda bar: bar.length, reverse=True)

@@ -52,7 +52,7 @@ def _fit_panel(group: Group, fit: Mapping[str, Any]) -> Json:
     predicted = fit["predicted"]
     if "x" in fit:
         xs = fit["x"]
-        feature_names = fit.get("names", group.outline.feature_names)
+        feature_names = fit.get("names", group.data_info.feature_names)
         x_title = feature_names[0] if feature_names else "x"
     else:
         xs = predicted

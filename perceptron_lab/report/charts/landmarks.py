@@ -61,7 +61,7 @@ def _limits(lines: Sequence[RateLine]) -> dict[float, _Limit]:
         best, settings = lines[0]
         stable = findings.stability_limit(best.group)
         if stable and settings[0]["lr"] < stable.low < settings[-1]["lr"]:
-            source = "first draws" if best.group.outline.per_seed else "theory"
+            source = "first draws" if best.group.data_info.per_seed else "theory"
             limits.setdefault(stable.low, _Limit(f"{source}: stable below {stable.low:.4g}", vega.GREY))
     return limits
 

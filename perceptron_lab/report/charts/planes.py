@@ -12,7 +12,7 @@ from perceptron_lab.analysis.groups import Group
 from perceptron_lab.analysis.outcome import Outcome
 from perceptron_lab.analysis.pictures import plane_edges
 from perceptron_lab.analysis.retraining import Frame
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.report import notes, overview
 from perceptron_lab.report.charts import vega
 from perceptron_lab.report.charts.arranging import (
@@ -51,7 +51,7 @@ class Plane:
 
     x: np.ndarray  # [sample, 2]
     y: np.ndarray  # the targets: signs for two classes, and indices for more
-    outline: Outline
+    data_info: DataInfo
     tie: str | None  # the rule's
 
     def still(self, frame: Frame, title: str) -> Chart:
@@ -137,7 +137,7 @@ class Plane:
 
     @cached_property
     def _class_names(self) -> list[str]:
-        return [f"class {printable(name)}" for name in self.outline.classes]
+        return [f"class {printable(name)}" for name in self.data_info.classes]
 
     @property
     def _region_colour(self) -> Json:
@@ -154,7 +154,7 @@ class Plane:
 
     def _sample_layer(self) -> Json | None:
         names = self._class_names
-        class_indices = self.y > 0 if self.outline.task.is_binary else self.y
+        class_indices = self.y > 0 if self.data_info.task.is_binary else self.y
         rows = []
         for (x, y), index in zip(self.x.tolist(), class_indices, strict=True):
             rows.append({"x": x, "y": y, "class": names[int(index)]})
@@ -165,7 +165,7 @@ class Plane:
 
     def _panel(self, title: str, under: Json | None, over: Sequence[Json | None]) -> Json:
         """The samples, with a layer under them and others over them."""
-        x_title, y_title = self.outline.feature_names or ("x1", "x2")
+        x_title, y_title = self.data_info.feature_names or ("x1", "x2")
         x_ends, y_ends = plane_edges(self.x).T.tolist()
         layers = [under, self._sample_layer(), *over]
         return vega.panel(title, layers, _exact_axis("x", x_title, x_ends), _exact_axis("y", y_title, y_ends))
@@ -208,8 +208,8 @@ def decision_boundaries(outcome: Outcome) -> Chart:
 
 
 def _boundary_panel(group: Group, evidence: Mapping[str, Any]) -> Json:
-    outline = replace(group.outline, feature_names=evidence.get("names", group.outline.feature_names))
-    plane = Plane(np.array(evidence["x"]), np.array(evidence["y"]), outline, group.subgrid.config.rule.tie)
+    data_info = replace(group.data_info, feature_names=evidence.get("names", group.data_info.feature_names))
+    plane = Plane(np.array(evidence["x"]), np.array(evidence["y"]), data_info, group.subgrid.config.rule.tie)
     leading_rate = group.leader["lr"]
     if "pixels" in evidence:
         return plane.curved_panel(overview.setting_name(group, leading_rate), np.array(evidence["pixels"]))

@@ -61,14 +61,14 @@ def _evidence_without_text(outcome: Outcome) -> dict[str, Any]:
     for kind in ("planes", "fits"):
         for number, picture in evidence.get(kind, {}).items():
             group = outcome.group(int(number))
-            axis_names = picture.get("names", group.outline.feature_names[:2])
+            axis_names = picture.get("names", group.data_info.feature_names[:2])
             picture["names"] = _anonymous_names(axis_names, group.subgrid)
     return evidence
 
 
 def _remove_text(classifier: dict[str, Any], group: Group) -> None:
     """Take the user's text out of a classifier's largest weights and worst mistakes."""
-    names = group.outline.feature_names
+    names = group.data_info.feature_names
     new_names = dict(zip(names, _anonymous_names(names, group.subgrid), strict=True))
     classifier["weights"] = [(new_names.get(name, name), *rest) for name, *rest in classifier["weights"]]
     mistakes = []

@@ -146,8 +146,8 @@ def _replay_charts(replayed: Replayed, section: Section) -> list[vega.Chart]:
     curves = run_curves(replayed.history)
     if not replayed.frames:
         return [curves]
-    outline = replace(section.outline, feature_names=replayed.feature_names)
-    plane = Plane(replayed.x, replayed.y, outline, section.subgrid.config.rule.tie)
+    data_info = replace(section.data_info, feature_names=replayed.feature_names)
+    plane = Plane(replayed.x, replayed.y, data_info, section.subgrid.config.rule.tie)
     return [plane.moving(replayed.frames), curves]
 
 

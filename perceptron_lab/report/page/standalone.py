@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import urlencode
 
 from perceptron_lab.analysis.groups import spread_over
-from perceptron_lab.datasets.record import Outline
+from perceptron_lab.datasets.record import DataInfo
 from perceptron_lab.errors import InputError
 from perceptron_lab.report import plan_text
 from perceptron_lab.report.page import privacy
@@ -106,11 +106,11 @@ def _featured_views(sweep: SweepViews) -> Iterator[tuple[Address, str]]:
         yield {"setting": str(setting)}, sweep.runs.setting_view(setting)
         _, runs = sweep.runs.ranked_runs(setting)
         for row in set(featured_runs(group, runs).values()):
-            is_short = runs["epochs"][row] * _work_of_an_epoch(group.outline) <= REPLAY_WORK
+            is_short = runs["epochs"][row] * _work_of_an_epoch(group.data_info) <= REPLAY_WORK
             yield {"row": str(row)}, sweep.runs.run_view(row, replays=is_short, early_steps=EARLY_STEPS)
 
 
-def _work_of_an_epoch(outline: Outline) -> int:
+def _work_of_an_epoch(data_info: DataInfo) -> int:
     """The multiply-adds that one run needs, roughly."""
-    weights = outline.task.heads * (outline.features + 1)
-    return weights * (outline.samples + outline.test_samples)
+    weights = data_info.task.heads * (data_info.features + 1)
+    return weights * (data_info.samples + data_info.test_samples)

@@ -1,4 +1,4 @@
-"""Sums real data up in an `Outline`: its sizes, the line that tells the user what was read, and a digest."""
+"""Sums real data up in a `DataInfo`: its sizes, the line that tells the user what was read, and a digest."""
 
 import hashlib
 import math
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from perceptron_lab.datasets.options import Options
-from perceptron_lab.datasets.record import Draw, Outline
+from perceptron_lab.datasets.record import DataInfo, Draw
 from perceptron_lab.datasets.row_choice import RowChoice
 from perceptron_lab.datasets.sparse import SparseDraws
 from perceptron_lab.datasets.tabular.examples import Examples
@@ -17,8 +17,8 @@ from perceptron_lab.text import counted
 LOPSIDED = 4  # times as many rows in the largest class as in the smallest
 
 
-def outline_of(examples: Examples, options: Options, choice: RowChoice, file_hashes: Mapping[str, str]) -> Outline:
-    """The outline of some examples, whose rows each seed chooses so."""
+def data_info_of(examples: Examples, options: Options, choice: RowChoice, file_hashes: Mapping[str, str]) -> DataInfo:
+    """The `DataInfo` of some examples, whose rows each seed chooses so."""
     train = examples.sets.train
     table_rows = train.y.shape[1]
     folds = options.folds or 1
@@ -31,7 +31,7 @@ def outline_of(examples: Examples, options: Options, choice: RowChoice, file_has
     feature_names = examples.schema.feature_names()
     _, class_sizes = np.unique(choice.strata, return_counts=True)
     reading = examples.reading if file_hashes else {"task": examples.reading["task"]}
-    return Outline(
+    return DataInfo(
         samples=sizes["train"],
         test_samples=sizes.get("test", 0),
         validation_samples=sizes.get("validation", 0),
