@@ -35,47 +35,93 @@ JOBS = frozendict(
     many=f"{PLAIN} dataset=breast_cancer dataset.standardize=true rule=hinge lr=logspace(-4,0,33) seed=range(1000) "
     "stop=never max_epochs=100",
 )
-# For the answer, and for every view. The default gets 1 more.
+# The most imports of torch that the answer may take, and that every view may. The default job gets 1 more.
 FLOORS = frozendict({"cached": (2.5, 3.5), "empty cache": (4, 5)})
+RANDOM_JOBS = 2
 
 
 def random_jobs(rng, count):
+    """Yield the names and keys of jobs that nobody tuned for."""
     for _ in range(count):
-        rule, features = rng.choice(["perceptron", "delta", "hinge", "logistic"]), int(2 ** rng.uniform(1, 8))
-        samples, seeds = int(rng.choice([100, 300, 1000])), int(rng.choice([3, 20]))
+        rule = rng.choice(["perceptron", "delta", "hinge", "logistic"])
+        features = int(2 ** rng.uniform(1, 8))
+        samples = int(rng.choice([100, 300, 1000]))
+        seeds = int(rng.choice([3, 20]))
         keys = f"{PLAIN} dataset=teacher dataset.features={features} dataset.samples={samples} rule={rule}"
         yield f"{rule}, {samples} x {features}", f"{keys} lr=logspace(-4,-1,10) seed=range({seeds}) max_epochs=100"
 
 
 def timed(arguments, folder, cache):
-    """Seconds until the table of results has been printed, and until the process has ended."""
+    """Run Python, and return the seconds until it printed the table of results, and until it ended."""
     environment = os.environ | {"PERCEPTRON_LAB_CACHE": str(cache), "PYTHONDONTWRITEBYTECODE": ""}  # as when installed
-    began, answered = time.perf_counter(), None
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "encoding": "utf-8"}
+    answered = None
+    began = time.perf_counter()
     with subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, **pipes) as process:
         for line in process.stdout:
-            answered = answered or (time.perf_counter() if line.startswith("group ") else None)
+            if answered is None and line.startswith("group "):
+                answered = time.perf_counter()
+    ended = time.perf_counter()
     if process.returncode:
         sys.exit(f"It failed: {' '.join(map(str, arguments))}")
-    return np.array([answered or time.perf_counter(), time.perf_counter()]) - began
+    if answered is None:
+        answered = ended
+    return np.array([answered, ended]) - began
 
 
 def rows(jobs, folder, repeats, with_scripts):
-    """Medians. Each run is set against an import of torch just beside it, as a shared machine's speed drifts."""
+    """Yield a row of median times for each job."""
     for name, keys in jobs.items():
-        command, seconds, units = ["-m", "perceptron_lab", "sweep", *keys.split()], [], []
-        for _ in range(repeats):
-            cache = tempfile.mkdtemp(dir=folder)
-            cold, unit, warm = (timed(each, folder, cache) for each in (command, ["-c", "import torch"], command))
-            seconds.append([warm, cold])
-            units.append(unit[1])
-        in_imports, row = np.median(np.array(seconds).T / units, axis=-1).T, {"job": name}
-        for (state, floors), ratios in zip(FLOORS.items(), in_imports, strict=True):
-            for what, ratio, floor in zip(("answer", "views"), ratios, floors, strict=True):
-                row[f"{state}: {what}"] = f"**{ratio:.1f}**" if ratio > floor + (name == "default") else f"{ratio:.1f}"
-        has_script = with_scripts and f"def {name}(" in SCRIPT.read_text()
-        row["script"] = f"{timed([SCRIPT, name], folder, folder)[1] / units[-1]:.1f}" if has_script else ""
-        yield row | {"an import, s": f"{np.median(units):.2f}"}
+        ratios, import_seconds = _time_job(keys, folder, repeats)
+        row = {"job": name, **_ratio_cells(name, ratios), "script": ""}
+        if with_scripts and f"def {name}(" in SCRIPT.read_text():
+            _, script_seconds = timed([SCRIPT, name], folder, folder)
+            row["script"] = f"{script_seconds / import_seconds[-1]:.1f}"
+        row["an import, s"] = f"{np.median(import_seconds):.2f}"
+        yield row
+
+
+def _time_job(keys, folder, repeats):
+    """Return a job's times in imports of torch, by the state of the cache; and the seconds of those imports.
+
+    Each run is set against an import just beside it, as a shared machine's speed drifts.
+    """
+    command = ["-m", "perceptron_lab", "sweep", *keys.split()]
+    ratios = {state: [] for state in FLOORS}
+    import_seconds = []
+    for _ in range(repeats):
+        cache = tempfile.mkdtemp(dir=folder)
+        cold_seconds = timed(command, folder, cache)
+        _, one_import = timed(["-c", "import torch"], folder, cache)
+        warm_seconds = timed(command, folder, cache)
+        ratios["empty cache"].append(cold_seconds / one_import)
+        ratios["cached"].append(warm_seconds / one_import)
+        import_seconds.append(one_import)
+    return ratios, import_seconds
+
+
+def _ratio_cells(name, ratios):
+    """Return a job's median times under their headings, in bold where they take too long."""
+    allowance = 1 if name == "default" else 0
+    cells = {}
+    for state, floors in FLOORS.items():
+        medians = np.median(ratios[state], axis=0)
+        for awaited, median, floor in zip(("answer", "views"), medians, floors, strict=True):
+            is_missed = median > floor + allowance
+            cells[f"{state}: {awaited}"] = f"**{median:.1f}**" if is_missed else f"{median:.1f}"
+    return cells
+
+
+def _write_table(path):
+    """Write a CSV of the size of the ionosphere data."""
+    x = np.random.default_rng(0).uniform(-1, 1, (351, 35)).round(5)
+    labels = np.where(x[:, :6].sum(axis=1) > 0, "g", "b")
+    table = pd.DataFrame(x[:, 1:]).assign(label=labels)
+    table.to_csv(path, header=False, index=False)
+
+
+def _print_row(cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main():
@@ -85,15 +131,18 @@ def main():
     parser.add_argument("--no-scripts", action="store_true")
     parser.add_argument("--shape-seed", type=int, default=int(time.time()), help="of the random jobs")
     options = parser.parse_args()
-    names, rng = options.jobs or [*JOBS, "random"], np.random.default_rng(options.shape_seed)
-    jobs = {name: JOBS[name] for name in names if name != "random"} | dict(random_jobs(rng, 2 * ("random" in names)))
+    names = options.jobs or [*JOBS, "random"]
+    jobs = {name: JOBS[name] for name in names if name != "random"}
+    if "random" in names:
+        rng = np.random.default_rng(options.shape_seed)
+        jobs.update(random_jobs(rng, RANDOM_JOBS))
     with tempfile.TemporaryDirectory() as folder:
-        x = np.random.default_rng(0).uniform(-1, 1, (351, 35)).round(5)  # the size of the ionosphere data
-        table = pd.DataFrame(x[:, 1:]).assign(label=np.where(x[:, :6].sum(axis=1) > 0, "g", "b"))
-        table.to_csv(Path(folder, "table.csv"), header=False, index=False)
-        for count, row in enumerate(rows(jobs, Path(folder), options.repeats, not options.no_scripts)):
-            for line in [row, ["---"] * len(row)] * (not count) + [row.values()]:
-                print("|", " | ".join(line), "|", flush=True)
+        _write_table(Path(folder, "table.csv"))
+        for index, row in enumerate(rows(jobs, Path(folder), options.repeats, not options.no_scripts)):
+            if index == 0:
+                _print_row(row.keys())
+                _print_row(["---"] * len(row))
+            _print_row(row.values())
 
 
 if __name__ == "__main__":

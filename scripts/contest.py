@@ -15,17 +15,26 @@ from perceptron_lab.backends import open_backend
 from perceptron_lab.datasets import open_dataset
 from perceptron_lab.datasets.record import Streams
 
+ENOUGH_SECONDS = 3  # of timings, after which no more are taken
+IMAGE_CLASSES = 10
+# The package's defaults, which the peers must be told.
+MAX_EPOCHS = 1000
+LOSS_GAP_TOLERANCE = 1e-3
+
 
 class Timing(NamedTuple):
+    """How long a training took, and what it gave."""
+
     seconds: float
     weights: np.ndarray  # [model, feature + 1]
     epochs: np.ndarray  # [model]
 
 
 def best_time(action, repeats):
-    """The least of some timings after a first, untimed call that compiles; and what the action gives."""
-    result, times = action(), []
-    while len(times) < repeats and sum(times) < 3:
+    """Return the least of some timings of the action, and its result. A first, untimed call compiles."""
+    result = action()
+    times = []
+    while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
         began = time.perf_counter()
         result = action()
         times.append(time.perf_counter() - began)
@@ -34,6 +43,8 @@ def best_time(action, repeats):
 
 @dataclass
 class Contest:
+    """A workload with its data and its models' settings, ready for us or for a peer to train."""
+
     work: Workload
     dtype: str
     device: str = "cpu"
@@ -43,76 +54,112 @@ class Contest:
     def __post_init__(self):
         work = self.work
         grid = np.meshgrid(np.arange(work.seeds), work.scales, np.logspace(*work.rates), indexing="ij")
-        self.seed, self.scale, self.lr = (each.ravel() for each in grid)
-        self.heads = 10 if work.data == "images" else 1
+        self.seed, self.scale, self.lr = (axis.ravel() for axis in grid)
+        self.heads = IMAGE_CLASSES if work.data == "images" else 1
         if not work.draws_for_each_seed:
             x, self.y = work.arrays()
             self.x = x.astype(self.dtype, copy=False)
 
     def module(self):
-        numbers = {"seed": self.seed, "scale": self.scale, "classes": max(2, self.heads), "dtype": self.dtype}
+        """Return our models, untrained."""
         return PerceptronBatch(
-            self.work.features, self.lr, device=self.device, threads=self.threads, **numbers, **self.work.keys
+            self.work.features,
+            self.lr,
+            device=self.device,
+            threads=self.threads,
+            seed=self.seed,
+            scale=self.scale,
+            classes=max(2, self.heads),
+            dtype=self.dtype,
+            **self.work.keys,
         )
 
     def ours(self):
-        """The timing of `fit`, and of drawing the data if each seed has its own."""
+        """Return the timing of our `fit`. It includes drawing the data, if each seed has its own."""
         model = self.module()
-        start = model.weight.clone(), model.bias.clone()
+        start_weight = model.weight.clone()
+        start_bias = model.bias.clone()
 
         def fit():
-            model.weight, model.bias = (each.clone() for each in start)
-            model.fit(*(self._draw() if self.work.draws_for_each_seed else (self.x, self.y)))
+            model.weight = start_weight.clone()
+            model.bias = start_bias.clone()
+            model.fit(*self._our_data())
             return model.epochs[0].item()  # which waits for a card
 
         seconds, _ = best_time(fit, self.repeats)
-        return Timing(seconds, _flat_weights(model), np.repeat(model.epochs.cpu().numpy(), self.heads))
+        epochs = np.repeat(model.epochs.cpu().numpy(), self.heads)
+        return Timing(seconds, _flat_weights(model), epochs)
 
     def data_keys(self):
+        """Return the keys of the dataset, for a workload that draws afresh for each seed."""
         keys = {"samples": self.work.samples, "test_samples": 0, "resample": True}
-        return keys | ({"noise": 0.0} if self.work.data == "line" else {"features": self.work.features})
+        if self.work.data == "line":
+            return keys | {"noise": 0.0}
+        return keys | {"features": self.work.features}
 
-    def _draw(self):
+    def _our_data(self):
+        if not self.work.draws_for_each_seed:
+            return self.x, self.y
         streams = Streams(open_backend(self.device, self.work.features, self.threads), self.seed)
-        train = open_dataset({"name": self.work.data, **self.data_keys()}, True).draw(streams).train
+        dataset = open_dataset({"name": self.work.data, **self.data_keys()}, wants_classes=True)
+        train = dataset.draw(streams).train
         return train.x, train.y
 
     def peer(self, train):
-        work, known = self.work, {each.name for each in fields(peers.Options)}
-        options = peers.Options(
-            **{"max_epochs": 1000, "dtype": self.dtype} | {k: v for k, v in work.keys.items() if k in known}
-        )
-        lr, seed = (np.repeat(each, self.heads) for each in (self.lr.astype(self.dtype), self.seed))
-        task = peers.Task(options, None, None, _flat_weights(self.module()), lr, seed, 0.0, self.threads)
-        if work.draws_for_each_seed:
-
-            def draw_and_train():
-                x, y = peer_streams.numba_data(self.seed, work.samples, work.features, work.data == "line")
-                return train(
-                    replace(task, x=x.astype(self.dtype, copy=False), targets=y.astype(self.dtype, copy=False))
-                )
-
-            seconds, answer = best_time(draw_and_train, self.repeats)
+        """Return the timing of a peer. It includes drawing the data, if each seed has its own."""
+        task = self._task_without_data()
+        if self.work.draws_for_each_seed:
+            seconds, answer = best_time(lambda: train(self._with_drawn_data(task)), self.repeats)
         else:
-            targets = np.where(self.y == np.arange(10)[:, None], 1, -1) if self.heads > 1 else self.y[None]
-            task = replace(task, x=self.x[None], targets=targets.astype(self.dtype), goal=self._goal())
+            task = self._with_shared_data(task)
             seconds, answer = best_time(lambda: train(task), self.repeats)
-        weights, epochs = (np.asarray(each.cpu() if torch.is_tensor(each) else each) for each in answer)
-        return Timing(seconds, weights.reshape(-1, work.features + 1), epochs.ravel())
+        weights, epochs = map(_on_host, answer)
+        return Timing(seconds, weights.reshape(-1, self.work.features + 1), epochs.ravel())
+
+    def _task_without_data(self):
+        """Return the peers' task, in which each head is a model of its own."""
+        option_names = {field.name for field in fields(peers.Options)}
+        keys = {"max_epochs": MAX_EPOCHS, "dtype": self.dtype}
+        keys |= {key: value for key, value in self.work.keys.items() if key in option_names}
+        return peers.Task(
+            peers.Options(**keys),
+            x=None,
+            targets=None,
+            start=_flat_weights(self.module()),
+            lr=np.repeat(self.lr.astype(self.dtype), self.heads),
+            seed=np.repeat(self.seed, self.heads),
+            goal=0.0,
+            threads=self.threads,
+        )
+
+    def _with_drawn_data(self, task):
+        work = self.work
+        x, y = peer_streams.numba_data(self.seed, work.samples, work.features, work.data == "line")
+        return replace(task, x=x.astype(self.dtype, copy=False), targets=y.astype(self.dtype, copy=False))
+
+    def _with_shared_data(self, task):
+        if self.heads > 1:
+            is_of_class = self.y == np.arange(self.heads)[:, None]
+            targets = np.where(is_of_class, 1, -1)
+        else:
+            targets = self.y[None]
+        return replace(task, x=self.x[None], targets=targets.astype(self.dtype), goal=self._goal())
 
     def _goal(self):
+        """Return the squared loss at which `stop=loss_gap` stops."""
         if self.work.keys["stop"] != "loss_gap":
             return 0.0
         design = np.column_stack([self.x, np.ones(len(self.x))])
-        best = np.mean((design @ np.linalg.lstsq(design, self.y)[0] - self.y) ** 2)
-        return best + 1e-3 * (self.y.var() - best)
+        best_weights = np.linalg.lstsq(design, self.y)[0]
+        least_loss = np.mean((design @ best_weights - self.y) ** 2)
+        return least_loss + LOSS_GAP_TOLERANCE * (self.y.var() - least_loss)
 
     def speed(self, timing):
-        """In millions of steps a second."""
+        """Return the speed in millions of steps a second."""
         return timing.epochs.sum() * self.work.samples / timing.seconds / 1e6
 
     def compare(self, available):
-        """Our seconds; our speed and each peer's; and the peers whose answers differ."""
+        """Return our seconds, our speed and each peer's, and the names of the peers whose answers differ."""
         ours = self.ours()
         speeds = {"ours": self.speed(ours)}
         differing = []
@@ -124,21 +171,33 @@ class Contest:
         return ours.seconds, speeds, differing
 
     def agree(self, ours, theirs):
-        """Whether the answers match. One rounding can flip a decision and change a run, as is common in float32."""
+        """Return whether the answers match, but for rounding, which can flip a decision and so change a run."""
         models = len(theirs.epochs)  # a peer may train only the first
-        weights = ours.weights[:models]
         epochs = ours.epochs[:models]
-        with np.errstate(all="ignore"):
-            size = np.linalg.norm(weights.astype(float), axis=1)
-            distance = np.where(
-                size < 1e4 * (1 + np.median(np.nan_to_num(size))),
-                np.linalg.norm(weights - theirs.weights, axis=1) / size,
-                0,
-            )
+        distances = _relative_distances(ours.weights[:models], theirs.weights)
         if self.dtype == "float64":
-            return np.mean((np.nan_to_num(distance) < 1e-6) & (epochs == theirs.epochs)) >= 0.98
-        return np.median(np.nan_to_num(distance)) < 0.2 and abs(epochs.sum() / theirs.epochs.sum() - 1) < 0.1
+            is_same = (distances < 1e-6) & (epochs == theirs.epochs)
+            return np.mean(is_same) >= 0.98
+        # In float32 such flips are common, so the runs need only be alike on the whole.
+        epoch_ratio = epochs.sum() / theirs.epochs.sum()
+        return np.median(distances) < 0.2 and abs(epoch_ratio - 1) < 0.1
+
+
+@np.errstate(all="ignore")
+def _relative_distances(weights, peer_weights):
+    """Return how far each model's weights lie from the peer's, over their length; or 0 where they have diverged."""
+    lengths = np.linalg.norm(weights.astype(float), axis=1)
+    usual_length = np.median(np.nan_to_num(lengths))
+    is_bounded = lengths < 1e4 * (1 + usual_length)
+    distances = np.linalg.norm(weights - peer_weights, axis=1) / lengths
+    return np.nan_to_num(np.where(is_bounded, distances, 0))
 
 
 def _flat_weights(model):
-    return torch.cat([model.weight, model.bias[..., None]], -1).reshape(-1, model.features + 1).cpu().numpy()
+    """Return the weights as [model and head, feature + 1], with the bias last."""
+    weights = torch.cat([model.weight, model.bias[..., None]], -1)
+    return weights.reshape(-1, model.features + 1).cpu().numpy()
+
+
+def _on_host(array):
+    return np.asarray(array.cpu() if torch.is_tensor(array) else array)

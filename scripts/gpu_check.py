@@ -27,6 +27,8 @@ PACKAGES = (
 )
 GRACE_SECONDS = 5  # in which an interrupted stage can say where it was, and what had failed
 MISSED = 10  # the exit status of a stage whose only fault is a missed goal
+VERDICTS = {0: "ok", MISSED: "MISS"}  # by exit status; any other has failed
+INTERRUPTED = 130  # the usual exit status after Ctrl-C
 
 
 class Stage(NamedTuple):
@@ -52,7 +54,7 @@ STAGES = {
 
 
 def run_stage(stage, table):
-    """Its verdict. It prints to our own output, and may add rows to the table, which is a file."""
+    """Run a stage, and return its verdict. It prints to our output, and may add rows to the file `table`."""
     search_path = [str(ROOT), str(ROOT / "tests"), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
@@ -62,7 +64,7 @@ def run_stage(stage, table):
     process = subprocess.Popen(stage.command, cwd=ROOT, env=environment, stdin=subprocess.DEVNULL, process_group=0)
     try:
         status = process.wait(stage.seconds)
-        return {0: "ok", MISSED: "MISS"}.get(status, "FAILED")
+        return VERDICTS.get(status, "FAILED")
     except subprocess.TimeoutExpired:
         return "OUT OF TIME"
     finally:
@@ -70,7 +72,7 @@ def run_stage(stage, table):
 
 
 def stop(process):
-    """Ends the process and all that it started, so that the next stage has the card to itself."""
+    """End the process and all that it started, so that the next stage has the card to itself."""
     with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
         os.killpg(process.pid, signal.SIGINT)
         process.wait(GRACE_SECONDS)
@@ -80,7 +82,7 @@ def stop(process):
 
 
 def run_stages(stages):
-    """Whether all passed. Their figures are printed again at the end, as one table, even after Ctrl-C."""
+    """Run the stages, and return whether all passed. Their figures end in one table, even after Ctrl-C."""
     verdicts = []
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "table.md")
@@ -89,8 +91,10 @@ def run_stages(stages):
             for name, stage in stages.items():
                 print(f"\n== {name}, for at most {stage.seconds} s", flush=True)
                 began = time.monotonic()
-                verdicts.append(run_stage(stage, table))
-                row = f"| stage `{name}` | {time.monotonic() - began:.0f} s | {stage.seconds} s | {verdicts[-1]} |"
+                verdict = run_stage(stage, table)
+                seconds = time.monotonic() - began
+                verdicts.append(verdict)
+                row = f"| stage `{name}` | {seconds:.0f} s | {stage.seconds} s | {verdict} |"
                 print(row, flush=True)
                 with table.open("a") as file:
                     print(row, file=file)
@@ -100,28 +104,29 @@ def run_stages(stages):
 
 
 def installed_versions():
-    """Of each of the packages that the stages need. It exits if any is missing."""
+    """Return the version of each package that the stages need, or exit if any is missing."""
     versions = {}
     for name in PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-    if missing := [name for name in PACKAGES if name not in versions]:
+    missing = [name for name in PACKAGES if name not in versions]
+    if missing:
         sys.exit(f"Install these packages first: {' '.join(missing)}")
     return versions
 
 
 def ask_about_card(library, statement):
-    """What the statement prints; it exits if that fails. Another process asks, so this one never holds the card."""
+    """Return what the statement prints, or exit if it fails. Another process runs it, so ours never holds the card."""
     script = f"import {library}; {statement}"
-    asked = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    if asked.returncode:
-        cause = asked.stderr.strip().rpartition("\n")[2]
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    if process.returncode:
+        cause = process.stderr.strip().rpartition("\n")[2]
         sys.exit(f"{library} finds no CUDA GPU here ({cause}).")
-    return asked.stdout.strip()
+    return process.stdout.strip()
 
 
 def check_needs(stage_names):
-    """Exits if one of these stages lacks what it alone needs, so that nobody waits for it to fail."""
+    """Exit if one of these stages lacks what it alone needs, so that nobody waits for it to fail."""
     if "memory" in stage_names and not shutil.which("compute-sanitizer"):
         sys.exit("The stage `memory` needs compute-sanitizer on the PATH. Add it, or name the other stages.")
     if "float64" in stage_names or "float32" in stage_names:
@@ -132,7 +137,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"of {', '.join(STAGES)} (default: all)")
     names = parser.parse_args().stages or STAGES
-    if unknown := {*names} - STAGES.keys():
+    unknown = set(names) - STAGES.keys()
+    if unknown:
         parser.error(f"there is no stage called {min(unknown)}. Choose from {', '.join(STAGES)}")
     versions = installed_versions()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX takes most of the card's memory
@@ -142,9 +148,10 @@ def main():
     print(card, f"Python {sys.version.split()[0]}", *shown, sep=", ", flush=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return 0 if run_stages({name: STAGES[name] for name in names}) else 1
+        all_passed = run_stages({name: STAGES[name] for name in names})
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
+    return 0 if all_passed else 1
 
 
 if __name__ == "__main__":

@@ -44,14 +44,21 @@ WORKLOADS = [
     equal_epochs("delta", features=784, models=2**14, epochs=50),
     ragged("perceptron", features=10, seeds=512, rates=512),
 ]
-FLOOR = 5  # over the faster peer
+FLOOR = 5  # the least speed-up over the faster peer
 LEAST_SHARE = 0.25  # of the card's peak, for the headline
 SWEEP_SEEDS = 100_000  # of 100 settings
 SWEEP_SECONDS = 30  # on an H100
+# The multiply-adds that one multiprocessor does in a cycle. Data-centre cards are listed by compute capability.
+_USUAL_LANES = {"float32": 128, "float64": 2}
+_DATA_CENTRE_LANES = {
+    (8, 0): {"float32": 64, "float64": 32},
+    (9, 0): {"float32": 128, "float64": 64},
+    (10, 0): {"float32": 128, "float64": 64},
+}
 
 
 class Table:
-    """Rows of Markdown. Each is printed and stored at once, so that a crash loses none."""
+    """A table in Markdown. Each row is printed and stored at once, so that a crash loses none."""
 
     def __init__(self, path):
         self.path = Path(path)
@@ -74,7 +81,7 @@ class Table:
 
     @contextlib.contextmanager
     def attempt(self, check):
-        """An error inside becomes a row, and the stage goes on."""
+        """Turn an error inside into a row, so that the stage goes on."""
         print(f"{check} ...", flush=True)
         try:
             yield
@@ -84,7 +91,7 @@ class Table:
 
 
 def first(table, work=HEADLINE):
-    """Parity on two cases, and one speed figure, with no peer to wait for."""
+    """Check parity on two cases, and measure one speed, with no peer to wait for."""
     for case in FIRST_CASES:
         check = f"parity: {case.rule}, {case.features} features"
         with table.attempt(check):
@@ -96,7 +103,7 @@ def first(table, work=HEADLINE):
 
 
 def speeds(table, dtype, workloads=WORKLOADS):
-    """Each workload, beside JAX and graphed torch."""
+    """Time each workload, beside JAX and graphed torch."""
     for work in workloads:
         contest = contest_of(work, dtype)
         with table.attempt(name_of(contest)):
@@ -142,25 +149,25 @@ def time_peer(table, contest, ours, peer, train):
 
 
 def peak_rate(dtype):
-    """Multiply-adds a second without tensor cores, at the card's highest clock."""
+    """Return the multiply-adds a second without tensor cores, at the card's highest clock."""
     card = torch.cuda.get_device_properties(CARD)
-    data_centre = {(8, 0): (64, 32), (9, 0): (128, 64), (10, 0): (128, 64)}  # float32 and float64 units an SM
-    units = data_centre.get((card.major, card.minor), (128, 2))[dtype == "float64"]
-    return card.multi_processor_count * units * card.clock_rate * 1e3
+    lanes = _DATA_CENTRE_LANES.get((card.major, card.minor), _USUAL_LANES)[dtype]
+    return card.multi_processor_count * lanes * card.clock_rate * 1e3  # the clock is in kHz
 
 
 def sweep(table, seeds=SWEEP_SEEDS, **changes):
-    """The default study with many seeds, from its plan to results.parquet."""
+    """Time the default study with many seeds, from its plan to results.parquet."""
     check = f"the default study, {seeds:,} seeds"
     with table.attempt(check):
         train_and_store(default_study(2, **changes))  # compiles
-        training, storing = train_and_store(default_study(seeds, **changes))
-        measured = f"training {training:.1f} s, results.parquet {storing:.1f} s"
-        table.judge(check, measured, f"{SWEEP_SECONDS} s in all, on an H100", training + storing < SWEEP_SECONDS)
+        training_seconds, storing_seconds = train_and_store(default_study(seeds, **changes))
+        measured = f"training {training_seconds:.1f} s, results.parquet {storing_seconds:.1f} s"
+        passed = training_seconds + storing_seconds < SWEEP_SECONDS
+        table.judge(check, measured, f"{SWEEP_SECONDS} s in all, on an H100", passed)
 
 
 def default_study(seeds, **changes):
-    """The spec of configs/experiment/learning_rate.yaml on a card, made without Hydra, with any keys changed."""
+    """Return the spec of configs/experiment/learning_rate.yaml on a card, made without Hydra, with any keys changed."""
     axes = {"device": ["cuda"], "lr": np.logspace(-4.5, -0.5, 25).tolist(), "seed": range(seeds)}
     axes |= {key: [value] for key, value in changes.items()}
     blocks = []
@@ -174,7 +181,7 @@ def default_study(seeds, **changes):
 
 
 def train_and_store(spec):
-    """The seconds that each of the two takes."""
+    """Train a sweep and write its results.parquet, and return the seconds that each of the two takes."""
     began = time.perf_counter()
     sources = Sources()
     batch_bytes = card_batch_bytes(open_backend(CARD, 1).free_bytes())
@@ -191,8 +198,8 @@ def train_and_store(spec):
 def main(stage):
     try:
         devices.check_kernel(CARD, features=1)  # or the figures would be those of plain torch
-    except DeviceError as trouble:
-        sys.exit(f"The card cannot be checked: {trouble}.")
+    except DeviceError as error:
+        sys.exit(f"The card cannot be checked: {error}.")
     table = Table(os.environ["GPU_CHECK_TABLE"])
     match stage:
         case "first":

@@ -15,20 +15,32 @@ LOSSES = {"perceptron": "perceptron", "delta": "squared_error", "l1": "epsilon_i
 
 
 def error(train, test, rule, lr, seed, epochs, **keys):
-    steps = {"learning_rate": "pa1" if rule == "passive_aggressive" else "constant", "eta0": lr, "epsilon": 0.0}
-    keys = {"penalty": None, "tol": None, "random_state": seed, "max_iter": epochs} | steps | keys
+    """Fit one classifier, and return its share of mistakes on the test samples."""
+    classifier = SGDClassifier(
+        LOSSES.get(rule, "hinge"),
+        penalty=None,
+        tol=None,
+        random_state=seed,
+        max_iter=epochs,
+        learning_rate="pa1" if rule == "passive_aggressive" else "constant",
+        eta0=lr,
+        epsilon=0.0,
+        **keys,
+    )
     with warnings.catch_warnings(action="ignore"):
-        return 1 - SGDClassifier(LOSSES.get(rule, "hinge"), **keys).fit(*train).score(*test)
+        classifier.fit(*train)
+        return 1 - classifier.score(*test)
 
 
 def on_every_core(function, *axes):
-    """Its fits let other threads run, and threads start sooner than processes."""
-    return Parallel(-1, prefer="threads")(delayed(function)(*each) for each in itertools.product(*axes))
+    """Call the function on every combination of the axes' values, and return its results."""
+    calls = (delayed(function)(*setting) for setting in itertools.product(*axes))
+    return Parallel(-1, prefer="threads")(calls)  # a fit lets other threads run, and they start sooner than processes
 
 
 def at_three_rates(x, y):
     x, test_x, y, test_y = train_test_split(x, y, test_size=0.2, random_state=0, stratify=y)
-    return [error((x, y), (test_x, test_y), "perceptron", lr, 0, 50) for lr in (0.001, 0.01, 0.1)]
+    return [error((x, y), (test_x, test_y), "perceptron", lr, seed=0, epochs=50) for lr in (0.001, 0.01, 0.1)]
 
 
 def three_rates():
@@ -41,27 +53,32 @@ def digits():
 
 
 def cross_validation():
-    """It has no margins, and no decay by the epoch, so as many fits stand in for those."""
+    """Return the error of each fold. scikit-learn has no margins or decay by the epoch, so as many fits stand in."""
     x, y = datasets.load_breast_cancer(return_X_y=True)
-
-    def folds(seed):
-        for train, test in StratifiedKFold(5, shuffle=True, random_state=seed).split(x, y):
-            scaler = StandardScaler().fit(x[train])
-            yield (scaler.transform(x[train]), y[train]), (scaler.transform(x[test]), y[test]), seed
+    folds = []
+    for seed in range(5):
+        for train_rows, test_rows in StratifiedKFold(5, shuffle=True, random_state=seed).split(x, y):
+            scaler = StandardScaler().fit(x[train_rows])
+            train = (scaler.transform(x[train_rows]), y[train_rows])
+            test = (scaler.transform(x[test_rows]), y[test_rows])
+            folds.append((train, test, seed))
 
     def fit(fold, rule, lr, average, decay):
-        return error(*fold[:2], rule, lr, fold[2], 20, average=average)
+        train, test, seed = fold
+        return error(train, test, rule, lr, seed, epochs=20, average=average)
 
     rules = ["perceptron", *["hinge", "passive_aggressive"] * 3]
-    return on_every_core(
-        fit, [f for seed in range(5) for f in folds(seed)], rules, (1, 0.1, 0.01), (False, True), (0, 1)
-    )
+    return on_every_core(fit, folds, rules, (1, 0.1, 0.01), (False, True), (0, 1))
 
 
 def on_breast_cancer(rules, rates, seeds):
     x, y = datasets.load_breast_cancer(return_X_y=True)
-    data = scale(x), y
-    return on_every_core(lambda *setting: error(data, data, *setting, 100), rules, rates, range(seeds))
+    data = (scale(x), y)
+
+    def fit(rule, lr, seed):
+        return error(data, data, rule, lr, seed, epochs=100)
+
+    return on_every_core(fit, rules, rates, range(seeds))
 
 
 def rules():
@@ -75,11 +92,13 @@ def many():
 def widths():
     def fit(features, samples, seed):
         rng = np.random.default_rng(seed)
-        data = rng.standard_normal((samples, features)), rng.integers(2, size=samples)
-        return error(data, data, "perceptron", 0.1, seed, 200)
+        x = rng.standard_normal((samples, features))
+        y = rng.integers(2, size=samples)
+        return error((x, y), (x, y), "perceptron", 0.1, seed, epochs=200)
 
     return on_every_core(fit, (5, 10, 15, 20, 25, 30, 40, 50), (40, 60), range(200))
 
 
 if __name__ == "__main__":
-    print(np.mean(globals()[sys.argv[1]]()))
+    job = globals()[sys.argv[1]]
+    print(np.mean(job()))

@@ -8,36 +8,47 @@ from peer_streams import fill_order, normal, splitmix
 
 
 def _numba_optimizer(options, real):
-    """One step of all the weights, with the default numbers of each optimizer and penalty."""
-    momentum, adagrad, rmsprop, adam, exponentiated, spherical = (
-        options.optimizer == each for each in ("momentum", "adagrad", "rmsprop", "adam", "exponentiated", "spherical")
-    )
-    l2, l1 = options.penalty == "l2", options.penalty == "l1"
-    zero, one, alpha, eps = real(0), real(1), real(1e-4), real(1e-10 if adagrad else 1e-8)
-    beta1, beta2 = real(0.9), real(0.99 if rmsprop else 0.999)
+    """Return the function that takes one step of all the weights, with each optimizer's and penalty's defaults."""
+    momentum = options.optimizer == "momentum"
+    adagrad = options.optimizer == "adagrad"
+    rmsprop = options.optimizer == "rmsprop"
+    adam = options.optimizer == "adam"
+    exponentiated = options.optimizer == "exponentiated"
+    spherical = options.optimizer == "spherical"
+    l2 = options.penalty == "l2"
+    l1 = options.penalty == "l1"
+    zero = real(0)
+    one = real(1)
+    alpha = real(1e-4)
+    eps = real(1e-10 if adagrad else 1e-8)
+    beta1 = real(0.9)
+    beta2 = real(0.99 if rmsprop else 0.999)
 
     @numba.njit(fastmath=True, inline="always", error_model="numpy")
-    def moved(w, first, second, j, direction, rate, correction):
+    def moved(w, moment1, moment2, j, direction, rate, correction):
         if momentum:
-            first[j] = beta1 * first[j] + direction
-            return w + rate * first[j]
+            moment1[j] = beta1 * moment1[j] + direction
+            return w + rate * moment1[j]
         if adagrad or rmsprop or adam:
             square = direction * direction
-            second[j] = second[j] + square if adagrad else beta2 * second[j] + (one - beta2) * square
+            moment2[j] = moment2[j] + square if adagrad else beta2 * moment2[j] + (one - beta2) * square
             if adam:
-                first[j] = direction = beta1 * first[j] + (one - beta1) * direction
-            return w + rate * direction / (np.sqrt(second[j]) * correction + eps)
+                direction = beta1 * moment1[j] + (one - beta1) * direction
+                moment1[j] = direction
+            return w + rate * direction / (np.sqrt(moment2[j]) * correction + eps)
         return w * np.exp(rate * direction) if exponentiated else w + rate * direction
 
     @numba.njit(fastmath=True, inline="always", error_model="numpy")
-    def optimize(w, first, second, g, rows, n, rate, step):
-        features, correction = rows.shape[1], real(1 / np.sqrt(1 - 0.999**step)) if adam else one
+    def optimize(w, moment1, moment2, g, rows, n, rate, step):
+        features = rows.shape[1]
+        correction = real(1 / np.sqrt(1 - 0.999**step)) if adam else one
         rate = rate / real(1 - 0.9**step) if adam else rate
         for j in range(features):
-            new = moved(w[j], first, second, j, g * rows[n, j] - (alpha * w[j] if l2 else zero), rate, correction)
+            decay = alpha * w[j] if l2 else zero
+            new = moved(w[j], moment1, moment2, j, g * rows[n, j] - decay, rate, correction)
             w[j] = new - min(max(new, -rate * alpha), rate * alpha) if l1 else new
         if not exponentiated:
-            w[features] = moved(w[features], first, second, features, g, rate, correction)
+            w[features] = moved(w[features], moment1, moment2, features, g, rate, correction)
         if spherical:
             squares = zero
             for j in range(features + 1):
@@ -51,26 +62,40 @@ def _numba_optimizer(options, real):
 
 @functools.cache
 def _numba_kernel(options):
-    """Compiled for these options alone: `prange` over models, `fastmath`, no work for an update of zero."""
-    real, max_epochs, batch_size = np.dtype(options.dtype).type, options.max_epochs, options.batch_size
-    zero, one, two = real(0), real(1), real(2)
-    perceptron, delta, l1, hinge, logistic = (
-        options.rule == r for r in ("perceptron", "delta", "l1", "hinge", "logistic")
-    )
-    fixed, shuffled, strict = options.order == "fixed", options.order == "shuffled", options.tie == "mistake"
-    clean, gap = options.stop == "clean_epoch", options.stop == "loss_gap"
-    average, pocket, batched = options.keep == "average", options.keep == "pocket", batch_size > 1
-    by_epoch, by_step, decaying = (options.schedule == s for s in ("inverse_epoch", "inverse_scaling", "exponential"))
-    aggressive, moves_all = (
-        options.rule == "passive_aggressive",
-        (options.optimizer, options.penalty) != ("sgd", "none"),
-    )
+    """Return a loop compiled for these options alone: `prange` over models, `fastmath`, no work for a zero update."""
+    # Numba takes these as constants, and drops every branch that they rule out.
+    real = np.dtype(options.dtype).type
+    max_epochs = options.max_epochs
+    batch_size = options.batch_size
+    zero = real(0)
+    one = real(1)
+    two = real(2)
+    perceptron = options.rule == "perceptron"
+    delta = options.rule == "delta"
+    l1 = options.rule == "l1"
+    hinge = options.rule == "hinge"
+    logistic = options.rule == "logistic"
+    aggressive = options.rule == "passive_aggressive"
+    fixed = options.order == "fixed"
+    shuffled = options.order == "shuffled"
+    tie_is_mistake = options.tie == "mistake"
+    clean_epoch = options.stop == "clean_epoch"
+    loss_gap = options.stop == "loss_gap"
+    average = options.keep == "average"
+    pocket = options.keep == "pocket"
+    batched = batch_size > 1
+    inverse_epoch = options.schedule == "inverse_epoch"
+    inverse_scaling = options.schedule == "inverse_scaling"
+    exponential = options.schedule == "exponential"
+    moves_all = options.optimizer != "sgd" or options.penalty != "none"
+    state_per_weight = 1 if moves_all else 0
     optimize = _numba_optimizer(options, real)
 
     @numba.njit(inline="always")
     def pull(z, t, rate, norm):
         if perceptron:
-            return two * t if (t * z <= zero if strict else (z > zero) != (t > zero)) else zero
+            is_mistake = t * z <= zero if tie_is_mistake else (z > zero) != (t > zero)
+            return two * t if is_mistake else zero
         if delta:
             return t - z
         if l1:
@@ -109,37 +134,54 @@ def _numba_kernel(options):
         return total / len(rows)
 
     @numba.njit(parallel=True, fastmath=True, error_model="numpy")
-    def kernel(x, targets, weights, lr, seed, groups, goal, norms, roots, epochs):
-        samples, width = x.shape[1], weights.shape[1]
+    def kernel(x, targets, weights, lr, seed, groups, goal, norms, step_factors, epochs):
+        samples = x.shape[1]
+        width = weights.shape[1]
         for group in numba.prange(len(groups) - 1):
             # The models of a group share a seed, so each order is made once, when the first of them needs it.
             is_alone = groups[group + 1] - groups[group] == 1
-            orders, made = np.empty((1 if fixed or is_alone else max_epochs, samples), np.uint32), 0
-            w, other, pending = np.empty(width, real), np.empty(width, real), np.zeros(width, real)
+            orders = np.empty((1 if fixed or is_alone else max_epochs, samples), np.uint32)
+            orders_made = 0
+            w = np.empty(width, real)
+            kept = np.empty(width, real)  # the pocket's weights, or the sum from which the average is found
+            pending = np.zeros(width, real)  # the updates of the batch so far
             for m in range(groups[group], groups[group + 1]):
-                first, second = np.zeros(width * moves_all, real), np.zeros(width * moves_all, real)
-                rows, t, rate = x[m % len(x)], targets[m % len(targets)], lr[m]
+                moment1 = np.zeros(width * state_per_weight, real)
+                moment2 = np.zeros(width * state_per_weight, real)
+                rows = x[m % len(x)]
+                t = targets[m % len(targets)]
+                base_rate = lr[m]
                 for j in range(width):
-                    w[j], other[j] = weights[m, j], weights[m, j] if pocket else zero
-                fewest, epoch, streak = count_errors(w, rows, t) if pocket else 0, 0, 0
-                ceiling = 1e12 * max(1.0, squared_loss(w, rows, t)) if gap else 0.0
+                    start = weights[m, j]
+                    w[j] = start
+                    kept[j] = start if pocket else zero
+                fewest_errors = count_errors(w, rows, t) if pocket else 0
+                epoch = 0
+                streak = 0
+                ceiling = 1e12 * max(1.0, squared_loss(w, rows, t)) if loss_gap else 0.0
                 while epoch < max_epochs:
-                    slot, updates = 0 if is_alone else epoch, 0
-                    if not fixed and made == epoch:
+                    slot = 0 if is_alone else epoch
+                    updates = 0
+                    if not fixed and orders_made == epoch:
                         fill_order(orders[slot], seed[m], epoch, shuffled)
-                        made += 1
-                    now = rate / real(1 + epoch) if by_epoch else rate * real(0.95**epoch) if decaying else rate
+                        orders_made += 1
+                    if inverse_epoch:
+                        rate = base_rate / real(1 + epoch)
+                    elif exponential:
+                        rate = base_rate * real(0.95**epoch)
+                    else:
+                        rate = base_rate
                     for i in range(samples):
                         n = np.uint64(i) if fixed else np.uint64(orders[slot, i])
-                        g = pull(score(w, rows, n), t[n], now, norms[n] if aggressive else one)
+                        g = pull(score(w, rows, n), t[n], rate, norms[n] if aggressive else one)
                         if moves_all:
-                            optimize(w, first, second, g, rows, n, now, epoch * samples + i + 1)
+                            optimize(w, moment1, moment2, g, rows, n, rate, epoch * samples + i + 1)
                         elif g != zero:
                             updates += 1
-                            step = now * g * roots[epoch * samples + i] if by_step else now * g
+                            step = rate * g * step_factors[epoch * samples + i] if inverse_scaling else rate * g
                             add(pending if batched else w, step, rows, n)
                             if average:
-                                add(other, step * real(epoch * samples + i), rows, n)
+                                add(kept, step * real(epoch * samples + i), rows, n)
                         if batched and ((i + 1) % batch_size == 0 or i + 1 == samples):
                             share = one / real(batch_size)
                             for j in range(width):
@@ -147,13 +189,13 @@ def _numba_kernel(options):
                                 pending[j] = zero
                     epoch += 1
                     errors = count_errors(w, rows, t) if pocket else 0
-                    if errors < fewest:
-                        fewest = errors
+                    if errors < fewest_errors:
+                        fewest_errors = errors
                         for j in range(width):
-                            other[j] = w[j]
-                    if clean and updates == 0 and (fixed or shuffled or count_errors(w, rows, t) == 0):
+                            kept[j] = w[j]
+                    if clean_epoch and updates == 0 and (fixed or shuffled or count_errors(w, rows, t) == 0):
                         break
-                    if gap:
+                    if loss_gap:
                         loss = squared_loss(w, rows, t)
                         streak = streak + 1 if loss <= goal else 0
                         # fastmath assumes that nothing is NaN, so the test for divergence reads the bits.
@@ -161,41 +203,57 @@ def _numba_kernel(options):
                             break
                 epochs[m] = epoch
                 for j in range(width):
-                    weights[m, j] = other[j] if pocket else w[j] - other[j] / (epoch * samples) if average else w[j]
+                    if pocket:
+                        weights[m, j] = kept[j]
+                    elif average:
+                        weights[m, j] = w[j] - kept[j] / (epoch * samples)
+                    else:
+                        weights[m, j] = w[j]
 
     return kernel
 
 
 def numba_loop(task):
-    options, count, (_, samples, _) = task.options, len(task.lr), task.x.shape
+    """Train each model by a loop of its own, with the seeds shared among the threads."""
+    options = task.options
+    models = len(task.lr)
+    samples = task.x.shape[1]
     numba.set_num_threads(task.threads)
-    cuts = np.flatnonzero(np.diff(task.seed, prepend=-1))
-    if len(cuts) < 4 * task.threads:  # too few seeds to keep every thread busy
-        cuts = np.union1d(cuts, np.arange(0, count, max(1, count // (4 * task.threads))))
+    group_starts = np.flatnonzero(np.diff(task.seed, prepend=-1))
+    if len(group_starts) < 4 * task.threads:  # too few seeds to keep every thread busy
+        group_size = max(1, models // (4 * task.threads))
+        group_starts = np.union1d(group_starts, np.arange(0, models, group_size))
+    # Where the kernel reads no norms or factors, `lr` stands in as an array of the right type.
     norms = (task.x[0] ** 2).sum(1) if options.rule == "passive_aggressive" else task.lr
-    roots = task.lr
+    step_factors = task.lr
     if options.schedule == "inverse_scaling":
-        roots = (np.arange(1, options.max_epochs * samples + 1) ** -0.5).astype(options.dtype)
-    weights, epochs = task.start.copy(), np.empty(count, np.int64)
-    with numba.parallel_chunksize(max(1, len(cuts) // 256)):
-        arrays = task.x, task.targets, weights, task.lr, task.seed, np.r_[cuts, count]
-        _numba_kernel(options)(*arrays, task.goal, norms, roots, epochs)
+        step_factors = (np.arange(1, options.max_epochs * samples + 1) ** -0.5).astype(options.dtype)
+    weights = task.start.copy()
+    epochs = np.empty(models, np.int64)
+    with numba.parallel_chunksize(max(1, len(group_starts) // 256)):
+        groups = np.r_[group_starts, models]
+        kernel = _numba_kernel(options)
+        kernel(task.x, task.targets, weights, task.lr, task.seed, groups, task.goal, norms, step_factors, epochs)
     return weights, epochs
 
 
 @numba.njit(parallel=True, fastmath=True)
 def numba_online(seeds, rates, features, steps):
-    """The perceptron rule from zero, without a bias, on fresh `teacher` samples that all of a seed's rates share."""
+    """Train the perceptron rule from zero, without a bias, on fresh `teacher` samples that a seed's rates share."""
     weights = np.zeros((len(seeds), len(rates), features))
-    for s in numba.prange(len(seeds)):
-        root, x, teacher, w = splitmix(seeds[s], 0), np.empty(features), np.empty(features), weights[s]
-        hidden, points = splitmix(splitmix(root, 3), 0), splitmix(splitmix(root, 4), 0)
+    for draw in numba.prange(len(seeds)):
+        root_key = splitmix(seeds[draw], 0)
+        x = np.empty(features)
+        teacher = np.empty(features)
+        w = weights[draw]
+        teacher_key = splitmix(splitmix(root_key, 3), 0)
+        point_key = splitmix(splitmix(root_key, 4), 0)
         for j in range(features):
-            teacher[j] = normal(hidden, j)
+            teacher[j] = normal(teacher_key, j)
         for n in range(steps):
             side = 0.0
             for j in range(features):
-                x[j] = normal(points, n * features + j)
+                x[j] = normal(point_key, n * features + j)
                 side += x[j] * teacher[j]
             for m in range(len(rates)):
                 z = 0.0
@@ -210,10 +268,11 @@ def numba_online(seeds, rates, features, steps):
 
 @numba.njit(parallel=True, fastmath=True)
 def numba_sparse(values, columns, starts, y, features, rates, epochs):
-    """The hinge rule from zero, in a fixed order, on a CSR matrix."""
+    """Train the hinge rule from zero, in a fixed order, on a CSR matrix."""
     weights = np.zeros((len(rates), features))
     for m in numba.prange(len(rates)):
-        w, bias = weights[m], 0.0
+        w = weights[m]
+        bias = 0.0
         for _ in range(epochs):
             for n in range(len(y)):
                 z = bias

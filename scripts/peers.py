@@ -16,11 +16,15 @@ from peer_streams import order_table, orders_of_epoch
 from sklearn import config_context
 from sklearn.linear_model import SGDClassifier
 
-CARD_UNROLL = 10  # steps in one turn of JAX's scan
+# The steps in one turn of JAX's scan.
+_CPU_UNROLL = 2
+CARD_UNROLL = 10
 
 
 @dataclass(frozen=True)
 class Options:
+    """The keys that all the models of a task share."""
+
     rule: str
     stop: str
     order: str
@@ -36,6 +40,8 @@ class Options:
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """What a peer is to train: the data, and each model's start, rate and seed."""
+
     options: Options
     x: np.ndarray  # [draw, sample, feature]: one draw, or one for each model
     targets: np.ndarray  # [draw or head, sample]
@@ -47,7 +53,7 @@ class Task:
 
 
 def scikit_learn_sparse(x, y, rates, epochs, threads):
-    """It damps the bias on sparse data, so its weights are not ours."""
+    """Fit the hinge rule at each rate. scikit-learn damps the bias on sparse data, so its weights are not ours."""
 
     def fit(rate):
         keys = {"learning_rate": "constant", "eta0": rate, "penalty": None, "tol": None, "shuffle": False}
@@ -58,7 +64,11 @@ def scikit_learn_sparse(x, y, rates, epochs, threads):
 
 
 def _array_pull(xp, rule, z, t):
-    return t - z if rule == "delta" else t - (xp.sign(z) * 2 - 1).clip(-1, 1)
+    """Return the g of the delta rule or of the perceptron rule, for scores z and targets t."""
+    if rule == "delta":
+        return t - z
+    predicted = (xp.sign(z) * 2 - 1).clip(-1, 1)  # a tie is negative
+    return t - predicted
 
 
 @functools.cache
@@ -66,54 +76,75 @@ def _jax_kernel(options, unroll):
     jax.config.update("jax_enable_x64", True)
 
     def train(w, lr, rows, targets, orders):
-        """One model, which vmap makes into all the models of a seed."""
+        """Train one model, which vmap makes into all the models of a seed."""
 
         def step(carry, sample):
-            (w, updates), (row, t) = carry, sample
+            w, updated = carry
+            row, t = sample
             g = _array_pull(jax.numpy, options.rule, row @ w, t)
-            return (w + lr * g * row, updates | (g != 0)), None
+            return (w + lr * g * row, updated | (g != 0)), None
 
         def epoch(state):
-            w, count, _ = state
-            visited = (rows, targets) if orders is None else (rows[orders[count]], targets[orders[count]])
+            w, epochs, _ = state
+            visited = (rows, targets) if orders is None else (rows[orders[epochs]], targets[orders[epochs]])
             (w, updated), _ = jax.lax.scan(step, (w, False), visited, unroll=unroll)
-            return w, count + 1, updated
+            return w, epochs + 1, updated
 
+        def goes_on(state):
+            _, epochs, updated = state
+            return updated & (epochs < options.max_epochs)
+
+        start = (w, 0, True)
         if options.stop == "never":
-            return jax.lax.fori_loop(0, options.max_epochs, lambda _, state: epoch(state), (w, 0, True))[:2]
-        return jax.lax.while_loop(lambda state: state[2] & (state[1] < options.max_epochs), epoch, (w, 0, True))[:2]
+            w, epochs, _ = jax.lax.fori_loop(0, options.max_epochs, lambda _, state: epoch(state), start)
+        else:
+            w, epochs, _ = jax.lax.while_loop(goes_on, epoch, start)
+        return w, epochs
 
     over_models = jax.vmap(train, (0, 0, None, None, None))
-    return jax.jit(over_models if options.order == "fixed" else jax.vmap(over_models, (0, 0, None, None, 0)))
+    if options.order == "fixed":
+        return jax.jit(over_models)
+    over_seeds = jax.vmap(over_models, (0, 0, None, None, 0))
+    return jax.jit(over_seeds)
 
 
 def _jax_inputs(task):
+    """Return the kernel's arguments. Unless the order is fixed, the models are grouped by seed."""
     rows = _with_bias(task.x[0])
     if task.options.order == "fixed":
         return task.start, task.lr, rows, task.targets[0], None
     seeds = np.unique(task.seed)
-    by_seed = task.start.reshape(len(seeds), -1, rows.shape[1]), task.lr.reshape(len(seeds), -1)
-    return *by_seed, rows, task.targets[0], order_table(seeds, task.options.max_epochs, len(rows), True)
+    start = task.start.reshape(len(seeds), -1, rows.shape[1])
+    lr = task.lr.reshape(len(seeds), -1)
+    orders = order_table(seeds, task.options.max_epochs, len(rows), True)
+    return start, lr, rows, task.targets[0], orders
 
 
 def jax_scan(task):
-    """vmap over models and scan over samples; for the perceptron and delta rules, on one draw."""
-    kernel, (start, lr, rows, targets, orders) = _jax_kernel(task.options, 2), _jax_inputs(task)
+    """Train by vmap over models and scan over samples. It takes the perceptron and delta rules, on one draw."""
+    kernel = _jax_kernel(task.options, _CPU_UNROLL)
+    start, lr, rows, targets, orders = _jax_inputs(task)
+    width = rows.shape[1]
 
-    def train(part):
-        answer = kernel(start[part], lr[part], rows, targets, orders if orders is None else orders[part])
-        return np.asarray(answer[0]).reshape(-1, rows.shape[1]), np.asarray(answer[1]).ravel()
+    def train(block):
+        block_orders = None if orders is None else orders[block]
+        weights, epochs = kernel(start[block], lr[block], rows, targets, block_orders)
+        return np.asarray(weights).reshape(-1, width), np.asarray(epochs).ravel()
 
     # Blocks that fit the cache, a thread each, are faster than one large array.
-    block = max(16, 2**14 >> rows.shape[1].bit_length())
+    block_size = max(16, 2**14 >> width.bit_length())
+    blocks = [slice(first, first + block_size) for first in range(0, len(lr), block_size)]
     with ThreadPoolExecutor(task.threads) as pool:
-        parts = list(pool.map(train, [slice(at, at + block) for at in range(0, len(lr), block)]))
-    return tuple(np.concatenate(each) for each in zip(*parts, strict=True))
+        answers = list(pool.map(train, blocks))
+    weights, epochs = zip(*answers, strict=True)
+    return np.concatenate(weights), np.concatenate(epochs)
 
 
 @functools.lru_cache(1)
 def _jax_on_card(task):
-    return functools.partial(_jax_kernel(task.options, CARD_UNROLL), *jax.device_put(_jax_inputs(task)))
+    kernel = _jax_kernel(task.options, CARD_UNROLL)
+    inputs = jax.device_put(_jax_inputs(task))
+    return functools.partial(kernel, *inputs)
 
 
 def jax_on_card(task):
@@ -122,31 +153,42 @@ def jax_on_card(task):
 
 
 class TorchBatch:
-    """A matrix-vector product and a rank-one update for each sample; on a card, each epoch is one CUDA graph."""
+    """Models in torch, with a matrix product and a rank-one update a sample. On a card, an epoch is a CUDA graph."""
 
     def __init__(self, task, device):
-        self.options = options = task.options
+        self.options = task.options
         torch.set_num_threads(task.threads)
-        self.seeds = np.unique(task.seed) if options.order != "fixed" else task.seed[:1]
-        self.rows, self.targets, lr, start = (
-            torch.tensor(each, device=device) for each in (_with_bias(task.x[0]), task.targets[0], task.lr, task.start)
-        )
-        self.lr, self.start = lr.reshape(len(self.seeds), 1, -1), start.reshape(len(self.seeds), -1, start.shape[1]).mT
+        self.seeds = task.seed[:1] if self.options.order == "fixed" else np.unique(task.seed)
+        seed_count = len(self.seeds)
+        self.rows = torch.tensor(_with_bias(task.x[0]), device=device)
+        self.targets = torch.tensor(task.targets[0], device=device)
+        self.lr = torch.tensor(task.lr, device=device).reshape(seed_count, 1, -1)
+        start = torch.tensor(task.start, device=device)
+        self.start = start.reshape(seed_count, -1, start.shape[1]).mT  # [seed, weight, model]
         self.w = self.start.clone(memory_format=torch.contiguous_format)
-        self.visits = torch.arange(len(self.rows), device=device).repeat(len(self.seeds), 1)
-        self.running, self.epochs = (torch.ones_like(self.lr, dtype=kind) for kind in (torch.bool, torch.int64))
-        self.orders, self.run_epoch = None, self.epoch
+        self.visits = torch.arange(len(self.rows), device=device).repeat(seed_count, 1)
+        self.running = torch.ones_like(self.lr, dtype=torch.bool)
+        self.epochs = torch.ones_like(self.lr, dtype=torch.int64)
+        self.orders = None
+        self.run_epoch = self.epoch
         if device != "cpu":
-            if options.order != "fixed":
-                table = order_table(self.seeds, options.max_epochs, len(self.rows), True)
-                self.orders = torch.tensor(table.view(np.int32), device=device)
-            self.epoch()  # the warm-up that capturing needs
-            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-                self.epoch()
-            self.run_epoch = graph.replay
+            self._capture_epoch(device)
+
+    def _capture_epoch(self, device):
+        """Put every order on the card, and record an epoch as a CUDA graph."""
+        if self.options.order != "fixed":
+            table = order_table(self.seeds, self.options.max_epochs, len(self.rows), True)
+            self.orders = torch.tensor(table.view(np.int32), device=device)
+        self.epoch()  # the warm-up that capturing needs
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            self.epoch()
+        self.run_epoch = graph.replay
 
     def epoch(self):
-        x, t, updated = self.rows[self.visits], self.targets[self.visits], torch.zeros_like(self.running)
+        x = self.rows[self.visits]
+        t = self.targets[self.visits]
+        updated = torch.zeros_like(self.running)
         for i in range(len(self.rows)):
             g = _array_pull(torch, self.options.rule, x[:, i, None] @ self.w, t[:, i, None, None])
             if self.options.stop != "never":
@@ -157,12 +199,15 @@ class TorchBatch:
             self.running.logical_and_(updated)
 
     def train(self):
-        self.w.copy_(self.start), self.running.fill_(True), self.epochs.zero_()
-        for count in range(self.options.max_epochs):
+        self.w.copy_(self.start)
+        self.running.fill_(True)
+        self.epochs.zero_()
+        for epoch in range(self.options.max_epochs):
             if self.orders is not None:
-                self.visits.copy_(self.orders[:, count])
+                self.visits.copy_(self.orders[:, epoch])
             elif self.options.order != "fixed":
-                self.visits.copy_(torch.from_numpy(orders_of_epoch(self.seeds, count, len(self.rows))))
+                orders = orders_of_epoch(self.seeds, epoch, len(self.rows))
+                self.visits.copy_(torch.from_numpy(orders))
             self.run_epoch()
             if not self.running.any():
                 break
@@ -173,7 +218,9 @@ def batched_torch(task):
     return TorchBatch(task, "cpu").train()
 
 
-_torch_on_card = functools.lru_cache(1)(functools.partial(TorchBatch, device="cuda"))
+@functools.lru_cache(1)
+def _torch_on_card(task):
+    return TorchBatch(task, "cuda")
 
 
 def torch_on_card(task):
@@ -181,20 +228,23 @@ def torch_on_card(task):
 
 
 def scikit_learn(task, most_models=60):
-    """A fit for each model, on as many threads; for equal epochs in a fixed order."""
+    """Fit one estimator for each model, on the task's threads. It takes equal epochs in a fixed order."""
     options = task.options
 
     def fit(model):
-        loss, eta = ("squared_error", 1) if options.rule == "delta" else ("perceptron", 2)
-        constant = {"learning_rate": "constant", "eta0": eta * float(task.lr[model]), "penalty": None}
-        estimator = SGDClassifier(loss, max_iter=options.max_epochs, tol=None, shuffle=False, **constant)
+        loss = "squared_error" if options.rule == "delta" else "perceptron"
+        rate_factor = 1 if options.rule == "delta" else 2  # our perceptron rule steps by twice the target
+        keys = {"learning_rate": "constant", "eta0": rate_factor * float(task.lr[model]), "penalty": None}
+        estimator = SGDClassifier(loss, max_iter=options.max_epochs, tol=None, shuffle=False, **keys)
         start = task.start[model].copy()
+        targets = task.targets[model % len(task.targets)]
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            estimator.fit(task.x[0], task.targets[model % len(task.targets)], start[:-1], start[-1:])
+            estimator.fit(task.x[0], targets, coef_init=start[:-1], intercept_init=start[-1:])
         return np.r_[estimator.coef_[0], estimator.intercept_]
 
+    models = range(min(most_models, len(task.lr)))
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(task.threads) as pool:
-        weights = np.array(list(pool.map(fit, range(min(most_models, len(task.lr))))))
+        weights = np.array(list(pool.map(fit, models)))
     return weights, np.full(len(weights), options.max_epochs)
 
 

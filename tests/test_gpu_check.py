@@ -26,8 +26,8 @@ import gpu_check, gpu_stages, test_cuda
 files = [pathlib.Path(vars(module).get("__file__") or "/") for module in list(sys.modules.values())]
 ours = [file for file in files if file.is_relative_to(gpu_check.ROOT) and not file.is_relative_to(sys.prefix)]
 statements = [*ast.parse(file.read_text()).body for file in ours]
-imported = [each.module for each in statements if isinstance(each, ast.ImportFrom)]
-imported += [each.names[0].name for each in statements if isinstance(each, ast.Import)]
+imported = [node.module for node in statements if isinstance(node, ast.ImportFrom)]
+imported += [node.names[0].name for node in statements if isinstance(node, ast.Import)]
 print(json.dumps({"files": list(map(str, ours)), "imported": imported}))
 """
 
@@ -53,11 +53,12 @@ def pytest_runtest_call(): warnings.warn("this library is deprecated", FutureWar
 
 
 def run_python(script, *folders, **settings):
+    """Return what a script prints, with these further folders on its path and settings in its environment."""
     search_path = os.pathsep.join(str(ROOT / folder) for folder in ("", "scripts", "tests", *folders))
     environment = os.environ | {"PYTHONPATH": search_path, **settings}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
-    assert not done.returncode, done.stderr
-    return done.stdout
+    process = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert not process.returncode, process.stderr
+    return process.stdout
 
 
 def python_stage(script, seconds=60):
@@ -65,13 +66,13 @@ def python_stage(script, seconds=60):
 
 
 def test_all_that_it_imports_suits_python_3_12_and_needs_only_the_packages_that_it_names():
-    found = json.loads(run_python(WHAT_IT_IMPORTS))
-    assert str(ROOT / "perceptron_lab/sweeps/runner.py") in found["files"]
+    imports = json.loads(run_python(WHAT_IT_IMPORTS))
+    assert str(ROOT / "perceptron_lab/sweeps/runner.py") in imports["files"]
     ruff = [sys.executable, "-m", "ruff", "check", "--no-cache", "--target-version=py312", "--select=F821"]
-    subprocess.run([*ruff, *found["files"]], cwd=ROOT, check=True)
+    subprocess.run([*ruff, *imports["files"]], cwd=ROOT, check=True)
 
     packages_of = metadata.packages_distributions()
-    libraries = {name.partition(".")[0] for name in found["imported"]} - {"perceptron_lab"}
+    libraries = {name.partition(".")[0] for name in imports["imported"]} - {"perceptron_lab"}
     needed = {packages_of[name][0].lower() for name in libraries if name in packages_of}
     assert needed | {"pytest-xdist"} == set(gpu_check.PACKAGES)
 
@@ -88,15 +89,17 @@ def test_a_stage_that_crashes_or_hangs_costs_no_other(capfd, monkeypatch):
     assert not gpu_check.run_stages(stages)
     as_it_went, table = capfd.readouterr().out.split("| check |")
     assert "still reached" in as_it_went
-    verdicts = [line.split("|")[-2].strip() for line in table.splitlines()[2:]]
+    _, _, *rows = table.splitlines()  # after the heading and the ruler
+    verdicts = [row.split("|")[-2].strip() for row in rows]
     assert verdicts == ["ok", "FAILED", "OUT OF TIME", "MISS", "ok"]
-    until(lambda: has_ended(int(Path("child").read_text())))
+    child_pid = int(Path("child").read_text())
+    until(lambda: has_ended(child_pid))
     assert gpu_check.run_stages({"last": stages["last"]})
 
 
-def has_ended(process):
+def has_ended(pid):
     try:
-        return psutil.Process(process).status() == psutil.STATUS_ZOMBIE
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
 
@@ -138,7 +141,7 @@ def test_a_deprecation_in_another_library_does_not_fail_the_parity_stage(monkeyp
 
 
 def test_without_a_card_it_says_so_in_one_line():
-    done = subprocess.run([sys.executable, gpu_check.__file__], capture_output=True, text=True)
-    (line,) = done.stderr.splitlines()
+    process = subprocess.run([sys.executable, gpu_check.__file__], capture_output=True, text=True)
+    (line,) = process.stderr.splitlines()
     assert line.startswith("torch finds no CUDA GPU here")
-    assert done.returncode == 1
+    assert process.returncode == 1

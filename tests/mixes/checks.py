@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import itertools
 import os
 import random
 from pathlib import Path
@@ -32,11 +33,16 @@ triton_host = pytest.importorskip("perceptron_lab.backends.cuda.backend")
 
 
 def command(*words):
-    """What it prints. It must succeed."""
+    """Run a command, which must succeed, and return what it prints."""
     with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.redirect_stderr(printed):
         status = run([*map(str, words)])
     assert status == 0, printed.getvalue()
     return printed.getvalue()
+
+
+def cells_of(column):
+    """Return a column's cells, with None for each that is missing."""
+    return [None if is_absent else column.cell(row) for row, is_absent in enumerate(column.absent())]
 
 
 class Trial:
@@ -56,9 +62,9 @@ class Trial:
         self.trainer = Trainer(self.whole.outcome.plan, self.whole.outcome.sources)
 
     def another_number(self):
-        """A second value for one of the numbers that models side by side may differ in."""
-        own = [key for key in self.mix if key not in ("lr", "seed") and key_named(key).is_per_model]
-        for key in self.rng.sample(own, min(1, len(own))):
+        """Return an axis with a second value for one of the numbers that models side by side may differ in."""
+        per_model_keys = [key for key in self.mix if key not in ("lr", "seed") and key_named(key).is_per_model]
+        for key in self.rng.sample(per_model_keys, min(1, len(per_model_keys))):
             value = self.rng.choice(values_of(key))
             if not refusal_of(self.mix | {key: value}, self.folder / "files"):
                 return {key: [self.mix[key], value]}
@@ -68,7 +74,7 @@ class Trial:
         return perceptron_lab.sweep("experiment=null", keywords, folder=self.folder / name, views=views)
 
     def check_all(self):
-        """Returns whether the row's course hangs on rounding, so that no back end could be held to the reference."""
+        """Run every check. Return whether the row's course hangs on rounding, which excuses it from the reference."""
         hangs_on_rounding = self.check_back_ends()
         self.check_alone()
         self.check_resuming()
@@ -86,10 +92,11 @@ class Trial:
 
     @functools.cached_property
     def weights(self):
-        """[head, weight], as the sweep has them or as its row is trained again."""
+        """The row's weights as [head, weight], from training it again."""
         return self.trainer.start(self.batch).finish().results()["weights"][0]
 
     def check_back_ends(self):
+        """Check every back end against the reference, and return whether rounding had to excuse any."""
         expected = self.expectation.row()
         if "weights" in expected and self.whole.outcome.plan.spec.value("save_weights"):
             features = self.batch.section.data_info.features
@@ -114,6 +121,7 @@ class Trial:
         return False
 
     def trained_on(self, backend):
+        """Return the row and its history, as this back end trains them."""
         with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
             patch_language_once(patch.setattr)
             trainer = Trainer(self.whole.outcome.plan, self.whole.outcome.sources)
@@ -123,21 +131,23 @@ class Trial:
             return row | {"status": STATUS_NAMES[row["status"]]}, finished.history()
 
     def check_alone(self):
+        """Check that the row is the same in a sweep of its own."""
         swept = [key for key, values in self.keywords.items() if len(values) > 1]
-        own = {key: [self.result[key].item()] for key in swept if key in self.result}
-        alone = self.sweep("alone", self.keywords | own).results
+        row_keywords = {key: [self.result[key].item()] for key in swept if key in self.result}
+        alone = self.sweep("alone", self.keywords | row_keywords).results
         alone = alone.iloc[self.batch.fold]
         for name in alone["status":].index:
             np.testing.assert_array_equal(alone[name], self.result[name], err_msg=name)
 
     def check_resuming(self):
-        """It is stopped after a checkpoint that is chosen at random, or else at its last part."""
-        countdown = iter(range(self.rng.randrange(1, 6)))
+        """Check that a sweep resumes to the same tables, if stopped at a random checkpoint or after its last part."""
+        checkpoints_allowed = min(self.rng.randrange(1, 6), 4)
+        checkpoints = itertools.count(1)
         write = Parts.write_checkpoint
 
         def write_and_stop(parts, batch, snapshot):
             write(parts, batch, snapshot)
-            if next(countdown, None) in (None, 4):
+            if next(checkpoints) > checkpoints_allowed:
                 raise KeyboardInterrupt
 
         with pytest.MonkeyPatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
@@ -153,6 +163,7 @@ class Trial:
             pd.testing.assert_frame_equal(getattr(resumed, table), getattr(self.whole, table), check_exact=True)
 
     def check_trace(self):
+        """Check that the `trace` command ends where the row did."""
         folder = self.folder / "trace"
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("perceptron_lab.report.steps.MOST_FRAMES", 1)
@@ -173,24 +184,23 @@ class Trial:
             return plain.draw(streams).train.x[0]
         table, _ = plain.examples.origins["train"]
         rows = plain.rows(streams.seeds, self.batch.fold)["train"][0]
-        columns = {index: table.column(index).take(rows) for index in plain.examples.schema.features}
-        cells = {
-            index: [None if absent else column.cell(row) for row, absent in enumerate(column.absent())]
-            for index, column in columns.items()
-        }
-        names = [plain.examples.schema.name(index) for index in cells]
-        return pd.DataFrame(cells).set_axis(names if plain.examples.schema.names else range(len(names)), axis=1)
+        schema = plain.examples.schema
+        cells = {index: cells_of(table.column(index).take(rows)) for index in schema.features}
+        names = [schema.name(index) for index in cells] if schema.names else range(len(cells))
+        return pd.DataFrame(cells).set_axis(names, axis=1)
 
     def check_model(self, model):
-        """It takes raw rows, and gives the scores that training had."""
+        """Check that the model takes raw rows, and gives the scores that training had."""
         x = self.expectation.data(self.expectation.sets["train"], 0).x
-        x = np.pad(x, [(0, 0), (0, self.weights.shape[1] - x.shape[1])], constant_values=1)
+        bias_columns = self.weights.shape[1] - x.shape[1]
+        x = np.pad(x, [(0, 0), (0, bias_columns)], constant_values=1)
         scores = model(self.raw_rows)[0].reshape(len(x), -1)
-        reach = (abs(x) @ abs(self.weights.T)).max()
+        largest_score = (abs(x) @ abs(self.weights.T)).max()
         rounding = 1e-4 if self.expectation.config["dtype"] == "float32" else 1e-6
-        np.testing.assert_allclose(scores, x @ self.weights.T, rtol=0, atol=rounding * reach)
+        np.testing.assert_allclose(scores, x @ self.weights.T, rtol=0, atol=rounding * largest_score)
 
     def check_saving(self, model):
+        """Check that a saved and loaded model predicts, and goes on training, as the model does."""
         model.save(self.folder / "model.pt")
         loaded = PerceptronBatch.load(self.folder / "model.pt")
         assert loaded.learner == model.learner
@@ -202,24 +212,29 @@ class Trial:
             np.testing.assert_array_equal(loaded.partial_fit(self.raw_rows, labels).weight, further.weight)
 
     def check_predict(self, model):
+        """Check that the `predict` command gives the model's scores."""
         rows = pd.DataFrame(self.raw_rows)
-        rows.to_parquet(self.folder / "new.parquet")
+        new_file = self.folder / "new.parquet"
+        rows.to_parquet(new_file)
         output = self.folder / "row.csv"
-        command("predict", self.whole.path, self.folder / "new.parquet", "--row", self.row, "--output", output)
+        command("predict", self.whole.path, new_file, "--row", self.row, "--output", output)
         written = pd.read_csv(output, engine="pyarrow").filter(like="score" if model.labels else "prediction")
         np.testing.assert_allclose(written, model(self.raw_rows)[0].reshape(len(rows), -1), rtol=1e-6, atol=1e-9)
+        self.check_predict_with_best(new_file, len(rows))
 
-        field = [f"tol={self.result['tol']}"] if "tol" in self.result else []
+    def check_predict_with_best(self, new_file, row_count):
+        """Check that, without a row, the `predict` command labels every sample with the best setting."""
+        fixed_keys = {"tol": self.result["tol"]} if "tol" in self.result else {}
         try:
-            best = self.whole.best({"tol": self.result["tol"]} if field else {}).refit()
+            best = self.whole.best(fixed_keys).refit()
         except InputError as error:
             assert "most runs diverged" in str(error)  # noqa: PT017
             return
         if best.status[0] != "diverged":
-            command(
-                "predict", self.whole.path, self.folder / "new.parquet", *field, "--output", self.folder / "best.csv"
-            )
-            assert len(pd.read_csv(self.folder / "best.csv")) == len(rows)
+            overrides = [f"{key}={value}" for key, value in fixed_keys.items()]
+            output = self.folder / "best.csv"
+            command("predict", self.whole.path, new_file, *overrides, "--output", output)
+            assert len(pd.read_csv(output)) == row_count
 
 
 def interrupt(*arguments):

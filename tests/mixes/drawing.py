@@ -25,24 +25,27 @@ SMALL_SIZE = 6
 ATTEMPTS = 60  # at a pair of keys, before they count as never going together
 FILE_NAMES = tuple(key.removeprefix("dataset.") for key in PATH_KEYS)  # see `with_files`
 CORRECTIONS = 16  # in one attempt, each of a key that the last error names
+FURTHER_KEY_CHANCE = 0.35  # that a random mix tries to set each key beyond its pair
 COMPOSER = Composer(overrides=("experiment=null",))
 
 
 @functools.cache
 def defaults_of(group, option):
+    """Return the defaults of an option's keys, under their full names."""
     return {f"{group}.{name}": value for name, value in configuration.defaults(group, option).items() if name != "name"}
 
 
 @functools.cache
 def every_key():
-    grouped = [
-        key for group in GROUPS for option in configuration.options_of(group) for key in defaults_of(group, option)
-    ]
-    return sorted({*configuration.plain_defaults(), *GROUPS, *grouped})
+    names = {*configuration.plain_defaults(), *GROUPS}
+    for group in GROUPS:
+        for option in configuration.options_of(group):
+            names.update(defaults_of(group, option))
+    return sorted(names)
 
 
 def defaults_in(mix):
-    """Of the keys that its options have."""
+    """Return the defaults of all the keys that a mix can set, given its options."""
     defaults = configuration.plain_defaults()
     for group in GROUPS:
         defaults |= {group: GROUPS[group].default, **defaults_of(group, mix[group])}
@@ -51,6 +54,7 @@ def defaults_in(mix):
 
 @functools.cache
 def values_of(key):
+    """Return the values that a mix may give to a key."""
     if key in GROUPS:
         return configuration.options_of(key)
     if key in PATH_KEYS:
@@ -63,6 +67,7 @@ def values_of(key):
 
 
 def takes(key, value):
+    """Return whether the key accepts the value as it is."""
     try:
         return configuration.checked(key, value) == value
     except InputError:
@@ -70,19 +75,22 @@ def takes(key, value):
 
 
 def options_with(group, wanted_keys):
-    """Those that have all of these keys that belong to the group. The group's own key wants any but its default."""
-    own_keys = {key for key in wanted_keys if key.startswith(f"{group}.")}
-    options = [option for option in configuration.options_of(group) if own_keys <= defaults_of(group, option).keys()]
-    return [option for option in options if group not in wanted_keys or option != GROUPS[group].default]
+    """Return the group's options that have all of its wanted keys; if the group itself is wanted, not its default."""
+    group_keys = {key for key in wanted_keys if key.startswith(f"{group}.")}
+    options = [option for option in configuration.options_of(group) if group_keys <= defaults_of(group, option).keys()]
+    if group in wanted_keys:
+        return [option for option in options if option != GROUPS[group].default]
+    return options
 
 
 def keys_set_in(mix):
+    """Return the keys that leave their defaults in a mix."""
     defaults = defaults_in(mix)
     return sorted(key for key, value in mix.items() if value != defaults[key])
 
 
 def are_possible(pair):
-    """Two keys of one group are not, unless some option has both."""
+    """Return whether a mix can have both keys. Two keys of one group need an option that has both."""
     return all(options_with(group, pair) for group in GROUPS)
 
 
@@ -91,7 +99,7 @@ def possible_pairs():
 
 
 def as_keywords(mix, folder):
-    """For `perceptron_lab.sweep`, where a bare list would be an axis."""
+    """Return the mix as keywords for `perceptron_lab.sweep`, where a bare list would be an axis."""
     return {key: [value] for key, value in with_files(mix, folder).items()}
 
 
@@ -100,7 +108,7 @@ def as_command(mix):
 
 
 def refusal_of(mix, folder):
-    """The error that it gets before any work, if any."""
+    """Return the error that a mix gets before any work, if any."""
     try:
         plan_for(Request(COMPOSER, as_keywords(mix, folder)).spec(), Sources())
     except InputError as error:
@@ -113,6 +121,8 @@ def keys_named_in(message):
 
 
 class Drawer:
+    """A source of mixes that the package accepts. It favours the values that it has not yet used."""
+
     def __init__(self, seed, folder):
         self.rng = random.Random(seed)
         self.folder = folder  # for the files that mixes name
@@ -120,37 +130,45 @@ class Drawer:
         self.uses = collections.Counter()  # of each key's values, in the mixes so far
 
     def random_mix(self):
+        """Return an accepted mix, grown from a random pair of keys."""
         while True:
             pair = self.rng.sample(every_key(), 2)
-            if are_possible(pair) and (mix := self.least_with(pair, attempts=2)):
-                more = [key for key in defaults_in(mix) if self.rng.random() < 0.35]
-                return self.finished(self.grown(mix, more))
+            if not are_possible(pair):
+                continue
+            mix = self.least_with(pair, attempts=2)
+            if mix:
+                more_keys = [key for key in defaults_in(mix) if self.rng.random() < FURTHER_KEY_CHANCE]
+                return self.finished(self.grown(mix, more_keys))
 
     def covering(self, pairs):
-        """Mixes that are accepted, and between them set each of these pairs; and the pairs that were always refused."""
+        """Return accepted mixes that between them set each of these pairs, and the pairs that were always refused."""
         open_pairs = set(pairs)
         mixes = []
         refused_pairs = set()
         while open_pairs:
             pair = self.rng.choice(sorted(open_pairs))
-            if mix := self.least_with(pair, ATTEMPTS, open_pairs):
+            mix = self.least_with(pair, ATTEMPTS, open_pairs)
+            if mix:
                 defaults = defaults_in(mix)
                 wanted = {key for other in open_pairs if set(other) <= defaults.keys() for key in other}
-                mixes.append(self.finished(self.grown(mix, sorted(wanted))))
-                open_pairs -= set(itertools.combinations(keys_set_in(mixes[-1]), 2))
+                mix = self.finished(self.grown(mix, sorted(wanted)))
+                mixes.append(mix)
+                open_pairs -= set(itertools.combinations(keys_set_in(mix), 2))
             else:
                 refused_pairs.add(pair)
             open_pairs.discard(pair)
         return mixes, refused_pairs
 
     def is_refused(self, mix):
+        """Return the error that the mix gets, if any, and remember it."""
         mix = with_small_sizes(mix)
-        if refusal := refusal_of(mix, self.folder):
+        refusal = refusal_of(mix, self.folder)
+        if refusal:
             self.refusals.setdefault(refusal, mix)
         return refusal
 
     def least_with(self, pair, attempts, open_pairs=()):
-        """An accepted mix with both keys, and perhaps with those that its errors asked for."""
+        """Return an accepted mix with both keys, and perhaps with those that its errors asked for; or else None."""
         wanted = collections.Counter(key for other in open_pairs for key in other)
         for attempt in range(attempts):
             if attempt == 3:  # the options that are wanted most may be unable to take the pair
@@ -169,41 +187,48 @@ class Drawer:
                 mix[key] = self.value(key, defaults)
         return None
 
-    def grown(self, mix, more):
-        """With as many of these further keys as it is accepted with."""
-        more = [key for key in more if key not in mix]
-        self.rng.shuffle(more)
+    def grown(self, mix, more_keys):
+        """Return the mix with as many of these further keys as it is accepted with."""
+        more_keys = [key for key in more_keys if key not in mix]
+        self.rng.shuffle(more_keys)
         defaults = defaults_in(mix)
-        for _ in range(3 if len(more) == 1 else 1):
-            larger = mix | {key: self.value(key, defaults) for key in more}
+        attempts = 3 if len(more_keys) == 1 else 1
+        for _ in range(attempts):
+            larger = mix | {key: self.value(key, defaults) for key in more_keys}
             if not self.is_refused(larger):
                 return larger
-        if len(more) == 1:
+        if len(more_keys) == 1:
             return mix
-        half = len(more) // 2
-        return self.grown(self.grown(mix, more[:half]), more[half:])
+        half = len(more_keys) // 2
+        mix = self.grown(mix, more_keys[:half])
+        return self.grown(mix, more_keys[half:])
 
     def finished(self, mix):
+        """Count the mix's values as used, and return it ready to run."""
         self.uses.update((key, str(value)) for key, value in mix.items())
         return with_small_sizes(mix)
 
     def option(self, group, pair, wanted):
-        """One is the likelier the more its keys are wanted, and the less it has been used."""
+        """Draw an option of the group: more likely one whose keys are wanted, or that no mix has had."""
         options = options_with(group, pair)
-        shared = set.intersection(*(set(defaults_of(group, option)) for option in options))
+        keys_by_option = [set(defaults_of(group, option)) for option in options]
+        shared = set.intersection(*keys_by_option)
         weights = []
         for option in options:
             gain = sum(wanted[key] for key in defaults_of(group, option).keys() - shared)
-            weights.append((1 + gain) * (1 if self.uses[group, option] else 20))
+            novelty = 1 if self.uses[group, option] else 20
+            weights.append((1 + gain) * novelty)
         return self.rng.choices(options, weights)[0]
 
     def value(self, key, defaults):
+        """Draw a value for a key: not its default, and more likely one that no mix has had."""
         values = [value for value in values_of(key) if value != defaults[key]] or values_of(key)
         weights = [1 if self.uses[key, str(value)] else 3 for value in values]
         return self.rng.choices(values, weights)[0]
 
 
 def with_small_sizes(mix):
+    """Return the mix with a small value for each large size or budget that it leaves alone."""
     replaced = {key for rivals in RIVAL_KEYS if mix.keys() & rivals for key in rivals}
     large = [key for key, default in defaults_in(mix).items() if type(default) is int and default >= 10]
     return {key: SMALL_SIZE for key in large if key not in replaced} | mix

@@ -17,10 +17,12 @@ ROWS = {"dataset.path": 18, "dataset.test_path": 7, "dataset.validation_path": 6
 LABEL_FILES = {"dataset.labels_path": "dataset.path", "dataset.test_labels_path": "dataset.test_path"}
 NOTES = ["good fine", "bad poor", "good, très good", "bad dull day", "fine day"]
 NUMBERS_ONLY = ("libsvm", "npz", "mat", "idx")
+LAYOUT_KEYS = ("format", "encoding", "header", "skip_rows", "separator", "decimal", "quotes", "missing")
+IDX_HEADER = bytes([0, 0, 14, 2])  # float64, in two dimensions
 
 
 def table(key, mix):
-    """The first two rows have a word and a level that no other has."""
+    """Return the table for a key that names a file. Its first two rows have a word and a level of their own."""
     count = ROWS[key]
     rng = np.random.default_rng(count)
     side = rng.permutation(count) % 2
@@ -35,10 +37,13 @@ def table(key, mix):
             "right": 1 - side,
         }
     )
-    frame["label"] = frame["length"].rank(method="first").astype(int) * 3 // (count + 1)
+    numbers_only = mix.get("dataset.format") in NUMBERS_ONLY
     if mix.get("dataset.one_hot"):
-        frame["label"] = np.where(side, "left", "right") if mix.get("dataset.format") not in NUMBERS_ONLY else side
-    if mix.get("dataset.format") in NUMBERS_ONLY:
+        frame["label"] = side if numbers_only else np.where(side, "left", "right")
+    else:
+        ranks = frame["length"].rank(method="first").astype(int)
+        frame["label"] = ranks * 3 // (count + 1)  # three classes, by length
+    if numbers_only:
         frame["note"] = frame["note"].str.len() / 8
         frame["colour"] = frame["colour"].str.len() / 4
     if mix.get("dataset.missing") and mix.get("dataset.format") != "libsvm":
@@ -47,27 +52,39 @@ def table(key, mix):
 
 
 def with_files(mix, folder):
-    """The mix with a file in the folder for each key that names one."""
-    layout = [str(mix.get(f"dataset.{key}")) for key in ("format", "encoding", "header", "skip_rows", "separator")]
-    layout += [str(mix.get(f"dataset.{key}")) for key in ("decimal", "quotes", "missing")]
-    layout += [str(key in mix) for key in (*LABEL_FILES, "dataset.one_hot")]
-    own_folder = Path(folder, "_".join(layout)).absolute()
-    paths = {key: own_folder / key.removeprefix("dataset.") for key in PATH_KEYS}
-    if mix.keys() & paths.keys() and not own_folder.exists():
-        own_folder.mkdir(parents=True)
-        frames = {key: table(key, mix) for key in ROWS}
-        for key, rows_key in LABEL_FILES.items():
-            frames[rows_key]["label"].to_csv(paths[key], header=False, index=False)
-            if key in mix and mix.get("dataset.format") != "libsvm":
-                del frames[rows_key]["label"]
-        for key, frame in frames.items():
-            with paths[key].open("wb") as file:
-                save(frame, file, mix)
-    return mix | {key: str(paths[key]) for key in mix.keys() & paths.keys()}
+    """Return the mix with a file in the folder for each key that names one."""
+    layout_folder = Path(folder, layout_name(mix)).absolute()
+    paths = {key: layout_folder / key.removeprefix("dataset.") for key in PATH_KEYS}
+    file_keys = mix.keys() & paths.keys()
+    if file_keys and not layout_folder.exists():
+        layout_folder.mkdir(parents=True)
+        write_files(mix, paths)
+    return mix | {key: str(paths[key]) for key in file_keys}
+
+
+def layout_name(mix):
+    """Return a name that mixes share if they can share their files."""
+    values = [mix.get(f"dataset.{key}") for key in LAYOUT_KEYS]
+    values += [key in mix for key in (*LABEL_FILES, "dataset.one_hot")]
+    return "_".join(map(str, values))
+
+
+def write_files(mix, paths):
+    """Write every table and every file of labels."""
+    frames = {key: table(key, mix) for key in ROWS}
+    for key, rows_key in LABEL_FILES.items():
+        frames[rows_key]["label"].to_csv(paths[key], header=False, index=False)
+        if key in mix and mix.get("dataset.format") != "libsvm":
+            del frames[rows_key]["label"]
+    for key, frame in frames.items():
+        with paths[key].open("wb") as file:
+            save(frame, file, mix)
 
 
 def save(frame, file, mix):
-    titles = mix.get("dataset.skip_rows", 0)
+    """Write a table to an open file, in the mix's format and layout."""
+    encoding = mix.get("dataset.encoding", "utf-8")
+    title_rows = mix.get("dataset.skip_rows", 0)
     has_header = mix.get("dataset.header", True)
     match mix.get("dataset.format", "text"):
         case "text":
@@ -76,18 +93,18 @@ def save(frame, file, mix):
             if mix.get("dataset.quotes") is False or separator == " ":
                 frame = frame.replace("[ ,]+", "-", regex=True)
             text = frame.to_csv(sep=separator, decimal=decimal, header=has_header, index=False, na_rep="NA")
-            file.write(("A title\n" * titles + text).encode(mix.get("dataset.encoding", "utf-8")))
+            file.write(("A title\n" * title_rows + text).encode(encoding))
         case "xlsx":
             with pd.ExcelWriter(file, engine="openpyxl") as workbook:
                 for sheet in ("first", "left", "third"):
-                    frame.to_excel(workbook, sheet_name=sheet, startrow=titles, header=has_header, index=False)
+                    frame.to_excel(workbook, sheet_name=sheet, startrow=title_rows, header=has_header, index=False)
         case "parquet":
             frame.to_parquet(file)
         case "arff":
             kinds = {name: "string" if name in ("note", "colour") else "numeric" for name in frame}
             heading = "".join(f"@attribute {name} {kind}\n" for name, kind in kinds.items())
             rows = frame.replace(" ", "-", regex=True).to_csv(header=False, index=False, na_rep="?")
-            file.write(f"@relation mix\n{heading}@data\n{rows}".encode(mix.get("dataset.encoding", "utf-8")))
+            file.write(f"@relation mix\n{heading}@data\n{rows}".encode(encoding))
         case "libsvm":
             dump_svmlight_file(frame.iloc[:, :-1].to_numpy(), frame["label"], file, zero_based=False)
         case "npz":
@@ -95,13 +112,13 @@ def save(frame, file, mix):
         case "mat":
             scipy.io.savemat(file, {"table": frame.to_numpy()})
         case "idx":
-            file.write(bytes([0, 0, 14, 2]) + np.array(frame.shape, ">u4").tobytes())
+            file.write(IDX_HEADER + np.array(frame.shape, ">u4").tobytes())
             file.write(frame.to_numpy().astype(">f8").tobytes())
 
 
 @functools.cache
 def small_bundled_table(name):
-    """Six rows of each of its first three classes, in a few columns, so that plain loops can train on it."""
+    """Return six rows of each of a table's first three classes, in a few columns, so plain loops can train on it."""
     whole = bundled_table(name)
     label = whole.column(whole.label)
     classes = label.positions_in(label.levels)
