@@ -55,7 +55,7 @@ class Learner:
     seed: int = key(0, whole(0, 2**63 - 1), "Decides all that is random: start, order and data.", is_per_model=True)
     max_epochs: int = key(1000, whole(1, 1e12), "The most passes over the training samples.")
     max_steps: int | None = key(None, whole(1, 1e15, None), "The most steps; it may end a run inside an epoch.")
-    max_updates: int | None = key(None, whole(1, 1e15, None), "The most steps that change the weights.")
+    max_updates: int | None = key(None, whole(1, 1e15, None), "The most updates, which are samples whose g is not 0.")
     fit_bias: bool = key(True, flag, "Whether the score has a bias.")
     order: str = key("shuffled", OneOf(*ORDERS), "The order of the samples.")
     stop: str = key("auto", OneOf("auto", *STOP_TESTS), "The test that ends a run as converged.")
