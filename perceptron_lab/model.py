@@ -66,9 +66,9 @@ class PerceptronBatch(torch.nn.Module):
     """Perceptrons with a leading model axis, trained by a hand-written rule and never by autograd.
 
     Keywords are a sweep's keys without their group: `rule="hinge", margin=0.5, init="uniform", scale=0.1,
-    order="fixed"`. `lr`, `seed`, `tol`, `scale` and the numbers of the rule, optimizer and penalty take one value,
-    or one for each model. `rule`, `optimizer`, `penalty`, `init` and `schedule` may be functions, and `rule` a `Rule`.
-    `eager=True` trains with plain torch operations, not compiled kernels.
+    order="fixed"`. `lr`, `seed`, `tol`, a built-in start's `scale` and the numbers of the rule, optimizer and penalty
+    take one value, or one for each model. `rule`, `optimizer`, `penalty`, `init` and `schedule` may be functions, and
+    `rule` a `Rule`. `eager=True` trains with plain torch operations, not compiled kernels.
 
     `classes` is how many there are, or 0 for regression. Left out, `fit` finds it, and asks if the labels could
     be either.

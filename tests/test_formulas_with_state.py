@@ -82,6 +82,23 @@ def test_a_stop_tests_state_is_in_a_checkpoint(add_stop_test, monkeypatch):
     np.testing.assert_equal(resumed.finish().results(), whole.results())
 
 
+@pytest.mark.parametrize("name", ["epochs", "kept", "length", "hold", "status", "failed_at", "known"])
+def test_a_stop_tests_state_may_have_a_name_that_training_uses_too(add_stop_test, monkeypatch, name):
+    namespace = {}
+    exec(f"def fourth(xp, {name}): return {{'passed': {name} >= 3, '{name}': {name} + 1}}", namespace)
+    add_stop_test(namespace["fourth"])
+    monkeypatch.setattr("perceptron_lab.engine.run.CHUNK_SECONDS", 0)
+    backend = open_backend("cpu", 1, eager=True)
+    case = parity.Case("logistic", recipe={"keep": "average"})
+    interrupted, resumed = (run_of(backend, case, stop="fourth") for _ in range(2))
+    next(interrupted.chunks())
+    resumed.restore(interrupted.snapshot())
+    results = resumed.finish().results()
+    assert (results["status"] == stopping.CONVERGED).all()
+    expected = run_of(backend, case, stop="never", max_epochs=4).finish().results()
+    np.testing.assert_equal(results["weights"], expected["weights"])
+
+
 def below_tol(xp, error, tol):
     return error <= tol
 

@@ -104,3 +104,10 @@ def test_a_module_from_before_a_key_was_added_loads_and_trains_on():
         stored["parts"].get(group, {}).get("options", {}).pop(name, None)
     torch.save(stored, "older.pt")
     assert PerceptronBatch.load("older.pt").partial_fit(x, y).weight.tolist() == model.partial_fit(x, y).weight.tolist()
+
+
+def test_a_kernel_in_a_users_own_dataset_file_counts(lab):
+    Path("mine/dataset").mkdir(parents=True)
+    Path("mine/dataset/curved.yaml").write_text("name: xor\nexpand: polynomial\ndegree: 3\n")
+    lab("sweep --config-dir mine experiment=null dataset=curved max_epochs=300 hydra.run.dir=run")
+    assert perceptron_lab.load("run").results["train_error"].tolist() == [0]

@@ -13,6 +13,7 @@ from perceptron_lab.analysis.regimes import Regime
 from perceptron_lab.analysis.statistics import true_stretches
 from perceptron_lab.analysis.wording import percent, span
 from perceptron_lab.engine.measures import EPOCHS
+from perceptron_lab.learning import stopping
 from perceptron_lab.sweeps.spec import length
 from perceptron_lab.text import counted
 
@@ -172,7 +173,7 @@ def _on_the_rate(best: Best) -> Iterator[str]:
     is_perceptron = group.subgrid.built_in_rule == "perceptron"
     from_zero = _starts_from_zero(group)
     if best.verdict is Verdict.ANY:
-        if is_perceptron and from_zero and group.stop != "small_step":
+        if is_perceptron and from_zero and not stopping.asks_for(group.stop, "movement"):
             yield "From zero weights the rate cannot matter: it only scales the weights, so the mistakes are the same."
         else:
             yield f"Every rate gave the same {group.criterion.name}."

@@ -183,6 +183,6 @@ def _terms_of_comparison(subgrid: Subgrid, data_info: DataInfo) -> tuple[str, bo
         return repr(terms), False
     loss, stop = subgrid.loss_and_stop(data_info)
     terms += [stop, epochs_to_hold(subgrid, data_info)]
-    if stop == "loss_gap":  # whose goal depends on both
+    if stopping.asks_for(stop, "loss", "goal"):  # a goal depends on both
         terms += [loss, subgrid.config.fit_bias]
     return repr(terms), stopping.has_tolerance(stop)

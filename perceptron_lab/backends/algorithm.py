@@ -27,8 +27,6 @@ def _missed_positive(xp: Namespace, target: Array, output: Array) -> Array:
 MISTAKE = graph_of(zero_one)
 MISSED_POSITIVE = graph_of(_missed_positive)
 
-# What a back end counts for a review. The present epoch counts from 1, and `skipped_steps` are its own.
-COUNTERS = ("epoch", "steps", "skipped_steps", "epoch_updates", "total_updates")
 OF_A_WEIGHT = frozenset({"weight", "kept", "change"})  # the inputs of `Algorithm.kept_after_step` that vary by weight
 
 
@@ -49,6 +47,16 @@ class Scoring:
     @property
     def width(self) -> int:
         return self.features + self.fit_bias
+
+
+class Counters(NamedTuple):
+    """What a back end counts of each model, for a review."""
+
+    epoch: Array  # the present one, from 1
+    steps: Array
+    skipped_steps: Array  # of the present epoch, as `Algorithm.may_step` forbade them
+    epoch_updates: Array
+    total_updates: Array
 
 
 class SampleMean(NamedTuple):
@@ -77,7 +85,7 @@ type Observation = SampleMean | WeightSum
 class Review:
     """A look at each model between steps: some observations of it, and what follows from them.
 
-    Its formulas work in float64. They may ask for the `COUNTERS`, the algorithm's `limits`, `criteria` and
+    Its formulas work in float64. They may ask for the `Counters`, the algorithm's `limits`, `criteria` and
     `review_state`, and the observations before them. Where an observation is not needed, 0 may stand for it.
 
     The outcome has the new value of some pieces of the state. It may have `stores`, which is not 0 where the weights

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from perceptron_lab import seeding
-from perceptron_lab.backends.algorithm import MISSED_POSITIVE, MISTAKE, Review, SampleMean, Scoring, WeightSum
+from perceptron_lab.backends.algorithm import MISSED_POSITIVE, MISTAKE, Counters, Review, SampleMean, Scoring, WeightSum
 from perceptron_lab.backends.contract import NO_SLOT, NOT_WATCHED, Chunk, Job, Measures, Models, TrainState
 from perceptron_lab.backends.tensors import TorchArrays, parts, total
 from perceptron_lab.datasets.record import Samples
@@ -246,12 +246,9 @@ class EagerEpoch(Perceptrons):
     def review_inputs(self) -> Quantities:
         """The counters, limits, criteria and state, as [model] in float64."""
         state = self.state
-        counts = {name: torch.full_like(self.chosen, limit) for name, limit in self.job.limits.items()}
-        counts["epoch"] = state.epochs
-        counts["steps"] = state.steps
-        counts["skipped_steps"] = self.skipped_steps
-        counts["epoch_updates"] = state.epoch_updates
-        counts["total_updates"] = state.total_updates
+        counters = Counters(state.epochs, state.steps, self.skipped_steps, state.epoch_updates, state.total_updates)
+        limits = {name: torch.full_like(self.chosen, limit) for name, limit in self.job.limits.items()}
+        counts = counters._asdict() | limits
         known = {name: values.double() for name, values in counts.items()}
         known |= dict(zip(self.algorithm.criteria, self.job.criteria[self.chosen].unbind(1), strict=True))
         known |= dict(zip(self.algorithm.review_state, state.review_state.clone().unbind(1), strict=True))

@@ -10,7 +10,7 @@ from perceptron_lab.learning.graph import Graph, graph_of, input_node
 from perceptron_lab.learning.learner import PLAIN_STEP, Learner
 from perceptron_lab.learning.threshold import threshold_of
 
-LIMITS = ("hold", "max_epochs", "max_steps", "max_updates")
+NO_BUDGET = 2**62
 WEIGHTED_MISTAKE = Graph.of(MISTAKE.value * input_node("sample_weight"))
 
 
@@ -41,10 +41,20 @@ def algorithm_for(learner: Learner, problem: Problem) -> Algorithm:
         after_update=reviewer.after_update if reviews_each_update else None,
         after_epoch=reviewer.after_epoch,
         can_converge=bool(reviewer.test.inputs),
-        limits=LIMITS,
+        limits=tuple(limits_of(learner)),
         criteria=("ceiling", "safe_length", *asked_criteria),
         review_state=reviewer.state,
     )
+
+
+def limits_of(learner: Learner) -> dict[str, int]:
+    """The whole numbers that end a run. They are no part of a kernel, so changing one compiles nothing."""
+    return {
+        "hold": learner.epochs_to_hold,
+        "max_epochs": learner.max_epochs,
+        "max_steps": learner.max_steps or NO_BUDGET,
+        "max_updates": learner.max_updates or NO_BUDGET,
+    }
 
 
 def ridge_option(learner: Learner) -> str:

@@ -10,15 +10,13 @@ import numpy as np
 from perceptron_lab import seeding
 from perceptron_lab.backends.algorithm import MISTAKE, Algorithm, SampleMean
 from perceptron_lab.backends.contract import NOT_WATCHED, Backend, Job, Models, TrainState
-from perceptron_lab.engine.compose import algorithm_for
+from perceptron_lab.engine.compose import algorithm_for, limits_of
 from perceptron_lab.engine.criteria import Criteria, Numbers, loss_can_grow
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.reviews import least_of
 from perceptron_lab.formulas import Array, Namespace, apply
 from perceptron_lab.learning import stopping
 from perceptron_lab.learning.learner import Learner
-
-NO_BUDGET = 2**62
 
 
 def to_units(xp: Namespace, weights: Array, unit: Array) -> Array:
@@ -91,12 +89,7 @@ class _Preparation:
             batch_size=learner.batch_of(problem.samples),
             models=self.models,
             order_key=self._by_model(self._order_keys()[:, None], "int64"),
-            limits={
-                "hold": learner.epochs_to_hold,
-                "max_epochs": learner.max_epochs,
-                "max_steps": learner.max_steps or NO_BUDGET,
-                "max_updates": learner.max_updates or NO_BUDGET,
-            },
+            limits=limits_of(learner),
             criteria=self._criteria(weights),
             snapshot_row=self.backend.xp.where(is_watched, is_watched.cumsum(0) - 1, NOT_WATCHED),
         )

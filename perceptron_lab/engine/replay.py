@@ -60,7 +60,7 @@ class _Stepper:
         self.state = self._state_of(chosen)
         self.unit = self.backend.to_host(self.job.models.unit)[0]
         algorithm = self.job.algorithm
-        self.is_paired = not (algorithm.is_batched or algorithm.is_stepwise)  # see cpu/kernel/steps.py
+        self.is_paired = not (algorithm.is_batched or algorithm.is_stepwise)  # see cpu/kernel/paired.py
 
     def steps_of(self, epoch: int) -> Iterator[Step]:
         run = self.run

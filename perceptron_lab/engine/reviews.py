@@ -44,7 +44,7 @@ class Reviewer:
 
     @functools.cached_property
     def test(self) -> Graph:
-        """The stop test's graph. Its outputs are `passed`, and its own state."""
+        """The stop test's graph. Its outputs are `passed`, and its state, under names that nothing else can have."""
         state = [name for name in inputs(self.stop_test) if name not in STOP_TESTS.given]
         try:
             outputs = dict(graph_of(self.stop_test).outputs)
@@ -57,7 +57,9 @@ class Reviewer:
                 f"The stop test {self.stop_test.__name__} cannot be compiled ({first_line(error)}). It takes xp first, "
                 f"and may ask for {', '.join(STOP_TESTS.given)}. Any other parameter is state."
             ) from error
-        return Graph(outputs)
+        stored_names = {name: f"{self.stop_test.__name__}.{name}" for name in state}
+        renamed = Graph({stored_names.get(name, name): value for name, value in outputs.items()})
+        return renamed.given(**{name: input_node(stored) for name, stored in stored_names.items()})
 
     @functools.cached_property
     def after_epoch(self) -> Review:
@@ -182,20 +184,26 @@ def _ridge_penalty(alpha: str) -> WeightSum:
 
 
 def _cap(graph: Graph, name: str) -> Graph | None:
-    """A bound above which the graph's outputs no longer depend on this input, if there is one."""
+    """A bound above which the graph's outputs no longer depend on this input, if there is one.
+
+    Above a bound, every comparison with it has a known truth. If the input is gone once those are put in, it was
+    used for nothing else.
+    """
     bounds = {}
     truths_above = {}
     for part in graph.nodes():
         if part.op not in COMPARISONS:
             continue
         left, right = part.operands
-        if left.is_input(name):
+        if left.is_input(name):  # the graph has only <, <=, == and !=
             bounds[right.key] = right
             truths_above[part.key] = as_node(part.op == "ne")
         elif right.is_input(name):
             bounds[left.key] = left
             truths_above[part.key] = as_node(part.op != "eq")
-    if len(bounds) != 1 or name in graph.given(truths_above).inputs:
+    is_used_otherwise = name in graph.given(truths_above).inputs
+    if len(bounds) != 1 or is_used_otherwise:
         return None
     (bound,) = bounds.values()
-    return Graph.of(bound) if bound.inputs.isdisjoint(OBSERVED) else None
+    is_known_beforehand = bound.inputs.isdisjoint(OBSERVED)
+    return Graph.of(bound) if is_known_beforehand else None

@@ -268,7 +268,7 @@ class Graph:
         """The value of every output, by name."""
         return dict(zip(self.outputs, lower(self.outputs.values(), lowering, inputs), strict=True))
 
-    def given(self, known: Mapping[str, Any] | None = None, **inputs: Any) -> "Graph":
+    def given(self, known: Mapping[str, Any] | None = None, /, **inputs: Any) -> "Graph":
         """The graph with some inputs replaced, or some nodes, by their keys; and folded again."""
         unchanged = {part.value: part for part in self.nodes() if part.op == "input"}
         values = lower(self.outputs.values(), node, unchanged | inputs, dict(known or {}))

@@ -1,21 +1,8 @@
 """The stop tests, which say at an epoch's end whether a perceptron has passed.
 
-A test gives a truth. It may ask, by name, for:
-
-    epoch                  the number of this epoch, from 1
-    epoch_updates          the epoch's updates
-    total_updates, steps   all the updates, and all the steps, so far
-    pending                after an epoch without updates, the share of training samples that would still cause one
-    loss                   the mean training loss
-    error                  the share of training samples that are misclassified
-    movement               the length of the epoch's change of weights
-    validation_cost        the validation error, or the validation loss for regression
-    least_validation_cost  the least of that before this epoch, the start's included
-    tol                    the key of that name
-    goal                   the training loss that lies within `tol` of the least that any weights reach
-
-Any other parameter is state, which each perceptron has of its own and which starts at 0. A test with state gives a
-dict of `passed` and the new value of each piece. Only what a test asks for is worked out.
+A test gives a truth. It may ask, by name, for any of the `QUANTITIES`, and only what it asks for is worked out. Any
+other parameter is state, which each perceptron has of its own and which starts at 0. A test with state gives a dict of
+`passed` and the new value of each piece.
 """
 
 from dataclasses import dataclass
@@ -26,6 +13,21 @@ from perceptron_lab.registry import Registry
 RUNNING, CONVERGED, DIVERGED, MAX_EPOCHS = range(4)
 STATUS_NAMES = ("running", "converged", "diverged", "max_epochs")
 
+QUANTITIES = (
+    "epoch",  # the number of this epoch, from 1
+    "epoch_updates",  # the updates in it
+    "total_updates",  # all the updates so far
+    "steps",  # all the steps so far
+    "pending",  # after an epoch without updates, the share of training samples that would still cause one
+    "loss",  # the mean training loss
+    "error",  # the share of training samples that are misclassified
+    "movement",  # the length of the epoch's change of weights
+    "validation_cost",  # the validation error, or the validation loss for regression
+    "least_validation_cost",  # the least of that before this epoch, the start's included
+    "tol",  # the key of that name
+    "goal",  # the training loss that lies within `tol` of the least that any weights reach
+)
+
 
 @dataclass(frozen=True)
 class StopTraits:
@@ -33,15 +35,7 @@ class StopTraits:
     usual_hold: int = 1  # what `auto` means for that key
 
 
-STOP_TESTS = Registry(
-    "stop",
-    default="auto",
-    given=(
-        *("epoch", "epoch_updates", "total_updates", "steps", "pending", "loss", "error", "movement"),
-        *("validation_cost", "least_validation_cost", "tol", "goal"),
-    ),
-    traits=StopTraits,
-)
+STOP_TESTS = Registry("stop", default="auto", given=QUANTITIES, traits=StopTraits)
 
 
 @STOP_TESTS.add()

@@ -9,10 +9,10 @@ import triton
 import triton.language as tl
 
 from perceptron_lab.backends.algorithm import (
-    COUNTERS,
     MISSED_POSITIVE,
     MISTAKE,
     Algorithm,
+    Counters,
     Observation,
     Review,
     SampleMean,
@@ -179,7 +179,7 @@ def _of_a_step(algorithm: Algorithm, outputs: Sequence[str]) -> TritonFunction:
 
 
 def _review_plan(review: Review, algorithm: Algorithm) -> ReviewPlan:
-    known = [*COUNTERS, *algorithm.limits, *algorithm.criteria, *algorithm.review_state]
+    known = [*Counters._fields, *algorithm.limits, *algorithm.criteria, *algorithm.review_state]
     observations = []
     for observation in review.observations:
         observations.append(_observation_plan(observation, algorithm.scoring, known))

@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 
+from perceptron_lab.backends.algorithm import Counters
 from perceptron_lab.backends.cuda.arguments import Epoch, Work
 from perceptron_lab.backends.cuda.stepping import factor_at
 from perceptron_lab.backends.cuda.tiles import (
@@ -37,12 +38,12 @@ def carry_out(
 
     Weights that it stores go straight to memory, which spares the registers.
     """
-    counters = (  # in the order of `algorithm.COUNTERS`
-        epoch.number + 1,
-        epoch.steps_before + steps_taken,
-        work.steps_per_epoch - steps_taken,
-        updates,
-        epoch.earlier_updates + updates,
+    counters = Counters(
+        epoch=epoch.number + 1,
+        steps=epoch.steps_before + steps_taken,
+        skipped_steps=work.steps_per_epoch - steps_taken,
+        epoch_updates=updates,
+        total_updates=epoch.earlier_updates + updates,
     )
     counts = counters + load_row(work.limits, 0, PLAN.limits)
     known: tl.tuple = ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from perceptron_lab.backends.algorithm import Observation, Review, SampleMean, WeightSum
+from perceptron_lab.backends.algorithm import Counters, Observation, Review, SampleMean, WeightSum
 from perceptron_lab.backends.cpu.codegen import functions as xp
 from perceptron_lab.backends.cpu.codegen.structs import samples_in
 from perceptron_lab.backends.cpu.codegen.vectors import FLOAT64, Value, Variable, value_of, when, where
@@ -31,12 +31,14 @@ def carry_out(review: Review, block: Block, epoch: Epoch) -> dict[str, Value]:
 def _inputs(block: Block, epoch: Epoch) -> dict[str, Value]:
     """The counters, limits, criteria and state. LLVM drops those that no formula asks for."""
     steps_taken = epoch.steps_taken(block)
-    counts = epoch.limits()
-    counts["epoch"] = epoch.number + 1
-    counts["steps"] = epoch.steps_before(steps_taken)
-    counts["skipped_steps"] = epoch.steps - steps_taken
-    counts["epoch_updates"] = block.get("epoch_updates")
-    counts["total_updates"] = epoch.total_updates(block)
+    counters = Counters(
+        epoch=epoch.number + 1,
+        steps=epoch.steps_before(steps_taken),
+        skipped_steps=epoch.steps - steps_taken,
+        epoch_updates=block.get("epoch_updates"),
+        total_updates=epoch.total_updates(block),
+    )
+    counts = counters._asdict() | epoch.limits()
     known = {name: count.to(FLOAT64) for name, count in counts.items()}
     known |= block.get_all("criterion", epoch.algorithm.criteria)
     known |= block.get_all("review", epoch.algorithm.review_state)
