@@ -97,7 +97,10 @@ class Part:
         """The option's function. It is an error if that was the user's, and has not been given again."""
         if self.option.function is None:
             group = self.option.group
-            raise InputError(f"The {group} {self.name} was your own, and is not stored. Name it again, as {group}=...")
+            raise InputError(
+                f"The {group} {self.name} was your own, and is not stored. "
+                f"Name it again, as {group}=FILE.py:{self.name} or, in Python, as the function."
+            )
         return self.option.function
 
     def key(self, name: str) -> Key:
@@ -121,6 +124,7 @@ class Registry:
     given: tuple[str, ...] = ()  # the quantities that a function may ask for, beside its own keys
     traits: type = NoTraits  # a dataclass of what an option may declare, with a default for each field
     common_keys: Mapping[str, Key] = field(default_factory=dict)  # that every option has
+    advice: str = ""  # for a user whose function has raised an error: a sentence, without its full stop
     has_numbers_per_model: bool = False  # whether its functions are compiled, with their numbers as inputs
 
     def __post_init__(self) -> None:
@@ -272,7 +276,8 @@ def call(part: Part, first: Any, quantities: Mapping[str, Any]) -> Any:
         with np.errstate(all="ignore"):  # the caller checks the result
             return formulas.apply(function, first, known)
     except Exception as error:  # the user's own code may raise anything
-        refuse(part, f"failed ({type(error).__name__}: {first_line(error)})")
+        failure = f"failed ({type(error).__name__}: {first_line(error)})"
+        refuse(part, f"{failure}. {part.registry.advice}" if part.registry.advice else failure)
 
 
 def as_finite_array(part: Part, what: str, result: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from PIL import ImageColor
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from perceptron_lab.report.board import write_board
-from perceptron_lab.report.charts import maps
+from perceptron_lab.report.charts import maps, vega
 
 HELD_OUT = "dataset=teacher dataset.samples=20 dataset.test_samples=200 seed=range(4) stop=never max_epochs=5"
 SOME_UNFINISHED = "dataset=line seed=range(20) max_epochs=15"
@@ -108,3 +108,9 @@ def test_a_settings_buttons_open_its_fastest_median_and_slowest_runs(sweep):
     buttons = re.findall(r'data-opens="row=(\d+)"[^>]*>(\w+) run', page)
     opened = {name: epochs[int(row)] for row, name in buttons}
     assert opened == {"Fastest": epochs.min(), "Median": epochs.median(), "Slowest": epochs.max()}
+
+
+@pytest.mark.parametrize("values", [[1e-321, 1], [1, 1e307]])
+def test_a_logarithmic_axis_has_room_for_the_least_and_greatest_numbers(values):
+    bottom, top = vega.axis("y", "weight norm", values, log=True)["scale"]["domain"]
+    assert 0 < bottom <= values[0] < values[1] <= top < float("inf")

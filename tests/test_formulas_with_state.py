@@ -174,7 +174,7 @@ def test_no_back_end_names_an_option():
 def test_the_manuals_stop_test_runs_and_its_table_names_all_that_a_test_may_ask_for(monkeypatch):
     page = (Path(__file__).parents[1] / "docs/extending.md").read_text()
     section = page.partition("## A new stop test")[2].partition("\n## ")[0]
-    asked_for = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    asked_for = re.findall(r"^\| (`[\w`, ]*) \|", section, re.MULTILINE)
     assert re.findall(r"\w+", " ".join(asked_for)) == list(STOP_TESTS.given)
 
     monkeypatch.setattr(STOP_TESTS, "options", dict(STOP_TESTS.options))

@@ -155,3 +155,10 @@ def test_a_sweep_begun_before_a_measure_resumes_and_gives_no_mean_of_half_its_ru
     expected.loc[expected["rule"] == "perceptron", ["mean_largest_weight", "sem_largest_weight"]] = np.nan
     pd.testing.assert_frame_equal(resumed.summary, expected)
     lab("report run")
+
+
+@pytest.mark.parametrize("fit_bias", [True, False])
+def test_a_measure_can_see_the_bias(sweep, add, fit_bias):
+    add(Measure("first_bias", "bias", lambda weights, fit: weights.biases[:, 0]))
+    results = sweep(f"dataset=line {GRID} fit_bias={fit_bias}").results
+    assert results["first_bias"].tolist() == results["bias"].fillna(0).tolist()

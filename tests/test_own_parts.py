@@ -255,3 +255,16 @@ def test_a_bad_function_gets_one_error_before_any_work(lab, group, function, err
 )
 def test_their_keys_are_checked(lab, words, error):
     assert error in lab(f"sweep experiment=null {words}", status=2).err
+
+
+def test_the_command_for_going_on_names_the_users_functions(lab, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    Path("slow.py").write_text("def slowing(xp, epoch):\n    return 1 / (1 + epoch)\n")
+    with monkeypatch.context() as patch:
+        patch.setattr("perceptron_lab.sweeps.parts.Parts.write", interrupt)
+        keys = "experiment=null schedule=constant,slow.py:slowing max_epochs=2 hydra.run.dir=run"
+        stopped = lab(f"sweep {keys}", status=130).err
+    lab(stopped.rpartition("perceptron_lab ")[2])
+    assert perceptron_lab.load("run").results["schedule"].tolist() == ["constant", "slowing"]

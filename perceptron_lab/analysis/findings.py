@@ -184,7 +184,7 @@ def _on_the_rate(best: Best) -> Iterator[str]:
     if not is_slower or smallest["share_diverged"]:
         return
     fall = f"Median epochs fall from {_epochs_at_rate(group, smallest)} to {_epochs_at_rate(group, best.leader)}"
-    if is_perceptron and not from_zero:
+    if is_perceptron and not from_zero and _needs_separation(group):
         yield f"{fall}: the larger the rate, the less the start weighs."
     elif group.stop != "loss_gap" and best.verdict is not Verdict.CONSTANT:
         yield f"{fall}."

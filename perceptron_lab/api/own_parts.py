@@ -40,6 +40,16 @@ def with_own_parts(request: Request) -> tuple[Request, dict[str, Part]]:
     return replace(request, values=values, own_options=own_options), parts
 
 
+def naming_keys(typed_keys: Mapping[str, Any]) -> list[str]:
+    """Return the words that name the same functions again, in another command: each is `GROUP=FILE.py:NAME,...`."""
+    words = []
+    for group in GROUPS:
+        functions = [choice for choice in _listed(typed_keys.get(group)) if not _is_a_name(choice)]
+        if functions:
+            words.append(f"{group}={','.join(functions)}")
+    return words
+
+
 def _listed(value: Any) -> list[Any]:
     if value is None:
         return []

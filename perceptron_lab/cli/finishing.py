@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from perceptron_lab.api.completion import Launch, complete
+from perceptron_lab.api.own_parts import naming_keys
 from perceptron_lab.api.placement import Machine
 from perceptron_lab.api.results import OpenedSweep
 from perceptron_lab.backends import open_backend
@@ -35,7 +36,8 @@ def finish(
         terminal.print_plan(store.manifest.plan, where, store.path)
         sweep = _complete_with_progress(store, sources, machine, launch)
     except (KeyboardInterrupt, OSError, MemoryError) as error:
-        error.add_note(f"Finished work is kept. To go on: {command_line('resume', str(store.path))}")
+        resuming = command_line("resume", str(store.path), *naming_keys(typed_keys))
+        error.add_note(f"Finished work is kept. To go on: {resuming}")
         raise
     terminal.print_views(store.path, has_page=views.PAGE not in sweep.failed_views)
 

@@ -32,6 +32,12 @@ class Weights:
         return values.reshape(-1, self.problem.task.heads, self.problem.features)
 
     @cached_property
+    def biases(self) -> np.ndarray:
+        """The biases as [row, head]. Without `fit_bias` they are 0."""
+        stored = self.problem.on_host(self._on_device[:, self.problem.features :])  # one column, or none
+        return stored.sum(axis=1).reshape(-1, self.problem.task.heads)
+
+    @cached_property
     def scaled_lengths(self) -> tuple[np.ndarray, np.ndarray]:
         """Each head's length without the bias, as two factors that do not overflow: [row, head] and [row, 1]."""
         problem = self.problem

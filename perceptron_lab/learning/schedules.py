@@ -15,7 +15,13 @@ class ScheduleTraits:
     is_constant: bool = False  # whether its factor is always 1
 
 
-SCHEDULES = Registry("schedule", default="constant", given=("epoch", "step"), traits=ScheduleTraits)
+SCHEDULES = Registry(
+    "schedule",
+    default="constant",
+    given=("epoch", "step"),
+    advice="It takes xp first. epoch and step are arrays, so use xp.where and xp.cos, not `if` and math.cos",
+    traits=ScheduleTraits,
+)
 
 
 @SCHEDULES.add(is_constant=True)

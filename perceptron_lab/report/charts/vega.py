@@ -1,6 +1,7 @@
 """The parts of a Vega-Lite chart. Users' text goes only into data and titles, never into a field or an expression."""
 
 import math
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -194,7 +195,9 @@ def _finite_range(values: Any) -> tuple[float, float]:
 
 def _log_scale(low: float, high: float) -> Json:
     padding = 1.15 * 10 ** (0.02 * _decades(low, high))
-    return {"type": "log", "domain": [low / padding, high * padding], "nice": False}
+    bottom = max(low / padding, math.ulp(0.0))  # weights that decay reach the least number there is
+    top = min(high * padding, sys.float_info.max)
+    return {"type": "log", "domain": [bottom, top], "nice": False}
 
 
 def _linear_scale(low: float, high: float) -> Json:
