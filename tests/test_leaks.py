@@ -197,7 +197,7 @@ def test_seeds_of_several_widths_keep_their_rows_and_resume(sweep, monkeypatch):
 
     def stop_in_the_second_run(parts, batch, snapshot):
         write(parts, batch, snapshot)
-        if snapshot["run 1: epoch"] == 2:
+        if snapshot["run 1: epochs"].max() == 2:
             raise KeyboardInterrupt
 
     monkeypatch.setattr("perceptron_lab.sweeps.runner.CHECKPOINT_SECONDS", -1)

@@ -35,8 +35,10 @@ def test_an_extended_sweep_equals_one_run_afresh(lab, sweep, shared, before, cha
     sweep(f"{shared} {before}", folder="old")
     afresh = sweep(f"{shared} {changes}")
     lab(f"sweep --from old {changes} hydra.run.dir=new")
-    for table in ("results", "history", "settings"):
-        pd.testing.assert_frame_equal(getattr(perceptron_lab.load("new"), table), getattr(afresh, table))
+    extended = perceptron_lab.load("new")
+    pd.testing.assert_frame_equal(extended.results, afresh.results)
+    pd.testing.assert_frame_equal(extended.history, afresh.history)
+    pd.testing.assert_frame_equal(extended.outcome.settings, afresh.outcome.settings)
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -148,7 +148,7 @@ def test_a_long_run_goes_on_from_its_checkpoint(sweep, monkeypatch):
     expected, chunks, epochs_seen = sweep(long_run), Run.chunks, []
 
     def interrupted_once(run):
-        epochs_seen.append(run.epoch)
+        epochs_seen.append(run.epochs_by_model().max())
         for share in chunks(run):
             yield share
             if len(epochs_seen) == 1:

@@ -235,11 +235,6 @@ class Run:
         return self._curves.finished(self.state)
 
     @property
-    def epoch(self) -> int:
-        """The most epochs that any model has run."""
-        return int(self.state.epochs.max())
-
-    @property
     def batch_size(self) -> int:
         return self.job.batch_size
 
