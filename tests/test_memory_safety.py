@@ -1,5 +1,7 @@
 """A job that does not fit its sizes never reaches a kernel, and the bounds checks would see one that did."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import bounds
@@ -64,3 +66,19 @@ def test_a_sparse_matrix_with_stray_indices_is_refused():
     x.indices[1] = 2000
     with pytest.raises(InputError, match="damaged"):
         PerceptronBatch(2000).fit(x, [0, 1])
+
+
+@pytest.mark.parametrize("eager", [False, True])
+def test_a_finished_runs_arrays_are_freed_without_the_garbage_collector(eager):
+    """Or each batch of a sweep would hold its memory well into the next."""
+    Run(*parity.set_up(open_backend("cpu", 1, eager=eager), VALIDATING)).finish().results()  # compiles
+    gc.disable()
+    try:
+        run = Run(*parity.set_up(open_backend("cpu", 1, eager=eager), VALIDATING)).finish()
+        run.results()
+        run.history()
+        arrays = [weakref.ref(run.state.scaled_weights), weakref.ref(run.problem.train.x)]
+        del run
+        assert [array() for array in arrays] == [None, None]
+    finally:
+        gc.enable()

@@ -60,8 +60,8 @@ def line(sampler: Sampler, noise: float) -> Samples:
     ends = sampler.hidden_uniform(2, 2)
     along = ends[..., 1, :] - ends[..., 0, :]
     x = sampler.uniform(2)
-    offset = x - ends[..., 0, :]
-    side = along[..., 0] * offset[..., 1] - along[..., 1] * offset[..., 0]
+    side = along[..., 0] * (x[..., 1] - ends[..., 0, 1])  # a coordinate at a time, which needs no copy of x
+    side -= along[..., 1] * (x[..., 0] - ends[..., 0, 0])
     return Samples(x, sampler.labels(side, noise))
 
 

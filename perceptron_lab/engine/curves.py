@@ -1,15 +1,20 @@
 """The learning curves of a run's watched rows, measured from the snapshots that a back end takes."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from perceptron_lab.backends.contract import NO_SLOT, NO_STEP, Chunk, Job, Snapshots, TrainState
 from perceptron_lab.engine.measures import Columns, measure_rows
 from perceptron_lab.engine.problem import Problem
-from perceptron_lab.formulas import Array
+from perceptron_lab.formulas import Array, apply
+from perceptron_lab.learning.keeping import Keeper
 
-type Reported = Callable[[Array, Array, Array], Array]  # the scaled weights to report, of weights, kept and steps
+
+def reported_weights(problem: Problem, keeper: Keeper, weights: Array, kept: Array, steps: Array) -> Array:
+    """The scaled weights that the keeper reports for models in this state."""
+    backend = problem.backend
+    known = {"weight": weights, "kept": kept, "steps": backend.asarray(steps, problem.dtype)[:, None]}
+    with np.errstate(all="ignore"):
+        return apply(keeper.reported, backend.xp, known)
 
 
 def joined(parts: list[Columns]) -> Columns:
@@ -23,12 +28,12 @@ def joined(parts: list[Columns]) -> Columns:
 class Curves:
     """The points so far, and where the next ones are due."""
 
-    def __init__(self, problem: Problem, job: Job, reported: Reported, rows: np.ndarray, due_steps: np.ndarray):
+    def __init__(self, problem: Problem, job: Job, keeper: Keeper, rows: np.ndarray, due_steps: np.ndarray):
         """`rows` are the watched ones, in ascending order."""
         self.problem = problem
         self.backend = problem.backend
         self.job = job
-        self.reported = reported
+        self.keeper = keeper
         self.rows = rows
         self.due_steps = due_steps if len(rows) else due_steps[:0]
         self.parts: list[Columns] = []
@@ -109,7 +114,7 @@ class Curves:
             "updates": self._by_row(snapshots.epoch_updates).sum(1),
             "total_updates": self._by_row(snapshots.total_updates).sum(1),
         }
-        weights = self.reported(snapshots.scaled_weights, snapshots.kept, steps_taken)
+        weights = reported_weights(self.problem, self.keeper, snapshots.scaled_weights, snapshots.kept, steps_taken)
         return counts | measure_rows(self.problem, self.job.algorithm.scoring, self.job.models.select(models), weights)
 
     def _as_they_stand(self, rows: np.ndarray, state: TrainState) -> Snapshots:

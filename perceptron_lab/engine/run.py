@@ -13,7 +13,7 @@ import numpy as np
 from perceptron_lab.backends.contract import Chunk, Job, Snapshots
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.criteria import Numbers
-from perceptron_lab.engine.curves import Curves, joined
+from perceptron_lab.engine.curves import Curves, joined, reported_weights
 from perceptron_lab.engine.history import recorded_steps
 from perceptron_lab.engine.job import prepare, set_least_costs, to_units
 from perceptron_lab.engine.measures import Columns, measure_rows
@@ -44,7 +44,7 @@ class Run:
         self.fingerprint = np.empty(0)  # of the arithmetic: some of the first rows' weights after one epoch
         steps_per_epoch = self.job.steps_per_epoch
         due_steps = recorded_steps(learner.history_every, steps_per_epoch, learner.max_epochs, learner.max_steps)
-        self._curves = Curves(problem, self.job, self._reported, np.flatnonzero(watched), due_steps)
+        self._curves = Curves(problem, self.job, self.keeper, np.flatnonzero(watched), due_steps)
 
     # Training
 
@@ -202,7 +202,9 @@ class Run:
         weights = stored["scaled_weights"] * rescaling
         kept = stored["kept"] * rescaling
         with np.errstate(all="ignore"):
-            reported = to_units(xp, self._reported(weights, kept, stored["steps"]) * unit, unit)
+            reported = to_units(
+                xp, reported_weights(self.problem, self.keeper, weights, kept, stored["steps"]) * unit, unit
+            )
             edit = self.state.scaled_weights - reported
         assert self.keeper.start
         return {"scaled_weights": weights + edit, "kept": kept + apply(self.keeper.start, xp, {"weight": edit})}
@@ -266,10 +268,4 @@ class Run:
         return values.reshape(len(values) // heads, heads, *values.shape[1:])
 
     def _reported_now(self) -> Array:
-        return self._reported(self.state.scaled_weights, self.state.kept, self.state.steps)
-
-    def _reported(self, weights: Array, kept: Array, steps: Array) -> Array:
-        """The scaled weights that the keeper reports for models in this state."""
-        known = {"weight": weights, "kept": kept, "steps": self.backend.asarray(steps, self.learner.dtype)[:, None]}
-        with np.errstate(all="ignore"):
-            return apply(self.keeper.reported, self.backend.xp, known)
+        return reported_weights(self.problem, self.keeper, self.state.scaled_weights, self.state.kept, self.state.steps)

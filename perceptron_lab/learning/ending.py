@@ -6,7 +6,8 @@ from perceptron_lab.learning.stopping import CONVERGED, DIVERGED, MAX_EPOCHS, RU
 
 def may_step(xp: Namespace, steps: Array, total_updates: Array, max_steps: Array, max_updates: Array) -> Array:
     """Whether the budgets leave room for one more step, after so many steps and updates."""
-    return (steps < max_steps) & (total_updates < max_updates)
+    allowed_updates = xp.where(steps < max_steps, max_updates, 0)  # so that each model needs just one comparison
+    return total_updates < allowed_updates
 
 
 def has_diverged(xp: Namespace, overflow: Array, loss: Array, ceiling: Array) -> Array:

@@ -27,6 +27,7 @@ class Epoch(ABC):
         self.number = number
         self.real = KINDS[algorithm.scoring.dtype]
         self.lowering = xp.lowering(self.real)
+        self.limits = {name: params.limits[place] for place, name in enumerate(algorithm.limits)}
         self.in_chunk = number - params.chunk_first
         self.order_offset = (number - first) * params.train_size if algorithm.order else None
         self.steps = params.train_size
@@ -47,9 +48,6 @@ class Epoch(ABC):
 
     def total_updates(self, block: Block) -> Value:
         return block.get("earlier_updates") + block.get("epoch_updates").to(INT64)
-
-    def limits(self) -> dict[str, Value]:
-        return {name: self.params.limits[place] for place, name in enumerate(self.algorithm.limits)}
 
     def factor(self, step: Value) -> Value:
         """The schedule's factor on the rate."""

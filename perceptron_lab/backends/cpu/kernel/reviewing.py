@@ -38,7 +38,7 @@ def _inputs(block: Block, epoch: Epoch) -> dict[str, Value]:
         epoch_updates=block.get("epoch_updates"),
         total_updates=epoch.total_updates(block),
     )
-    counts = counters._asdict() | epoch.limits()
+    counts = counters._asdict() | epoch.limits
     known = {name: count.to(FLOAT64) for name, count in counts.items()}
     known |= block.get_all("criterion", epoch.algorithm.criteria)
     known |= block.get_all("review", epoch.algorithm.review_state)

@@ -21,6 +21,8 @@ from perceptron_lab.backends.cpu.kernel.layouts import Place, Sample
 from perceptron_lab.backends.cpu.kernel.reviewing import carry_out
 from perceptron_lab.learning.graph import lower
 
+STEPS_BETWEEN_CHECKS = 32  # of whether any model may still step; a step that none takes changes nothing
+
 type Direction = Callable[[Place], Value]
 
 
@@ -36,25 +38,25 @@ class StepwiseEpoch(Epoch):
 
         slot = Variable(self.params.snapshot_slots[self.in_chunk])
         if not self.algorithm.may_step:
-            with loop(0, self.steps, rolled=True) as step:
-                with blocks() as block:
-                    self.take_step(block, step, None)
-                self.take_due_snapshot(blocks, step, slot)
+            self.take_steps(blocks, value_of(0, INT64), self.steps, slot)
             return
+        stretch = 1 if self.algorithm.is_batched else STEPS_BETWEEN_CHECKS
+        begin = Variable(value_of(0, INT64))
+        with repeat_while(lambda: (begin.value < self.steps) & self.anyone_may_step(blocks, begin.value)):
+            self.take_steps(blocks, begin.value, minimum(begin.value + stretch, self.steps), slot)
+            begin.value += stretch
 
-        next_step = Variable(value_of(0, INT64))
-        anyone_stepped = Variable(value_of(True, BOOL))
-        with repeat_while(lambda: (next_step.value < self.steps) & anyone_stepped.value):
-            step = next_step.value
-            anyone_stepped.value = False
+    def take_steps(self, blocks: Blocks, begin: Value, end: Value, slot: Variable) -> None:
+        with loop(begin, end, rolled=True) as step:
             with blocks() as block:
-                may_step = self.may_step(block, step)
-                block.set("epoch_steps", block.get("epoch_steps") + may_step.to(INT64))
-                with when((block.running & may_step).any()):
-                    anyone_stepped.value = True
-                    self.take_step(block, step, may_step)
+                self.take_step(block, step)
             self.take_due_snapshot(blocks, step, slot)
-            next_step.value = step + 1
+
+    def anyone_may_step(self, blocks: Blocks, step: Value) -> Value:
+        anyone = Variable(value_of(False, BOOL))
+        with blocks() as block:
+            anyone.value |= (block.running & self.may_step(block, step)).any()
+        return anyone.value
 
     def steps_taken(self, block: Block) -> Value:
         return block.get("epoch_steps") if self.algorithm.may_step else self.steps
@@ -67,7 +69,7 @@ class StepwiseEpoch(Epoch):
     def may_step(self, block: Block, step: Value) -> Value:
         assert self.algorithm.may_step
         counts = {"steps": self.steps_before(step), "total_updates": self.total_updates(block)}
-        return block.evaluate(self.algorithm.may_step, self.limits() | counts)
+        return block.evaluate(self.algorithm.may_step, self.limits | counts)
 
     def take_due_snapshot(self, blocks: Blocks, step: Value, slot: Variable) -> None:
         if not self.algorithm.snapshots_by_step:
@@ -77,7 +79,11 @@ class StepwiseEpoch(Epoch):
                 self.take_snapshot(block, slot.value)
             slot.value += 1
 
-    def take_step(self, block: Block, step: Value, may_step: Value | None) -> None:
+    def take_step(self, block: Block, step: Value) -> None:
+        may_step = None
+        if self.algorithm.may_step:
+            may_step = self.may_step(block, step)
+            block.set("epoch_steps", block.get("epoch_steps") + may_step.to(INT64))
         updates_before = block.get("epoch_updates")
         if self.algorithm.is_batched:
             self.take_batch_step(block, step, may_step)
