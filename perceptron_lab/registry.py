@@ -56,10 +56,6 @@ class Part:
     values: Mapping[str, Any]
     label: str  # what results call it: its name, or that of the user's YAML file that is a variant of it
 
-    @classmethod
-    def of(cls, group: str, given: Any) -> "Part":
-        return REGISTRIES[group].part(given)
-
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_"):  # pickle asks for such names before there are any values
             if name in self.values:

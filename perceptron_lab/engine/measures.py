@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Models, Scoring
+from perceptron_lab.backends.algorithm import Scoring
+from perceptron_lab.backends.contract import Models
 from perceptron_lab.engine.measuring import Fit, Weights
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perceptron_lab.backends.contract import Models, Scoring
+from perceptron_lab.backends.algorithm import Scoring
+from perceptron_lab.backends.contract import Models
 from perceptron_lab.datasets.record import Samples
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.formulas import Array, Namespace
