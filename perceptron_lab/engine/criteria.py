@@ -8,17 +8,12 @@ import numpy as np
 
 from perceptron_lab.engine.compose import ridge_option
 from perceptron_lab.engine.problem import Problem
-from perceptron_lab.formulas import Array, inputs
+from perceptron_lab.formulas import Array
 from perceptron_lab.learning.learner import Learner
 
 NO_LIMIT = 1e300  # finite, so that an infinite weight or loss still exceeds it
 
 type Numbers = Mapping[str, Array]  # [row], by key: `seed`, `draw`, `lr`, `tol`, and `Learner.numbers`
-
-
-def loss_can_grow(learner: Learner) -> bool:
-    """Whether the loss grows with the score. A count of mistakes does not."""
-    return "score" in inputs(learner.loss.formula)
 
 
 @dataclass(frozen=True)
@@ -51,7 +46,7 @@ class Criteria:
     def ceiling(self) -> Array:
         """The loss above which a model has diverged."""
         xp = self.problem.backend.xp
-        if not loss_can_grow(self.learner):
+        if not self.learner.loss.can_grow:
             return xp.full_like(self.start_loss, NO_LIMIT)
         zero = self._by_row(self.problem.zero_loss(self.learner.loss)) * self._margin()
         reference = xp.maximum(self.start_loss, zero)
@@ -63,7 +58,7 @@ class Criteria:
     def safe_length(self) -> Array:
         """The length up to which weights are sure to stay under the ceiling, so that their loss is not needed."""
         problem = self.problem
-        if not loss_can_grow(self.learner):
+        if not self.learner.loss.can_grow:
             return self.ceiling
         largest_target = 1.0
         if problem.task.is_regression:

@@ -11,7 +11,7 @@ from perceptron_lab import seeding
 from perceptron_lab.backends.algorithm import MISTAKE, Algorithm, SampleMean
 from perceptron_lab.backends.contract import NOT_WATCHED, Backend, Job, Models, TrainState
 from perceptron_lab.engine.compose import algorithm_for, limits_of
-from perceptron_lab.engine.criteria import Criteria, Numbers, loss_can_grow
+from perceptron_lab.engine.criteria import Criteria, Numbers
 from perceptron_lab.engine.problem import Problem
 from perceptron_lab.engine.reviews import least_of
 from perceptron_lab.formulas import Array, Namespace, apply
@@ -130,7 +130,7 @@ class _Preparation:
 
     def _criteria(self, weights: Array) -> Array:
         start_loss = self._zeros("float64")
-        if loss_can_grow(self.learner) and weights.any():  # the loss of zero weights is known
+        if self.learner.loss.can_grow and weights.any():  # the loss of zero weights is known
             start_loss = self.backend.measure(self.scoring, self.models, weights, self.problem.train).loss
         criteria = Criteria(self.problem, self.learner, self.rows, start_loss.reshape(self.shape))
         return self._table([getattr(criteria, name) for name in self.algorithm.criteria], "float64")

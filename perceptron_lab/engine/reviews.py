@@ -38,6 +38,7 @@ class Reviewer:
     loss: Graph  # of a sample, as are the next two
     cost: Graph  # what ranks weights: a mistake, or the loss for regression
     rule: Graph
+    loss_can_grow: bool
     clean_epoch_may_hide_updates: bool  # as when it passed over samples, or the weights moved all the same
     ridge: str  # the option whose multiple of |w|^2, without the bias, is added to the stop test's loss; if any
     has_budgets: bool
@@ -128,8 +129,9 @@ class Reviewer:
     def _losses(self) -> list[Observation]:
         """The loss, where the stop test asks for it or it could pass the ceiling; and its penalty."""
         if "loss" not in self.test.inputs:
-            can_grow = "score" in self.loss.inputs
-            return [SampleMean("loss", self.loss, "loss_set", is_needed=Graph.of(~_is_safe()))] if can_grow else []
+            if not self.loss_can_grow:
+                return []
+            return [SampleMean("loss", self.loss, "loss_set", is_needed=Graph.of(~_is_safe()))]
         cap = _cap(self.test, "loss")
         if cap:  # the test for divergence needs the whole mean
             cap = Graph.of(xp.where(_is_safe(), cap.value, math.inf))

@@ -201,11 +201,10 @@ class Run:
         rescaling = stored["unit"][:, None] / unit
         weights = stored["scaled_weights"] * rescaling
         kept = stored["kept"] * rescaling
+        reported = reported_weights(self.problem, self.keeper, weights, kept, stored["steps"])
         with np.errstate(all="ignore"):
-            reported = to_units(
-                xp, reported_weights(self.problem, self.keeper, weights, kept, stored["steps"]) * unit, unit
-            )
-            edit = self.state.scaled_weights - reported
+            unedited = to_units(xp, reported * unit, unit)  # rounded as the module's weights were
+            edit = self.state.scaled_weights - unedited
         assert self.keeper.start
         return {"scaled_weights": weights + edit, "kept": kept + apply(self.keeper.start, xp, {"weight": edit})}
 

@@ -18,7 +18,7 @@ class Keeper:
     reported: Formula  # of `weight`, `kept` and the count of `steps`
     start: Formula | None = None  # `kept`, from the starting `weight`; with none, there is no such vector
     after_step: Formula | None = None  # the new `kept`; it may ask for `weight`, `change` and `steps_before` too
-    stores: Formula | None = None  # whether to copy the weights to `kept`; it may ask for what a stop test may
+    stores: Formula | None = None  # whether to copy the weights to `kept`, from a cost and its least so far
 
     def asks_for(self, quantity: str) -> bool:
         """Return whether it chooses the weights to store by this quantity."""

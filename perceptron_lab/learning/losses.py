@@ -26,6 +26,11 @@ class Loss:
     is_quadratic: bool = False
 
     @property
+    def can_grow(self) -> bool:
+        """Whether it grows with the score. A count of mistakes does not."""
+        return "score" in inputs(self.formula)
+
+    @property
     def has_margin(self) -> bool:
         return "margin" in inputs(self.formula)
 
